@@ -1,0 +1,153 @@
+import { HooklineError, kindOf } from '../errors.js'
+import {
+  aFunction,
+  aName,
+  aNumber,
+  anInteger,
+  anObject,
+  aSignal,
+  aString,
+  checkOptions,
+  checkValue,
+  required,
+  rule,
+} from '../options.js'
+import { type MiddlewareList, Plan } from '../pipeline/plan.js'
+import { messagesProblem } from '../pipeline/shapes.js'
+import { aProvider } from '../pipeline/wrap.js'
+import { aStore, type Store } from '../stores/store.js'
+import { iterate } from '../stream/channel.js'
+import { checkTools, type Tool, type ToolList, toolsByName } from '../tools/tool.js'
+import type { Message, Provider } from '../types.js'
+import type { MemoryOptions } from './memory.js'
+import { type AgentEvent, type AgentResult, Run, type RunOptions, type Setup } from './run.js'
+
+export interface AgentOptions {
+  provider: Provider
+  tools?: ToolList
+  systemPrompt?: string
+  middleware?: MiddlewareList
+  /** The most model calls in one run. Default 10. */
+  maxIterations?: number
+  temperature?: number
+  maxTokens?: number
+  /** Further fields for the provider's own request. */
+  providerOptions?: Record<string, unknown>
+  /** Limits how much of the history is sent. The result still has all of it. */
+  memory?: MemoryOptions
+  /** The most tool calls of a turn that run at once. Default: all. */
+  toolConcurrency?: number
+  /** These three are for use as a sub-agent. With a store, its tasks can run in the background and be continued. */
+  name?: string
+  description?: string
+  store?: Store
+}
+
+/** These are checked item by item, with better messages. */
+const aList = rule('a list', () => true)
+
+const AGENT_RULES = {
+  provider: required(aProvider),
+  tools: aList,
+  systemPrompt: aString,
+  middleware: aList,
+  maxIterations: anInteger(1),
+  temperature: aNumber,
+  maxTokens: anInteger(1),
+  providerOptions: anObject,
+  memory: anObject,
+  toolConcurrency: anInteger(1),
+  name: aName,
+  description: aString,
+  store: aStore,
+}
+
+const RUN_RULES = { signal: aSignal, principal: aName, metadata: anObject, onStep: aFunction }
+
+/**
+ * Calls a model and its tools, through middleware, until the model answers. It keeps nothing between runs.
+ *
+ * @example
+ * const agent = new Agent({ provider, tools: [weather], middleware: [createRetryMiddleware()] })
+ * const { content } = await agent.run('What is the weather in Paris?')
+ */
+export class Agent {
+  readonly name: string | undefined
+  readonly description: string | undefined
+  readonly store: Store | undefined
+  /** Replaced whole by each change, so a run under way keeps the one that it began with. */
+  #setup: Setup
+
+  constructor(options: AgentOptions) {
+    checkOptions('Agent', options, AGENT_RULES)
+    const {
+      provider,
+      memory,
+      temperature,
+      maxTokens,
+      providerOptions,
+      maxIterations = 10,
+      toolConcurrency = Infinity,
+    } = options
+    if (memory) checkOptions('Agent: `memory`', memory, { maxMessages: anInteger(1), maxTokens: anInteger(1) })
+    const plan = new Plan('Agent', options.middleware ?? [])
+    const tools = [...toolsByName('Agent', [...checkTools('Agent', options.tools ?? []), ...plan.tools]).values()]
+    const given = Object.entries({ temperature, maxTokens, providerOptions }).filter(([, value]) => value !== undefined)
+    const settings = Object.fromEntries(given)
+    this.#setup = { plan, provider, tools, system: undefined, maxIterations, toolConcurrency, memory, settings }
+    this.setSystemPrompt(options.systemPrompt ?? '')
+    this.name = options.name
+    this.description = options.description
+    this.store = options.store
+  }
+
+  run(input: string | readonly Message[], options?: RunOptions): Promise<AgentResult> {
+    try {
+      if (options !== undefined) checkOptions('agent.run', options, RUN_RULES)
+      return new Run(this.#setup, historyOf(input), options ?? {}).execute()
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
+  /** The same run as events, ending with `done`. Leaving the loop early aborts it. */
+  stream(input: string | readonly Message[], options: RunOptions = {}): AsyncIterableIterator<AgentEvent> {
+    checkOptions('agent.stream', options, RUN_RULES)
+    return iterate<AgentEvent>(async (events, signal) => {
+      const data = await new Run(this.#setup, historyOf(input), { ...options, signal }, events).execute()
+      events.send({ type: 'done', data })
+    }, options.signal)
+  }
+
+  /** Throws if the agent has another tool of that name. */
+  addTool(tool: ToolList[number]): void {
+    const tools = toolsByName('agent.addTool', [...this.#setup.tools, ...checkTools('agent.addTool', [tool])])
+    this.#setup = { ...this.#setup, tools: [...tools.values()] }
+  }
+
+  /** Tells whether there was such a tool. */
+  removeTool(name: string): boolean {
+    const { tools } = this.#setup
+    this.#setup = { ...this.#setup, tools: tools.filter((tool) => tool.name !== name) }
+    return this.#setup.tools.length < tools.length
+  }
+
+  /** Its own tools, and those of its middleware. */
+  getTools(): Tool[] {
+    return [...this.#setup.tools]
+  }
+
+  setSystemPrompt(text: string): void {
+    checkValue('agent.setSystemPrompt', 'text', text, required(aString))
+    this.#setup = { ...this.#setup, system: text === '' ? undefined : { role: 'system', content: text } }
+  }
+}
+
+function historyOf(input: string | readonly Message[]): Message[] {
+  if (typeof input === 'string') return [{ role: 'user', content: input }]
+  const problem = Array.isArray(input)
+    ? messagesProblem(input)
+    : `it must be a string or an array of messages, not ${kindOf(input)}`
+  if (problem !== undefined) throw new HooklineError('INVALID_REQUEST', `The agent's input is malformed: ${problem}`)
+  return input.slice()
+}

@@ -1,0 +1,90 @@
+/** Keeps a history in the form that providers accept: each tool call is followed by exactly one result. */
+
+import { copy } from '../data.js'
+import { messageOf } from '../errors.js'
+import { argumentsProblem } from '../pipeline/shapes.js'
+import type { CompletionRequest, CompletionResponse, Message, ToolCall, ToolResult } from '../types.js'
+
+export function cancelledResult(toolCallId: string): ToolResult {
+  return {
+    toolCallId,
+    result: null,
+    error: 'The call was cancelled before it gave a result. It may or may not have taken effect',
+  }
+}
+
+/** The calls of a reply, each with an id of its own and with arguments that are an object. */
+export function toolCallsOf(reply: CompletionResponse): ToolCall[] {
+  const calls: ToolCall[] = []
+  const ids = new Set<string>()
+  for (const call of reply.toolCalls ?? []) {
+    let id = call.id || `call_${calls.length}`
+    while (ids.has(id)) id += `_${calls.length}`
+    ids.add(id)
+    const problem = argumentsProblem(call)
+    const twin = { ...copy(call), id }
+    if (problem !== undefined) twin.invalidArguments = problem
+    if (problem !== undefined || call.arguments === undefined) twin.arguments = {}
+    calls.push(twin)
+  }
+  return calls
+}
+
+export function assistantMessage({ content, parts }: CompletionResponse, toolCalls: ToolCall[]): Message {
+  const message: Message = { role: 'assistant', content }
+  if (toolCalls.length > 0) message.toolCalls = toolCalls
+  if (parts?.length) message.parts = copy(parts)
+  return message
+}
+
+export function toolMessage({ toolCallId, result, error, parts }: ToolResult): Message {
+  if (error !== undefined) return { role: 'tool', content: error, toolCallId, isError: true }
+  try {
+    const content = typeof result === 'string' ? result : (JSON.stringify(result, bigintAsText) ?? 'null')
+    return parts?.length ? { role: 'tool', content, toolCallId, parts } : { role: 'tool', content, toolCallId }
+  } catch (cause) {
+    return toolMessage({ toolCallId, result, error: `The tool ran, but its result is not JSON: ${messageOf(cause)}` })
+  }
+}
+
+function bigintAsText(_key: string, value: unknown): unknown {
+  return typeof value === 'bigint' ? String(value) : value
+}
+
+function isPaired(messages: readonly Message[]): boolean {
+  for (let at = 0; at < messages.length; at++) {
+    const { role, toolCalls } = messages[at] as Message
+    if (role === 'tool') return false
+    if (toolCalls === undefined) continue
+    for (const { id } of toolCalls) if (messages[++at]?.toolCallId !== id) return false
+  }
+  return true
+}
+
+/** Gives a call without a result a cancelled one, moves results next to their calls, and drops those without a call. */
+export function pairToolCalls(messages: Message[]): Message[] {
+  if (isPaired(messages)) return messages
+  const paired: Message[] = []
+  /** Where the results that are still missing belong. */
+  const open = new Map<string | undefined, number>()
+  for (const message of messages) {
+    if (message.role !== 'tool') {
+      paired.push(message)
+      for (const { id } of message.toolCalls ?? []) open.set(id, paired.push(toolMessage(cancelledResult(id))) - 1)
+      continue
+    }
+    const place = open.get(message.toolCallId)
+    if (place !== undefined) paired[place] = message
+    open.delete(message.toolCallId)
+  }
+  return paired
+}
+
+/** What an agent sends, whatever hooks did to it: paired calls, and no half of an emoji. */
+export function mendRequest(request: CompletionRequest): CompletionRequest {
+  let messages = pairToolCalls(request.messages)
+  if (messages.some(({ content }) => !content.isWellFormed())) {
+    messages = messages.map((message) => ({ ...message, content: message.content.toWellFormed() }))
+  }
+  return messages === request.messages ? request : { ...request, messages }
+}

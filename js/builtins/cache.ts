@@ -1,0 +1,61 @@
+import { runJob } from '../driver/job.js'
+import { callNative, native } from '../native.js'
+import { aDuration, aFunction, aName, anInteger, checkOptions } from '../options.js'
+import type { MiddlewareContext } from '../pipeline/middleware.js'
+import { aStore, handleOf, type Store } from '../stores/store.js'
+import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+
+export interface CacheOptions {
+  /** From when a reply is stored. Default 300,000 (5 minutes). */
+  ttlMs?: number
+  /** The most replies to keep. Default 100. */
+  maxSize?: number
+  /** The most bytes of replies to keep. Default 64 MiB. */
+  maxBytes?: number
+  /** Replaces the request's part of the key; provider and principal still count. Return nothing to bypass the cache. */
+  keyFn?(context: MiddlewareContext): string | undefined
+  store?: Store
+  /** Default `'cache'`. */
+  name?: string
+}
+
+export interface CacheStats {
+  /** Calls through this middleware that were answered from the store, or by an identical call in flight. */
+  hits: number
+  misses: number
+  /** Replies held, and their bytes. Only a memory store tells. */
+  size?: number
+  bytes?: number
+}
+
+export interface CacheMiddleware extends ModelBuiltin {
+  /** In memory it takes effect at once. */
+  clear(): Promise<void>
+  stats(): CacheStats
+}
+
+/**
+ * Answers a repeated request without calling the provider. Identical calls in flight share one provider call.
+ *
+ * @example
+ * createCacheMiddleware({ ttlMs: 60_000, maxSize: 1000 })
+ */
+export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddleware {
+  checkOptions('createCacheMiddleware', options, {
+    ttlMs: aDuration,
+    maxSize: anInteger(0),
+    maxBytes: anInteger(0),
+    keyFn: aFunction,
+    store: aStore,
+    name: aName,
+  })
+  const { store, keyFn, name = 'cache', ...bounds } = options
+  const cache = callNative(() => new native.NativeCache(encodeOptions({ ...bounds, name }), handleOf(store)))
+  return {
+    ...asMiddleware(name, { handle: cache.builtin(), key: keyFn }, MODEL_HOOKS),
+    async clear() {
+      await runJob(cache.clear())
+    },
+    stats: () => JSON.parse(cache.stats(Date.now())) as CacheStats,
+  }
+}

@@ -1,0 +1,34 @@
+import { callNative, native } from '../native.js'
+import { aFunction, checkOptions, required, rule } from '../options.js'
+import { aProvider } from '../pipeline/wrap.js'
+import type { MaybePromise, Provider } from '../types.js'
+import { asMiddleware, type BuiltinMiddleware, encodeOptions } from './builtin.js'
+
+export interface FallbackOptions {
+  /** Tried in order, each with its own retries. */
+  providers: readonly Provider[]
+  /** By default, every failure of a provider falls back except a request that it calls invalid. */
+  shouldFallback?(error: Error): MaybePromise<boolean>
+}
+
+/**
+ * Turns to other providers when one fails. If all fail, the caller gets the last one's error.
+ *
+ * @example
+ * createFallbackMiddleware({ providers: [new AnthropicProvider({ model: 'claude-sonnet-4-5' })] })
+ */
+export function createFallbackMiddleware(options: FallbackOptions): BuiltinMiddleware {
+  const someProviders = (list: unknown): boolean => Array.isArray(list) && list.length > 0 && list.every(aProvider.test)
+  checkOptions('createFallbackMiddleware', options, {
+    providers: required(rule('an array of one or more providers', someProviders)),
+    shouldFallback: aFunction,
+  })
+  const { shouldFallback } = options
+  const providers = [...options.providers]
+  const handle = callNative(() => native.fallback(encodeOptions({ providers: providers.length, shouldFallback })))
+  const callbacks = {
+    shouldFallback: async (_: unknown, error: unknown): Promise<boolean> =>
+      Boolean(await shouldFallback?.(error as Error)),
+  }
+  return asMiddleware('fallback', { handle, providers, callbacks }, [])
+}

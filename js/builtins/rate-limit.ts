@@ -1,0 +1,62 @@
+import { ConfigurationError, type RateLimitError } from '../errors.js'
+import { callNative, native } from '../native.js'
+import { aBoolean, aDuration, aFunction, aName, anInteger, anObject, checkOptions, either } from '../options.js'
+import { aStore, handleOf, type Store } from '../stores/store.js'
+import { asMiddleware, capped, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+import { aPer, type Per, splitPer } from './per.js'
+
+export interface RateLimitOptions {
+  /** Never more than this many requests in any 60 seconds. Every attempt counts; a cache hit does not. */
+  maxRequestsPerMinute?: number
+  /** Reserves an estimate of the prompt plus `maxTokens` before a call, and settles to the real usage after it. */
+  maxTokensPerMinute?: number
+  maxConcurrent?: number
+  /** Lets this many requests go at once, and spaces the rest evenly over the minute. */
+  burst?: number
+  /** Queues calls instead of refusing them. By default for at most 10 minutes, and 10,000 calls a key. */
+  wait?: boolean | { maxMs?: number; maxQueue?: number }
+  per?: Per
+  /** Called when a call is refused. */
+  onRateLimited?(error: RateLimitError): unknown
+  store?: Store
+  /** Default `'rate-limit'`. */
+  name?: string
+}
+
+const WHERE = 'createRateLimitMiddleware'
+
+/**
+ * Limits requests, tokens and concurrency. A call over the limit throws a `RateLimitError`, or waits.
+ *
+ * @example
+ * createRateLimitMiddleware({ maxRequestsPerMinute: 60, per: 'principal', wait: { maxMs: 5000 } })
+ */
+export function createRateLimitMiddleware(options: RateLimitOptions): ModelBuiltin {
+  checkOptions(WHERE, options, {
+    maxRequestsPerMinute: anInteger(1),
+    maxTokensPerMinute: anInteger(1),
+    maxConcurrent: anInteger(1),
+    burst: anInteger(1),
+    wait: either(aBoolean, anObject),
+    per: aPer,
+    onRateLimited: aFunction,
+    store: aStore,
+    name: aName,
+  })
+  const { store, burst, onRateLimited, name = 'rate-limit' } = options
+  if (!options.maxRequestsPerMinute && (burst || !(options.maxTokensPerMinute || options.maxConcurrent))) {
+    const reason = burst ? 'for `burst`' : 'unless there is a `maxTokensPerMinute` or `maxConcurrent`'
+    throw new ConfigurationError(`${WHERE}: \`maxRequestsPerMinute\` is needed ${reason}`)
+  }
+  const wait = options.wait === true ? {} : options.wait || undefined
+  if (wait) checkOptions(`${WHERE}: \`wait\``, wait, { maxMs: aDuration, maxQueue: anInteger(0) })
+  const [per, key] = splitPer(options.per)
+  const settings = encodeOptions({ ...options, name, wait, per, burst: capped(burst), store: store !== undefined })
+  const handle = callNative(() => native.rateLimit(settings, handleOf(store)))
+  const callbacks = {
+    async onRateLimited(_: unknown, error: unknown): Promise<undefined> {
+      await onRateLimited?.(error as RateLimitError)
+    },
+  }
+  return asMiddleware(name, { handle, key, callbacks }, MODEL_HOOKS)
+}

@@ -1,0 +1,204 @@
+/** A model call whose caller talks to the provider: `runBeforeRequest`, then `runAfterResponse` or `runOnError`. */
+
+import type { Entry } from '../binding.js'
+import { sameItems } from '../data.js'
+import { native } from '../native.js'
+import { withSystemPrompt } from '../pipeline/draft.js'
+import type { MiddlewareContext } from '../pipeline/middleware.js'
+import type { Plan } from '../pipeline/plan.js'
+import { contextProblem, invalidRequest, messagesProblem } from '../pipeline/shapes.js'
+import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
+import { fingerprint } from './fingerprint.js'
+import { RequestCall } from './request-call.js'
+import { type Answer, type Effect, never } from './task.js'
+
+const { Manual, ReportBack, ReportBackOnFinalRequest } = native.Entry
+
+/** A caller who never reports back must not use up memory. Past this many, the oldest open call is ended. */
+const MAX_OPEN_CALLS = 10_000
+const CALLER = { name: 'manual', id: 'manual' } as Provider
+const DIVIDER: Message = { role: 'system', content: '', toolCallId: 'request.messages' }
+
+type Report = { reply: CompletionResponse } | { error: unknown }
+
+/** What is known of a context that went into `runBeforeRequest`, or came out of it. */
+interface Passage {
+  /** The context as the hooks left it. */
+  final: MiddlewareContext
+  /** Its calls that wait for a report, oldest first. */
+  open: ManualCall[]
+}
+
+const OPEN_CALLS = new Set<ManualCall>()
+const FORGOTTEN = new FinalizationRegistry<ManualCall[]>((open) => {
+  for (const call of open) call.abort(undefined)
+})
+
+class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
+  protected provider = CALLER
+  /** Unset while the call waits for a report, so that a forgotten context can be collected. */
+  private current: MiddlewareContext | undefined
+  /** What the hooks made of the context, if that is not `current`. */
+  private readonly final: MiddlewareContext | undefined
+  private readonly givenPrincipal: string | undefined
+  private report: Report | undefined
+
+  constructor(plan: Plan, entry: Entry, context: MiddlewareContext, report?: Report, final?: MiddlewareContext) {
+    super(plan, entry)
+    this.current = context
+    this.givenPrincipal = context.principal
+    this.report = report
+    this.final = final
+  }
+
+  get context(): MiddlewareContext {
+    return this.current as MiddlewareContext
+  }
+
+  set context(context: MiddlewareContext) {
+    this.current = context
+  }
+
+  get isOpen(): boolean {
+    return OPEN_CALLS.has(this) && !this.stopped
+  }
+
+  get principal(): string | undefined {
+    return (this.final ?? this.context).principal ?? this.givenPrincipal
+  }
+
+  get request(): CompletionRequest {
+    const { request, systemPrompt, messages, tools } = this.final ?? this.context
+    const problem = messagesProblem(messages)
+    if (problem !== undefined) throw invalidRequest(problem)
+    return { ...request, messages: withSystemPrompt(systemPrompt, messages), tools }
+  }
+
+  resume(report: Report, context: MiddlewareContext): Promise<unknown> {
+    const promise = this.promise()
+    this.current = context
+    this.report = report
+    OPEN_CALLS.delete(this)
+    this.proceed(report)
+    return promise
+  }
+
+  protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
+    switch (effect) {
+      case 'HandOver':
+        return this.report ? this.takeReport(this.report) : this.whenDone(this.handOver(), this.takeReport)
+      case 'CountRetries':
+        return [native.AnswerKind.Count, Number(this.context.metadata.__retryCount) || 0, 0, 0]
+      case 'AdviseRetry':
+        Object.assign(this.context.metadata, { __retryCount: number, __shouldRetry: true })
+        return undefined
+      default:
+        return super.perform(effect, number)
+    }
+  }
+
+  protected result(): MiddlewareContext | CompletionResponse {
+    return this.report === undefined ? this.context : this.reply
+  }
+
+  /** The caller may send either of the context's two lists, so where they differ both count. */
+  protected fingerprint(): string | undefined {
+    const context = this.final ?? this.context
+    const { messages = [], tools = [] } = context.request
+    const { request } = this
+    if (messages.length > 0 && !sameItems(messages, context.messages)) request.messages.push(DIVIDER, ...messages)
+    if (!sameItems(tools, context.tools)) request.tools = [...context.tools, ...tools]
+    return fingerprint(request, request.messages)
+  }
+
+  protected redact(rewrite: (messages: Message[]) => Message[]): void {
+    const { context } = this
+    const [system] = rewrite([{ role: 'system', content: context.systemPrompt ?? '' }])
+    this.current = {
+      ...context,
+      ...(context.systemPrompt && { systemPrompt: system?.content }),
+      messages: rewrite(context.messages),
+      request: { ...context.request, messages: rewrite(context.request.messages ?? []) },
+    }
+  }
+
+  protected override ended(): void {
+    OPEN_CALLS.delete(this)
+  }
+
+  private takeReport(report: Report): Answer {
+    if ('error' in report) throw report.error
+    return this.takeReply(report.reply)
+  }
+
+  private handOver(): Promise<Report> {
+    this.settle(this.context)
+    // The settled promise holds the context too.
+    this.promise().catch(() => {})
+    this.current = undefined
+    OPEN_CALLS.add(this)
+    if (OPEN_CALLS.size > MAX_OPEN_CALLS) OPEN_CALLS.values().next().value?.abort(undefined)
+    return never()
+  }
+}
+
+/** The manual calls of one plan. Built-ins report to the caller through the context's `metadata`. */
+export class ManualCalls {
+  private readonly plan: Plan
+  private readonly passages = new WeakMap<MiddlewareContext, Passage>()
+
+  constructor(plan: Plan) {
+    this.plan = plan
+  }
+
+  async begin(context: MiddlewareContext): Promise<MiddlewareContext> {
+    const { plan } = this
+    const metadata = metadataOf(context)
+    plan.warn(
+      plan.order.needProvider,
+      'HOOKLINE_NEEDS_PROVIDER',
+      'does nothing in the manual methods: use pipeline.wrap',
+    )
+    if ('__cacheHit' in metadata) Object.assign(metadata, { __cacheHit: false, __cachedResponse: undefined })
+    const call = new ManualCall(plan, Manual, context)
+    const final = (await call.run(context.signal)) as MiddlewareContext
+    const hit = call.reply as CompletionResponse | undefined
+    if (hit === undefined) for (const each of new Set([context, final])) this.remember(call, each, final)
+    else for (const each of [metadata, final.metadata]) Object.assign(each, { __cacheHit: true, __cachedResponse: hit })
+    return final
+  }
+
+  async report(report: Report, context: MiddlewareContext): Promise<CompletionResponse> {
+    const metadata = metadataOf(context)
+    if (metadata.__shouldRetry) metadata.__shouldRetry = false
+    const passage = this.passages.get(context)
+    const open = passage?.open.findLast((call) => call.isOpen)
+    if (open !== undefined) return (await open.resume(report, context)) as CompletionResponse
+    const call = new ManualCall(
+      this.plan,
+      passage ? ReportBackOnFinalRequest : ReportBack,
+      context,
+      report,
+      passage?.final,
+    )
+    return (await call.run(context.signal)) as CompletionResponse
+  }
+
+  private remember(call: ManualCall, context: MiddlewareContext, final: MiddlewareContext): void {
+    let passage = this.passages.get(context)
+    if (passage === undefined) {
+      passage = { final, open: [] }
+      this.passages.set(context, passage)
+      if (context === final) FORGOTTEN.register(passage, passage.open)
+    }
+    passage.final = final
+    if (passage.open[0]?.stopped) passage.open.shift()
+    passage.open.push(call)
+  }
+}
+
+function metadataOf(context: MiddlewareContext): Record<string, unknown> {
+  const problem = contextProblem(context)
+  if (problem !== undefined) throw invalidRequest(problem)
+  return context.metadata
+}

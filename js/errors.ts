@@ -1,0 +1,110 @@
+import type { Message } from './types.js'
+
+/** The base of every error that hookline makes. Errors of providers, tools and hooks pass through as they are. */
+export class HooklineError extends Error {
+  override name = 'HooklineError'
+  /** Stays the same from release to release, unlike the message. */
+  readonly code: string
+
+  constructor(code: string, message: string, options?: ErrorOptions) {
+    super(message, options)
+    this.code = code
+  }
+}
+
+/** `INVALID_OPTION`: a wrong value, an unknown key, or middleware that cannot work where it was put. */
+export class ConfigurationError extends HooklineError {
+  override name = 'ConfigurationError'
+
+  constructor(message: string, options?: ErrorOptions) {
+    super('INVALID_OPTION', message, options)
+  }
+}
+
+/** `RATE_LIMITED`, or `REQUEST_TOO_LARGE` for a request that can never fit. */
+export class RateLimitError extends HooklineError {
+  override name = 'RateLimitError'
+  /** When it is worth trying again. A request that can never fit has none. */
+  declare readonly retryAfterMs?: number
+}
+
+/** `BUDGET_EXCEEDED`. */
+export class BudgetExceededError extends HooklineError {
+  override name = 'BudgetExceededError'
+  /** When the budget renews, if it does and the call would then fit. */
+  declare readonly retryAfterMs?: number
+}
+
+/** `CIRCUIT_OPEN`. */
+export class CircuitOpenError extends HooklineError {
+  override name = 'CircuitOpenError'
+  declare readonly retryAfterMs: number
+}
+
+/** `TIMEOUT`. */
+export class TimeoutError extends HooklineError {
+  override name = 'TimeoutError'
+  /** The option that ran out. */
+  declare readonly limit: 'requestMs' | 'firstChunkMs' | 'idleMs' | 'toolMs'
+  declare readonly timeoutMs: number
+}
+
+/** `STORE_UNAVAILABLE`: a limit, budget or ledger cannot reach its store, and so refuses. */
+export class StoreError extends HooklineError {
+  override name = 'StoreError'
+}
+
+/** `MAX_ITERATIONS`: the model was still calling tools at an agent's last iteration. */
+export class MaxIterationsError extends HooklineError {
+  override name = 'MaxIterationsError'
+  /** The history so far, from which another run can go on. */
+  declare readonly messages: Message[]
+
+  constructor(maxIterations: number, messages: Message[]) {
+    super('MAX_ITERATIONS', `The agent passed its maximum iterations (${maxIterations}) without a final answer`)
+    // Not enumerable, so that logging the error does not log the conversation.
+    Object.defineProperty(this, 'messages', { value: messages })
+  }
+}
+
+const CLASSES: Record<string, typeof HooklineError> = {
+  RATE_LIMITED: RateLimitError,
+  REQUEST_TOO_LARGE: RateLimitError,
+  BUDGET_EXCEEDED: BudgetExceededError,
+  CIRCUIT_OPEN: CircuitOpenError,
+  TIMEOUT: TimeoutError,
+  STORE_UNAVAILABLE: StoreError,
+}
+
+/** Makes the error for one of the engine's refusals, which arrive as JSON. */
+export function fromRefusal(json: string): HooklineError {
+  const { code, message, details } = JSON.parse(json) as { code: string; message: string; details: object }
+  if (code === 'INVALID_OPTION') return Object.assign(new ConfigurationError(message), details)
+  return Object.assign(new (CLASSES[code] ?? HooklineError)(code, message), details)
+}
+
+/** Makes the error for what a native function threw: a refusal, or a panic. */
+export function fromNative(thrown: unknown): HooklineError {
+  const message = messageOf(thrown)
+  if (message.startsWith('{"code":')) return fromRefusal(message)
+  return new HooklineError('INTERNAL', `A fault in hookline's engine: ${message}`, { cause: thrown })
+}
+
+/** The text of anything that was thrown. It never throws itself. */
+export function messageOf(thrown: unknown): string {
+  try {
+    const message = (thrown as Partial<Error> | undefined)?.message
+    if (typeof message === 'string' && message !== '') return message
+    return typeof thrown === 'object' && !(thrown instanceof Error) ? JSON.stringify(thrown) : String(thrown)
+  } catch {
+    return 'an error that cannot be shown as text'
+  }
+}
+
+/** Says what kind of value something is, for a message that must not quote the user's text. */
+export function kindOf(value: unknown): string {
+  if (value === null || typeof value === 'number' || typeof value === 'boolean') return String(value)
+  if (value === undefined) return 'nothing'
+  if (value === '') return 'an empty string'
+  return Array.isArray(value) ? 'an array' : typeof value === 'object' ? 'an object' : `a ${typeof value}`
+}

@@ -1,0 +1,56 @@
+/** The public API of `hookline`. */
+
+export { Agent, type AgentOptions } from './agent/agent.js'
+export type { MemoryOptions } from './agent/memory.js'
+export type { AgentEvent, AgentResult, Artifact, RunOptions } from './agent/run.js'
+export * from './bridge/index.js'
+export { type BudgetOptions, createBudgetMiddleware, type Price } from './builtins/budget.js'
+export type { BuiltinMiddleware } from './builtins/builtin.js'
+export { type CacheMiddleware, type CacheOptions, type CacheStats, createCacheMiddleware } from './builtins/cache.js'
+export { type CircuitBreakerOptions, createCircuitBreakerMiddleware } from './builtins/circuit-breaker.js'
+export { createFallbackMiddleware, type FallbackOptions } from './builtins/fallback.js'
+export { createLoggingMiddleware, type Logger, type LoggingOptions, loggingMiddleware } from './builtins/logging.js'
+export type { Per } from './builtins/per.js'
+export { createRateLimitMiddleware, type RateLimitOptions } from './builtins/rate-limit.js'
+export { createRedactionMiddleware, type RedactionOptions, type SensitiveKind } from './builtins/redaction.js'
+export { createRetryMiddleware, type RetryInfo, type RetryOptions } from './builtins/retry.js'
+export { createTimeoutMiddleware, type TimeoutOptions } from './builtins/timeout.js'
+export {
+  BudgetExceededError,
+  CircuitOpenError,
+  ConfigurationError,
+  HooklineError,
+  MaxIterationsError,
+  RateLimitError,
+  StoreError,
+  TimeoutError,
+} from './errors.js'
+export {
+  createMiddleware,
+  type Middleware,
+  type MiddlewareContext,
+  type NextRequest,
+  type NextToolCall,
+} from './pipeline/middleware.js'
+export { composeMiddleware, type Pipeline } from './pipeline/pipeline.js'
+export type { MiddlewareList } from './pipeline/plan.js'
+export type { WrappedProvider } from './pipeline/wrap.js'
+export * from './stores/index.js'
+export * from './toolkit/agents/index.js'
+export * from './toolkit/approval/index.js'
+export * from './toolkit/filesystem/index.js'
+export * from './toolkit/skills/index.js'
+export { type Decision, type Interrupt, ToolPausedError } from './tools/chain.js'
+export type { JsonSchema, Schema, StandardSchema } from './tools/schema.js'
+export {
+  defineTool,
+  type Role,
+  type Tool,
+  type ToolCallInfo,
+  type ToolDefinition,
+  type ToolList,
+  ToolOutput,
+  toJsonSchema,
+} from './tools/tool.js'
+export { ToolError, type ToolErrorKind } from './tools/tool-error.js'
+export type * from './types.js'

@@ -1,0 +1,29 @@
+/**
+ * The core as its subpaths see it. It is built into one file that `import` and `require` share, so that error classes
+ * and state exist once. A subpath imports the core from here only.
+ */
+
+export { mendRequest, toolMessage } from './agent/history.js'
+export * from './bridge/internal.js'
+export * from './data.js'
+export { unwatch, watch } from './driver/abort.js'
+export { describeError } from './driver/describe-error.js'
+export { providerIdentity } from './driver/fingerprint.js'
+export { runJob } from './driver/job.js'
+export { ModelCall, type Setting } from './driver/model-call.js'
+export { runningTasks } from './driver/task.js'
+export { ToolCallTask } from './driver/tool-call.js'
+export { kindOf, messageOf } from './errors.js'
+export * from './index.js'
+export { callNative, native } from './native.js'
+export * from './options.js'
+export { Draft, PLAN } from './pipeline/draft.js'
+export { BUILTIN, MEMBERS, Plan } from './pipeline/plan.js'
+export * from './pipeline/shapes.js'
+export { aProvider, checkCallOptions, settingFor, wrapProvider } from './pipeline/wrap.js'
+export * from './stream/assembly.js'
+export * from './stream/channel.js'
+export * from './toolkit/approval/internal.js'
+export { CHAIN, chainOf, ToolChain, type ToolSite, WATCHES } from './tools/chain.js'
+export { describeSchema, isStandardSchema, validate } from './tools/schema.js'
+export { aToolName, checkTools, TOOLS } from './tools/tool.js'

@@ -1,0 +1,100 @@
+import { isRecord } from '../data.js'
+import { ConfigurationError, kindOf } from '../errors.js'
+import { aFunction, aName, checkValue, oneOf, required } from '../options.js'
+import { checkTools, type Role, type Tool, type ToolCallInfo, type ToolList } from '../tools/tool.js'
+import type {
+  CompletionRequest,
+  CompletionResponse,
+  MaybePromise,
+  Message,
+  StreamChunk,
+  ToolCall,
+  ToolResult,
+} from '../types.js'
+
+/** One model call, as hooks see it. Changes reach the provider, last for this call, and never rewrite history. */
+export interface MiddlewareContext {
+  messages: Message[]
+  tools: Tool[]
+  /** Sent as the first message. */
+  systemPrompt?: string
+  /** The caller's own object, shared by every call of a run. */
+  metadata: Record<string, unknown>
+  /** Where both `messages` and `request.messages` changed, `messages` wins. Likewise `tools`. */
+  request: CompletionRequest
+  signal?: AbortSignal
+  principal?: string
+}
+
+/** What a hook returns: a replacement, or nothing for "unchanged". */
+// biome-ignore lint/suspicious/noConfusingVoidType: a hook with no return statement must fit
+export type Replacement<T> = MaybePromise<T | undefined | void>
+
+export type NextRequest = (context?: MiddlewareContext) => Promise<CompletionResponse>
+export type NextToolCall = (name: string, args: Record<string, unknown>) => Promise<unknown>
+
+/** A plain object or a class instance. Each hook may be sync or async, and keeps its `this`. */
+export interface Middleware {
+  name: string
+  /** First to last, once a model call. */
+  beforeRequest?(context: MiddlewareContext): Replacement<MiddlewareContext>
+  /** Last to first, on cache hits too. */
+  afterResponse?(response: CompletionResponse, context: MiddlewareContext): Replacement<CompletionResponse>
+  /** First to last, for every failed attempt and every failing hook. A throw replaces the error. */
+  onError?(error: Error, context: MiddlewareContext): unknown
+  onToolCall?(toolCall: ToolCall, context: MiddlewareContext): Replacement<ToolCall>
+  onToolResult?(result: ToolResult, context: MiddlewareContext): Replacement<ToolResult>
+  /** Round the model call and its built-ins; the first is outermost. It may call `next` any number of times. */
+  wrapRequest?(context: MiddlewareContext, next: NextRequest): Replacement<CompletionResponse>
+  /** Each streamed chunk, last to first. */
+  onChunk?(chunk: StreamChunk, context: MiddlewareContext): Replacement<StreamChunk>
+  /** Round the tool call; the first is outermost. It may call `next` any number of times. */
+  handle?(name: string, args: Record<string, unknown>, role: Role, next: NextToolCall, call: ToolCallInfo): unknown
+  /** Tools that this middleware brings. */
+  tools?: ToolList
+  /**
+   * With `afterResponse` or `wrapRequest`, a stream is held back until they have run, and a warning says so once.
+   * `'live'` or an `onChunk` lets chunks flow; `'hold'` silences the warning.
+   */
+  streaming?: 'live' | 'hold'
+}
+
+/** In the order of the engine's bits. */
+export const HOOKS = [
+  'beforeRequest',
+  'afterResponse',
+  'onError',
+  'onToolCall',
+  'onToolResult',
+  'wrapRequest',
+  'onChunk',
+  'handle',
+] as const
+
+export type HookName = (typeof HOOKS)[number]
+
+export function checkMiddleware(where: string, middleware: Middleware): void {
+  if (!isRecord(middleware)) {
+    const hint = typeof middleware === 'function' ? '. Call the factory, and pass what it returns' : ''
+    throw new ConfigurationError(`${where} must be a middleware object, not ${kindOf(middleware)}${hint}`)
+  }
+  checkValue(where, 'name', middleware.name, required(aName))
+  const named = `Middleware "${middleware.name}"`
+  for (const hook of HOOKS) checkValue(named, hook, middleware[hook], aFunction)
+  checkValue(named, 'streaming', middleware.streaming, oneOf('live', 'hold'))
+  checkTools(named, middleware.tools ?? [])
+}
+
+/**
+ * Checks a middleware, gives its hooks their types, and returns it.
+ *
+ * @example
+ * const dated = createMiddleware({
+ *   name: 'dated',
+ *   beforeRequest: (context) => ({ ...context, systemPrompt: `Today is ${new Date().toDateString()}.` }),
+ * })
+ */
+export function createMiddleware<T extends Middleware>(config: T & Middleware): T {
+  checkMiddleware('createMiddleware: the argument', config)
+  return config
+}

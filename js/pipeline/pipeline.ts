@@ -1,0 +1,78 @@
+import { ManualCalls } from '../driver/manual-call.js'
+import { ToolCallTask } from '../driver/tool-call.js'
+import { native } from '../native.js'
+import type { ToolSite } from '../tools/chain.js'
+import type { Tool } from '../tools/tool.js'
+import type { CompletionResponse, Provider, ToolCall, ToolResult } from '../types.js'
+import { NEVER_STOPPED, runHooks, runOnError } from './hooks.js'
+import type { Middleware, MiddlewareContext } from './middleware.js'
+import { MEMBERS, type MiddlewareList, Plan } from './plan.js'
+import { type WrappedProvider, wrapProvider } from './wrap.js'
+
+/** A list of middleware in working order. It can be an item of another list. */
+export interface Pipeline extends Middleware {
+  readonly [MEMBERS]: readonly Middleware[]
+  /** The tools that its middleware bring. */
+  readonly tools: readonly Tool[]
+  /** The whole model call round `provider`, for use without `Agent`. */
+  wrap(provider: Provider): WrappedProvider
+  /** Before you call the model yourself. A cache hit sets `__cacheHit` and `__cachedResponse` in `metadata`. */
+  runBeforeRequest(context: MiddlewareContext): Promise<MiddlewareContext>
+  runAfterResponse(response: CompletionResponse, context: MiddlewareContext): Promise<CompletionResponse>
+  /** With a retry middleware, it either waits and sets `__shouldRetry` in `metadata`, or rejects with the error. */
+  runOnError(error: unknown, context: MiddlewareContext): Promise<void>
+  runOnToolCall(toolCall: ToolCall, context: MiddlewareContext): Promise<ToolCall>
+  runOnToolResult(result: ToolResult, context: MiddlewareContext): Promise<ToolResult>
+}
+
+function promised<T>(work: () => T | Promise<T>): Promise<T> {
+  try {
+    return Promise.resolve(work())
+  } catch (error) {
+    return Promise.reject(error)
+  }
+}
+
+/**
+ * Puts a list of middleware in working order.
+ *
+ * @example
+ * const pipeline = composeMiddleware([createCacheMiddleware(), createRetryMiddleware()])
+ * const reply = await pipeline.wrap(provider).complete({ messages: [{ role: 'user', content: 'Hello' }] })
+ */
+export function composeMiddleware(middleware: MiddlewareList): Pipeline {
+  const plan = new Plan('composeMiddleware', middleware)
+  // A phase that holds only the user's hooks needs no decision, and so no call into the engine.
+  const manual = plan.order.decidesModel ? new ManualCalls(plan) : undefined
+  const siteOf = (context: MiddlewareContext): ToolSite => {
+    const { signal, principal, metadata } = context
+    return { plan, context, signal, principal, metadata, find: () => undefined }
+  }
+  return {
+    name: `pipeline(${plan.list.map(({ name }) => name).join(', ')})`,
+    [MEMBERS]: plan.list,
+    tools: plan.tools,
+    wrap: (provider) => wrapProvider(plan, provider),
+    runBeforeRequest: (context) =>
+      manual?.begin(context) ??
+      promised(() => runHooks('beforeRequest', plan.beforeRequest, context, undefined, NEVER_STOPPED)),
+    runAfterResponse: (reply, context) =>
+      manual?.report({ reply }, context) ??
+      promised(() => runHooks('afterResponse', plan.afterResponse, reply, context, NEVER_STOPPED)),
+    async runOnError(error, context) {
+      await (manual?.report({ error }, context) ?? runOnError(plan.onError, error, context))
+    },
+    async runOnToolCall(toolCall, context) {
+      if (!plan.hasBuiltins) return runHooks('onToolCall', plan.onToolCall, toolCall, context, NEVER_STOPPED)
+      return (await new ToolCallTask(siteOf(context), toolCall, 'tool', native.Entry.OnToolCall).run(undefined))
+        .toolCall
+    },
+    async runOnToolResult(result, context) {
+      if (!plan.hasBuiltins) return runHooks('onToolResult', plan.onToolResult, result, context, NEVER_STOPPED)
+      const toolCall = { id: result.toolCallId, name: '', arguments: {} }
+      const task = new ToolCallTask(siteOf(context), toolCall, 'tool', native.Entry.OnToolResult)
+      task.toolResult = result
+      return (await task.run(undefined)).toolResult as ToolResult
+    },
+  }
+}

@@ -1,0 +1,63 @@
+import { isRecord } from '../data.js'
+import { distinguish } from '../driver/fingerprint.js'
+import { ModelCall, type Setting } from '../driver/model-call.js'
+import { kindOf } from '../errors.js'
+import { aName, anObject, aSignal, checkValue, required, rule } from '../options.js'
+import { iterate } from '../stream/channel.js'
+import type { CallOptions, CompletionRequest, Provider, StreamChunk } from '../types.js'
+import { Draft } from './draft.js'
+import type { Plan } from './plan.js'
+import { invalidRequest, messagesProblem } from './shapes.js'
+
+/** It streams even if the provider inside cannot. */
+export type WrappedProvider = Provider & Required<Pick<Provider, 'stream'>>
+
+export const aProvider = rule(
+  'a provider, with a `name` and a `complete` method',
+  (provider) => isRecord(provider) && typeof provider.name === 'string' && typeof provider.complete === 'function',
+)
+
+/** An empty or numeric principal would put different callers under one key. */
+export function checkCallOptions(where: string, { signal, principal, metadata }: CallOptions): void {
+  if (signal !== undefined) checkValue(where, 'signal', signal, aSignal)
+  if (principal !== undefined) checkValue(where, 'principal', principal, aName)
+  if (metadata !== undefined) checkValue(where, 'metadata', metadata, anObject)
+}
+
+/** What a model call through `plan` starts from. The request gains the tools that the middleware bring. */
+export function settingFor(plan: Plan, provider: Provider, request: CompletionRequest, options: CallOptions): Setting {
+  const problem = isRecord(request) ? messagesProblem(request.messages) : `it must be an object, not ${kindOf(request)}`
+  if (problem !== undefined) throw invalidRequest(problem)
+  checkCallOptions(provider.name, options)
+  if (plan.tools.length > 0) {
+    const own = request.tools ?? []
+    request = {
+      ...request,
+      tools: [...own, ...plan.tools.filter((tool) => !own.some(({ name }) => name === tool.name))],
+    }
+  }
+  return { plan, provider, draft: new Draft(plan, request, options) }
+}
+
+export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
+  checkValue('wrap', 'provider', provider, required(aProvider))
+  const wrapper: WrappedProvider = {
+    name: provider.name,
+    id: provider.id,
+    model: provider.model,
+    complete(request, options = {}) {
+      try {
+        return new ModelCall(settingFor(plan, provider, request, options)).run(options.signal)
+      } catch (error) {
+        return Promise.reject(error)
+      }
+    },
+    stream: (request, options = {}) =>
+      iterate<StreamChunk>((sink, signal) => {
+        const setting = settingFor(plan, provider, { ...request, stream: true }, { ...options, signal })
+        return ModelCall.streamed(setting, sink).runStreamed(signal)
+      }, options.signal),
+  }
+  distinguish(wrapper, provider, plan.hasModelHooks || plan.fallbacks.length > 0 || plan.tools.length > 0)
+  return wrapper
+}

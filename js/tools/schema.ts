@@ -1,0 +1,112 @@
+/** Validates against a Standard Schema (Zod, Valibot, ArkType) or a JSON Schema, and describes either to a model. */
+
+import { copy, isPromiseLike, isRecord } from '../data.js'
+import { ConfigurationError, messageOf } from '../errors.js'
+import { callNative, type Handle, native } from '../native.js'
+
+/** The part of https://standardschema.dev that hookline uses. */
+export interface StandardSchema<Input = unknown, Output = Input> {
+  readonly '~standard': {
+    readonly vendor: string
+    readonly validate: (value: unknown) => StandardResult<Output> | Promise<StandardResult<Output>>
+    readonly types?: { readonly input: Input; readonly output: Output } | undefined
+  }
+}
+
+type StandardIssue = {
+  readonly message: string
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined
+}
+type StandardResult<Output> =
+  { readonly value: Output; readonly issues?: undefined } | { readonly issues: readonly StandardIssue[] }
+type Converter = { input(options: { target: string; libraryOptions?: object }): JsonSchema }
+
+export type JsonSchema = { readonly [keyword: string]: unknown }
+export type Schema = StandardSchema | JsonSchema
+
+/** What a schema gives once it has validated. A JSON Schema carries no type, so it gives `Otherwise`. */
+export type Output<S, Otherwise = unknown> = S extends StandardSchema<unknown, infer Value> ? Value : Otherwise
+
+export type Validation = { value: unknown; problem?: undefined } | { problem: string }
+
+const MAX_PROBLEMS = 10
+const DESCRIPTIONS = new WeakMap<object, JsonSchema | Error>()
+const COMPILED = new WeakMap<object, Handle<'schema'>>()
+
+export function isStandardSchema(schema: unknown): schema is StandardSchema {
+  return (isRecord(schema) || typeof schema === 'function') && '~standard' in schema
+}
+
+/** The JSON Schema of a schema's input, or why there is none. */
+export function describeSchema(schema: object): JsonSchema | Error {
+  if (!isStandardSchema(schema)) return schema as JsonSchema
+  let description = DESCRIPTIONS.get(schema)
+  if (description === undefined) {
+    description = convert(schema['~standard'])
+    DESCRIPTIONS.set(schema, description)
+  }
+  return description
+}
+
+function convert(standard: StandardSchema['~standard'] & { jsonSchema?: Converter }): JsonSchema | Error {
+  if (standard.jsonSchema === undefined) {
+    const remedy = 'Use Zod 4.2 or later, wrap a Valibot schema in toStandardJsonSchema(), or give a JSON Schema'
+    return new Error(`this ${standard.vendor} schema cannot describe itself as JSON Schema. ${remedy}`)
+  }
+  try {
+    const { $schema, ...description } = standard.jsonSchema.input({ target: 'draft-07' })
+    return description
+  } catch (error) {
+    return new Error(messageOf(error), { cause: error })
+  }
+}
+
+/** Compiles a JSON Schema once. It throws if the schema is not valid. */
+export function compile(where: string, schema: JsonSchema): Handle<'schema'> {
+  let compiled = COMPILED.get(schema)
+  if (compiled === undefined) {
+    try {
+      compiled = callNative(() => native.compileSchema(JSON.stringify(schema)))
+    } catch (error) {
+      throw new ConfigurationError(`${where} is ${messageOf(error)}`, { cause: error })
+    }
+    COMPILED.set(schema, compiled)
+  }
+  return compiled
+}
+
+/** Synchronous unless the schema is not. */
+export function validate(schema: Schema, input: unknown): Validation | Promise<Validation> {
+  if (!isStandardSchema(schema)) return validateJson(schema, input)
+  const result = schema['~standard'].validate(input)
+  return isPromiseLike(result) ? Promise.resolve(result).then(fromStandard) : fromStandard(result)
+}
+
+function fromStandard(result: StandardResult<unknown>): Validation {
+  if (result.issues === undefined) return result
+  const pathOf = ({ path = [] }: StandardIssue): string =>
+    Array.from(path, (step) => String(isRecord(step) ? step.key : step)).join('.')
+  return listProblems(Array.from(result.issues, (issue) => [pathOf(issue), issue.message]))
+}
+
+function validateJson(schema: JsonSchema, input: unknown): Validation {
+  const value = withDefaults(schema, input)
+  const problems = native.schemaProblems(compile('The schema', schema), JSON.stringify(value) ?? 'null')
+  return problems === null ? { value } : listProblems(JSON.parse(problems) as [string, string][])
+}
+
+function withDefaults({ properties }: JsonSchema, input: unknown): unknown {
+  if (!isRecord(input) || !isRecord(properties)) return input
+  let filled = input
+  for (const key in properties) {
+    const property = properties[key]
+    if (input[key] !== undefined || !isRecord(property) || property.default == null) continue
+    filled = { ...filled, [key]: copy(property.default) }
+  }
+  return filled
+}
+
+function listProblems(problems: [path: string, message: string][]): Validation {
+  const lines = problems.slice(0, MAX_PROBLEMS).map(([path, message]) => (path ? `${path}: ${message}` : message))
+  return { problem: lines.join('; ') }
+}

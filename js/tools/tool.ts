@@ -1,0 +1,112 @@
+import { isRecord } from '../data.js'
+import { ConfigurationError, kindOf } from '../errors.js'
+import { aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
+import type { Part } from '../types.js'
+import { compile, describeSchema, isStandardSchema, type JsonSchema, type Output, type Schema } from './schema.js'
+
+/** Who makes a call: a model or script (`'tool'`), or the host itself (`'infra'`). Only the host sets it. */
+export type Role = 'tool' | 'infra'
+
+export interface ToolCallInfo {
+  readonly id: string
+  /** Fires when the call is aborted or times out. */
+  readonly signal: AbortSignal
+  readonly principal: string | undefined
+  readonly metadata: Record<string, unknown>
+  readonly role: Role
+}
+
+export interface Tool<Args = Record<string, unknown>, Result = unknown> {
+  name: string
+  description: string
+  parameters: Schema
+  execute(args: Args, call: ToolCallInfo): Result
+  role?: Role
+}
+
+export interface ToolDefinition<S extends Schema, Result> extends Tool<Output<S, Record<string, unknown>>, Result> {
+  parameters: S
+}
+
+/** On an item of a `tools` list that stands for several tools, such as a toolset. */
+export const TOOLS: unique symbol = Symbol('hookline.tools')
+
+export type ToolList = readonly (Tool | { readonly [TOOLS]: readonly Tool[] })[]
+
+/** A result with images or files for the model to look at. Return one from a tool's `execute`. */
+export class ToolOutput {
+  readonly result: unknown
+  readonly parts: Part[]
+
+  constructor(result: unknown, parts: Part[]) {
+    this.result = result
+    this.parts = parts
+  }
+}
+
+/** The names that OpenAI, Anthropic and Gemini all accept. */
+export const aToolName = rule(
+  'at most 64 letters, digits, _ and -, starting with a letter or _',
+  (name) => typeof name === 'string' && /^[A-Za-z_][\w-]{0,63}$/.test(name),
+)
+
+export const aSchema = rule(
+  'a Standard Schema or a JSON Schema',
+  (schema) => isStandardSchema(schema) || isRecord(schema),
+)
+
+const RULES = {
+  name: required(aToolName),
+  description: required(aString),
+  parameters: required(aSchema),
+  execute: required(aFunction),
+  role: oneOf('tool', 'infra'),
+}
+
+/**
+ * Defines a tool. With a Standard Schema, the type of `args` is inferred.
+ *
+ * @example
+ * const weather = defineTool({
+ *   name: 'weather',
+ *   description: 'The weather in a city',
+ *   parameters: z.object({ city: z.string() }),
+ *   execute: ({ city }) => `Sunny in ${city}`,
+ * })
+ */
+export function defineTool<S extends Schema, Result>(definition: ToolDefinition<S, Result>): ToolDefinition<S, Result> {
+  const where = typeof definition?.name === 'string' ? `defineTool("${definition.name}")` : 'defineTool'
+  checkOptions(where, definition, RULES)
+  if (!isStandardSchema(definition.parameters)) compile(`${where}: \`parameters\``, definition.parameters)
+  return definition
+}
+
+/** The JSON Schema of a tool's arguments, as a provider sends it. */
+export function toJsonSchema(tool: Pick<Tool, 'name' | 'parameters'>): JsonSchema {
+  const schema = describeSchema(tool.parameters)
+  if (schema instanceof Error)
+    throw new ConfigurationError(`Tool "${tool.name}": ${schema.message}`, { cause: schema.cause })
+  return schema
+}
+
+/** Checks a `tools` list, and spells out the items that stand for several. */
+export function checkTools(where: string, tools: ToolList): Tool[] {
+  if (!Array.isArray(tools)) throw new ConfigurationError(`${where}: \`tools\` must be an array, not ${kindOf(tools)}`)
+  return Array.from(tools as ToolList).flatMap((tool, index) => {
+    if (!isRecord(tool)) throw new ConfigurationError(`${where}: tools[${index}] must be a tool, not ${kindOf(tool)}`)
+    if (TOOLS in tool) return tool[TOOLS] as Tool[]
+    for (const [key, each] of Object.entries(RULES)) checkValue(`${where}: tools[${index}]`, key, tool[key], each)
+    return [tool as unknown as Tool]
+  })
+}
+
+/** Refuses two tools of one name, where one would silently shadow the other. */
+export function toolsByName(where: string, tools: Iterable<Tool>): Map<string, Tool> {
+  const byName = new Map<string, Tool>()
+  for (const tool of tools) {
+    if ((byName.get(tool.name) ?? tool) !== tool)
+      throw new ConfigurationError(`${where}: two tools are named "${tool.name}"`)
+    byName.set(tool.name, tool)
+  }
+  return byName
+}

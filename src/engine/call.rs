@@ -1,0 +1,203 @@
+//! One running task, and the steps that every kind of call shares.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::future::{Future, pending, poll_fn};
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use super::{Answer, Effect, ErrorId, Event, Failure, Host, Origin, Pass, Plan, Refusal, RequestSize};
+use crate::store::Millis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Complete,
+    Stream,
+    /// The caller calls the provider, and reports back.
+    Manual,
+}
+
+/// What a call shares with the tasks that its onion layers start.
+#[derive(Default)]
+pub struct CallState {
+    /// Names the call in logs, once something has asked.
+    pub id: OnceCell<u64>,
+    pub started_at: Millis,
+    /// Requests sent to a provider.
+    pub attempts: Cell<u32>,
+    /// Places taken at the gates that refuse ahead of the hooks.
+    pub(super) early_passes: RefCell<Vec<Box<dyn Pass>>>,
+    reported: RefCell<Vec<ErrorId>>,
+}
+
+impl CallState {
+    pub fn starting_at(started_at: Millis) -> Rc<Self> {
+        Rc::new(Self { started_at, ..Self::default() })
+    }
+}
+
+/// The reasons for a task to go on although its caller has given up.
+#[derive(Default)]
+pub struct Holds {
+    count: Cell<u32>,
+    task: Cell<Option<Waker>>,
+}
+
+pub struct Hold(Rc<Holds>);
+
+impl Holds {
+    pub fn hold(self: &Rc<Self>) -> Hold {
+        self.count.set(self.count.get() + 1);
+        Hold(self.clone())
+    }
+
+    pub fn any(&self) -> bool {
+        self.count.get() > 0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.count.set(self.0.count.get() - 1);
+        if let Some(task) = self.0.task.take() {
+            task.wake();
+        }
+    }
+}
+
+pub struct Call {
+    pub host: Rc<dyn Host>,
+    pub plan: Rc<Plan>,
+    pub state: Rc<CallState>,
+    pub mode: Mode,
+    pub holds: Rc<Holds>,
+    /// Which provider attempts go to: 0 for the primary, then the fallbacks.
+    pub lane: Cell<u32>,
+    /// Set while a request is with the provider. Whatever is dropped during that time counts as used.
+    pub sending: Rc<Cell<bool>>,
+    size: OnceCell<RequestSize>,
+}
+
+impl Call {
+    pub fn new(host: Rc<dyn Host>, plan: Rc<Plan>, state: Rc<CallState>, mode: Mode) -> Self {
+        let (holds, lane, sending, size) = Default::default();
+        Self { host, plan, state, mode, holds, lane, sending, size }
+    }
+
+    /// Runs `work` until it ends or nobody wants it any more. Dropping it releases whatever it holds.
+    pub async fn unless_abandoned<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            if !self.is_abandoned()
+                && let ended @ Poll::Ready(_) = work.as_mut().poll(context)
+            {
+                return ended;
+            }
+            if self.is_abandoned() {
+                return Poll::Ready(Err(Failure::ABORTED));
+            }
+            if self.host.is_aborted() {
+                self.holds.task.set(Some(context.waker().clone()));
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.host.is_aborted() && !self.holds.any()
+    }
+
+    /// Never returns for an abandoned call, so that it starts nothing new.
+    pub async fn checkpoint(&self) {
+        if self.is_abandoned() {
+            pending::<()>().await;
+        }
+    }
+
+    /// Lets `work` finish even if the caller gives up meanwhile: what a store grants must be received to be returned.
+    pub async fn shielded<T>(&self, work: impl Future<Output = T>) -> T {
+        let _hold = self.holds.hold();
+        work.await
+    }
+
+    /// Performs an effect whose failure is the fault of the user's code.
+    pub async fn perform(&self, effect: Effect) -> Result<Answer, Failure> {
+        self.perform_as(Origin::Hook, effect).await
+    }
+
+    pub async fn perform_as(&self, origin: Origin, effect: Effect) -> Result<Answer, Failure> {
+        self.checkpoint().await;
+        self.host.perform(effect).await.map_err(|thrown| Failure::new(origin, thrown))
+    }
+
+    pub async fn raise(&self, origin: Origin, refusal: Refusal) -> Failure {
+        self.perform_as(origin, Effect::Raise(refusal)).await.expect_err("the host throws what it is asked to raise")
+    }
+
+    pub async fn sleep(&self, duration_ms: Millis) {
+        self.host.sleep_until(self.host.clock().saturating_add(duration_ms)).await;
+    }
+
+    pub async fn request_size(&self) -> Result<RequestSize, Failure> {
+        if let Some(size) = self.size.get() {
+            return Ok(*size);
+        }
+        let size = match self.perform(Effect::MeasureRequest).await? {
+            Answer::Size(size) => size,
+            _ => RequestSize::default(),
+        };
+        Ok(*self.size.get_or_init(|| size))
+    }
+
+    /// Gives up the places taken ahead of the hooks, and tells whether there were any.
+    pub fn leave_early_gates(&self) -> bool {
+        !self.state.early_passes.take().is_empty()
+    }
+
+    pub async fn announce(&self, event: Event<'_>) {
+        for (at, observer) in &self.plan.observers {
+            observer.observe(self, *at, event).await;
+        }
+    }
+
+    /// Shows a failure to the observers and to `onError`. Fails with what `onError` threw.
+    pub(super) async fn show(&self, failure: Failure) -> Result<(), Failure> {
+        self.announce(Event::Failed(failure)).await;
+        if !self.plan.order.on_error.is_empty() {
+            self.perform(Effect::OnError(failure.error)).await?;
+        }
+        Ok(())
+    }
+
+    /// Shows a failure, and returns it as `onError` left it.
+    pub async fn report(&self, failure: Failure) -> Failure {
+        let error = self.show(failure).await.map_or_else(|replacement| replacement.error, |()| failure.error);
+        self.state.reported.borrow_mut().push(error);
+        Failure { error, ..failure }
+    }
+
+    /// Reports a failure on its way out, unless an inner stage already has.
+    pub(super) async fn reporting<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        match work.await {
+            Err(failure) if failure.origin != Origin::Aborted && !self.was_reported(failure.error) => {
+                Err(self.report(failure).await)
+            }
+            result => result,
+        }
+    }
+
+    fn was_reported(&self, error: ErrorId) -> bool {
+        self.state.reported.borrow().contains(&error)
+    }
+
+    /// Runs a whole call: its failure is reported, and an abort ends it at once.
+    pub(super) async fn supervise<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let result = self.unless_abandoned(self.reporting(work)).await;
+        self.leave_early_gates();
+        if matches!(result, Err(Failure { origin: Origin::Aborted, .. })) {
+            self.announce(Event::Aborted).await;
+        }
+        result
+    }
+}

@@ -1,0 +1,77 @@
+//! Takes an attempt through every rate limiter of a plan, so that it holds a place at all of them or at none.
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+
+use super::{Call, Failure, ModelPolicy, ModelStage, Next, Outcome, Position};
+use crate::store::Millis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// Ahead of the hooks, when the request is not final.
+    Early,
+    /// Behind whoever is queuing.
+    Arriving,
+    /// Having just given up a place, or waited for one at another gate.
+    Returning,
+}
+
+#[async_trait(?Send)]
+pub trait Gate {
+    /// Whether calls wait for a place instead of being refused.
+    fn queues(&self) -> bool;
+
+    /// Takes a place now. `None` means that the call has to [`Gate::queue`].
+    async fn enter(&self, call: &Call, at: Position, turn: Turn) -> Result<Option<Box<dyn Pass>>, Failure>;
+
+    /// Waits for a place. The attempt has been waiting, here or at other gates, `since` then.
+    async fn queue(&self, call: &Call, at: Position, since: Millis) -> Result<Box<dyn Pass>, Failure>;
+}
+
+/// A place at a gate. Dropping it gives it back.
+#[async_trait(?Send)]
+pub trait Pass {
+    async fn settle(self: Box<Self>, call: &Call, outcome: Outcome);
+}
+
+pub(super) struct Gates(pub Vec<(Position, Rc<dyn Gate>)>);
+
+impl Gates {
+    async fn enter_all(&self, call: &Call) -> Result<Vec<Option<Box<dyn Pass>>>, Failure> {
+        // A place is taken afresh, because a limit counts from when the request is sent, however long the hooks took.
+        let mut turn = if call.leave_early_gates() { Turn::Returning } else { Turn::Arriving };
+        let since = call.host.clock();
+        let mut passes: Vec<_> = self.0.iter().map(|_| None).collect();
+        while let Some(index) = passes.iter().position(Option::is_none) {
+            let (at, gate) = &self.0[index];
+            passes[index] = gate.enter(call, *at, turn).await?;
+            if passes[index].is_none() {
+                // Places held during a wait would go stale, and two calls could each hold what the other waits for.
+                passes.fill_with(|| None);
+                passes[index] = Some(gate.queue(call, *at, since).await?);
+                turn = Turn::Returning;
+            }
+        }
+        Ok(passes)
+    }
+}
+
+#[async_trait(?Send)]
+impl ModelPolicy for Gates {
+    fn stage(&self) -> ModelStage {
+        ModelStage::Gates
+    }
+
+    async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
+        let passes = self.enter_all(call).await?;
+        let outcome = next.run(call).await;
+        call.sending.set(false);
+        // The request has been made, so an abort must not turn a pass that is not yet settled into a refund.
+        let _hold = call.holds.hold();
+        for pass in passes.into_iter().flatten() {
+            pass.settle(call, outcome).await;
+        }
+        outcome
+    }
+}

@@ -1,0 +1,18 @@
+//! The engine of hookline. Each module imports only from those listed above it:
+//!
+//! - [`store`]: where state lives
+//! - [`engine`]: the plan, the model call and the tool call, over a [`engine::Host`]
+//! - [`policies`]: the built-ins of the model call
+//! - [`tools`]: what decides about tool calls
+//! - [`toolkit`]: approval, files, skills and delegated tasks
+//! - [`node`]: the exports to JavaScript
+
+pub mod engine;
+pub mod node;
+pub mod policies;
+pub mod store;
+pub mod toolkit;
+pub mod tools;
+
+#[cfg(test)]
+mod simulation;

@@ -1,0 +1,102 @@
+//! Composes plans, and starts calls on them.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::rc::Rc;
+
+use napi::bindgen_prelude::External;
+use napi::{Env, Result};
+use napi_derive::napi;
+
+use super::executor::{Executor, Task};
+use super::host::{Op, Step};
+use super::json;
+use crate::engine::{
+    Builtin, Call, CallState, ErrorId, Failure, Hooks, Host, Middleware, Mode, Origin, Plan, Streaming, ToolEnd,
+    manual, model_call, tool_call,
+};
+
+/// One middleware: the bits of its hooks, whether it asks to hold streams, and its built-in.
+type Listed<'a> = (u32, Option<bool>, Option<&'a External<Builtin>>);
+
+#[napi(
+    catch_unwind,
+    ts_args_type = "list: [number, boolean | undefined, Handle<'builtin'> | undefined][]",
+    ts_return_type = "Handle<'plan'>"
+)]
+pub fn compose(list: Vec<Listed>) -> External<Rc<Plan>> {
+    let list = list.into_iter().map(|(hooks, holds, builtin)| Middleware {
+        hooks: Hooks(hooks),
+        streaming: holds.map(|holds| if holds { Streaming::Hold } else { Streaming::Live }),
+        builtin: builtin.map(|builtin| Builtin::clone(builtin)).unwrap_or_default(),
+    });
+    External::new(Rc::new(Plan::new(&list.collect::<Vec<_>>())))
+}
+
+/// The plan's `Order`, as JSON.
+#[napi(catch_unwind)]
+pub fn order_of(#[napi(ts_arg_type = "Handle<'plan'>")] plan: &External<Rc<Plan>>) -> String {
+    json(&plan.order)
+}
+
+/// Where a task enters the engine.
+#[napi]
+pub enum Entry {
+    Complete,
+    Stream,
+    InnerComplete,
+    InnerStream,
+    Manual,
+    ReportBack,
+    ReportBackOnFinalRequest,
+    /// Shows the task's first error to the observers and to `onError`.
+    Report,
+    Tool,
+    InnerTool,
+    OnToolCall,
+    OnToolResult,
+}
+
+/// Starts a task. An inner one shares the state of its `parent`, if that is still running.
+#[napi(catch_unwind)]
+pub fn start(
+    env: Env,
+    executor: u32,
+    task: u32,
+    now: f64,
+    #[napi(ts_arg_type = "Handle<'plan'>")] plan: &External<Rc<Plan>>,
+    entry: Entry,
+    parent: i32,
+) -> Result<u32> {
+    let (executor, host) = (Executor::get(executor), Executor::host_for(task, now));
+    let inherited = u32::try_from(parent).ok().and_then(|parent| executor.state_of(parent));
+    let state = inherited.unwrap_or_else(|| CallState::starting_at(host.now()));
+    let mode = match entry {
+        Entry::Stream | Entry::InnerStream => Mode::Stream,
+        Entry::Manual | Entry::ReportBack | Entry::ReportBackOnFinalRequest => Mode::Manual,
+        _ => Mode::Complete,
+    };
+    let call = Call::new(host.clone(), Rc::clone(plan), state.clone(), mode);
+    let future: Pin<Box<dyn Future<Output = Step>>> = match entry {
+        Entry::Complete | Entry::Stream => Box::pin(async move { end(model_call::run(&call).await) }),
+        Entry::InnerComplete | Entry::InnerStream => Box::pin(async move { end(model_call::inner(&call).await) }),
+        Entry::Manual => Box::pin(async move { end(manual::run(&call).await) }),
+        Entry::ReportBack => Box::pin(async move { end(manual::report_back(&call, false).await) }),
+        Entry::ReportBackOnFinalRequest => Box::pin(async move { end(manual::report_back(&call, true).await) }),
+        Entry::Report => Box::pin(async move { end::<()>(Err(call.report(Failure::of_hook(ErrorId(0))).await)) }),
+        Entry::Tool => Box::pin(async move { end(tool_call::run(&call).await) }),
+        Entry::InnerTool => Box::pin(async move { end(tool_call::inner(&call).await) }),
+        Entry::OnToolCall => Box::pin(async move { end(tool_call::on_tool_call(&call).await) }),
+        Entry::OnToolResult => Box::pin(async move { end(tool_call::on_tool_result(&call, ToolEnd::Returned).await) }),
+    };
+    executor.spawn(env, Task { host, state: Some(state), future })
+}
+
+/// The value of a call that ends well is already with the host.
+fn end<T>(result: std::result::Result<T, Failure>) -> Step {
+    match result {
+        Ok(_) => Step(Op::Done, 0, None),
+        Err(Failure { origin: Origin::Aborted, .. }) => Step(Op::Aborted, 0, None),
+        Err(failure) => Step(Op::Failed, failure.error.0, None),
+    }
+}

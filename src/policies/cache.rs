@@ -1,0 +1,188 @@
+//! Answers a repeated request from a store, and lets identical calls in flight share one provider call.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{
+    Call, Effect, Event, Failure, FinishReason, Holds, Mode, ModelPolicy, ModelStage, Next, Origin, Outcome, Position,
+    Reply,
+};
+use crate::store::{Key, Millis, Pending, Shelf, Store, StoreError};
+
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CacheOptions {
+    pub name: String,
+    pub ttl_ms: Millis,
+    pub max_size: u64,
+    pub max_bytes: u64,
+}
+
+impl Default for CacheOptions {
+    fn default() -> Self {
+        Self { name: "cache".into(), ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20 }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct CacheStats {
+    pub hits: u64,
+    pub misses: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+}
+
+pub struct Cache {
+    name: String,
+    store: Rc<dyn Store>,
+    shelf: Shelf,
+    flights: RefCell<HashMap<Key, Flight>>,
+    /// Counts the clears, so that a reply to a request from before one is not stored after it.
+    generation: Cell<u64>,
+    hits: Cell<u64>,
+    misses: Cell<u64>,
+}
+
+#[derive(Clone)]
+struct Flight {
+    leader: u32,
+    /// Each follower holds the leader's task, so the provider call survives the leader's abort.
+    holds: Rc<Holds>,
+}
+
+/// Keeps a flight open to followers while it lives.
+struct Leading<'a> {
+    cache: &'a Cache,
+    key: Key,
+    leader: u32,
+}
+
+impl Drop for Leading<'_> {
+    fn drop(&mut self) {
+        let mut flights = self.cache.flights.borrow_mut();
+        if flights.get(&self.key).is_some_and(|flight| flight.leader == self.leader) {
+            flights.remove(&self.key);
+        }
+    }
+}
+
+impl Cache {
+    pub fn new(options: CacheOptions, store: Rc<dyn Store>) -> Self {
+        let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes } = options;
+        let shelf = Shelf { space: Key::of(&[b"cache", name.as_bytes()]), ttl_ms, max_entries, max_bytes };
+        let (flights, generation, hits, misses) = Default::default();
+        Self { name, store, shelf, flights, generation, hits, misses }
+    }
+
+    pub fn clear(&self) -> Pending<()> {
+        self.generation.update(|generation| generation + 1);
+        self.flights.borrow_mut().clear();
+        self.store.clear(self.shelf)
+    }
+
+    pub fn stats(&self, now: Millis) -> CacheStats {
+        let held = self.store.size(self.shelf, now);
+        let (size, bytes) = (held.map(|held| held.entries), held.map(|held| held.bytes));
+        CacheStats { hits: self.hits.get(), misses: self.misses.get(), size, bytes }
+    }
+
+    async fn key(call: &Call, at: Position) -> Result<Option<Key>, Failure> {
+        Ok(call.perform(Effect::Fingerprint(at)).await?.units().map(|units| Key::of_text(&units)))
+    }
+
+    /// Shares the outcome of an identical call in flight, for as long as there is one.
+    async fn follow(&self, call: &Call, key: Key) -> Result<Option<Reply>, Failure> {
+        loop {
+            let Some(flight) = self.flights.borrow().get(&key).cloned() else { return Ok(None) };
+            let _hold = flight.holds.hold();
+            call.leave_early_gates();
+            let answer = call.perform_as(Origin::Provider, Effect::Follow { leader: flight.leader }).await?;
+            if let Some(reply) = answer.reply() {
+                self.hits.update(|hits| hits + 1);
+                return Ok(Some(reply));
+            }
+        }
+    }
+
+    async fn lead(&self, call: &Call, key: Key, next: Next<'_>) -> Outcome {
+        let leader = call.host.task();
+        self.flights.borrow_mut().insert(key, Flight { leader, holds: call.holds.clone() });
+        let leading = Leading { cache: self, key, leader };
+        let outcome = self.recall_or_call(call, key, next).await;
+        drop(leading);
+        // A refusal concerns the leader's own limits and code, so then its followers try for themselves.
+        if call.holds.any() && outcome.err().is_none_or(|failure| failure.is_attempt()) {
+            call.perform(Effect::Land(outcome.err().map(|failure| failure.error))).await?;
+        }
+        outcome
+    }
+
+    async fn recall_or_call(&self, call: &Call, key: Key, next: Next<'_>) -> Outcome {
+        let generation = self.generation.get();
+        let saved = self.or_miss(call, self.store.recall(self.shelf, key, call.host.now()).await).await;
+        // An entry that does not load is a miss.
+        if let Some(saved) = saved.flatten()
+            && let Some(reply) = call.perform(Effect::LoadReply(saved)).await.ok().and_then(|answer| answer.reply())
+        {
+            self.hits.update(|hits| hits + 1);
+            return Ok(reply);
+        }
+        self.misses.update(|misses| misses + 1);
+        let reply = next.run(call).await?;
+        if generation == self.generation.get() {
+            self.keep(call, key, reply).await?;
+        }
+        Ok(reply)
+    }
+
+    async fn keep(&self, call: &Call, key: Key, reply: Reply) -> Result<(), Failure> {
+        let whole = matches!(reply.finish, FinishReason::Stop | FinishReason::ToolCalls) && !reply.garbled;
+        if !whole || reply.cached || self.shelf.max_entries == 0 || self.shelf.ttl_ms == 0 {
+            return Ok(());
+        }
+        let saved = call.perform(Effect::SaveReply).await?.text();
+        if let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.shelf.max_bytes) {
+            self.or_miss(call, self.store.keep(self.shelf, key, saved, call.host.now()).await).await;
+        }
+        Ok(())
+    }
+
+    async fn or_miss<T>(&self, call: &Call, result: Result<T, StoreError>) -> Option<T> {
+        if let Err(error) = &result {
+            call.announce(Event::Degraded(&format!("\"{}\" cannot reach its store: {error}", self.name))).await;
+        }
+        result.ok()
+    }
+}
+
+#[async_trait(?Send)]
+impl ModelPolicy for Cache {
+    fn stage(&self) -> ModelStage {
+        ModelStage::Cache
+    }
+
+    async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
+        let Some(key) = Self::key(call, at).await? else { return next.run(call).await };
+        if call.mode == Mode::Manual {
+            // Such a caller may never report back, so nobody waits for them.
+            return self.recall_or_call(call, key, next).await;
+        }
+        match self.follow(call, key).await? {
+            Some(reply) => Ok(reply),
+            None => self.lead(call, key, next).await,
+        }
+    }
+
+    async fn adopt(&self, call: &Call, at: Position, reply: Reply) -> Result<(), Failure> {
+        match Self::key(call, at).await? {
+            Some(key) => self.keep(call, key, reply).await,
+            None => Ok(()),
+        }
+    }
+}

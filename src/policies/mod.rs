@@ -1,0 +1,38 @@
+//! The built-ins of the model call. Each has a file or folder of its own.
+
+pub mod budget;
+pub mod cache;
+pub mod circuit_breaker;
+pub mod fallback;
+pub mod fault;
+pub mod logging;
+pub mod rate_limit;
+pub mod redaction;
+pub mod retry;
+pub mod scope;
+pub mod timeout;
+pub mod tokens;
+mod wait_hint;
+
+use serde::Deserialize;
+
+use crate::engine::{Call, Effect, Failure};
+
+/// The provider that attempts go to at this point of a call.
+#[derive(Debug, Default, Deserialize)]
+struct Provider {
+    /// Its `id`, or a name for the object if it has none.
+    identity: String,
+    /// Its `id`, `model` and `name`, most specific first.
+    names: Vec<String>,
+}
+
+impl Provider {
+    async fn of(call: &Call) -> Result<Self, Failure> {
+        Ok(call.perform(Effect::DescribeProvider).await?.json())
+    }
+
+    fn name(&self) -> &str {
+        self.names.last().map_or("", String::as_str)
+    }
+}

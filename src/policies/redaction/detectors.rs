@@ -1,0 +1,113 @@
+//! What counts as sensitive, and where it stands in a text. Every search is linear in the text.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    ApiKey,
+    PrivateKey,
+    Email,
+    Phone,
+    Card,
+    Iban,
+}
+
+#[derive(Clone)]
+pub struct Detector {
+    pub label: String,
+    pattern: Regex,
+    /// For numbers: whether a candidate's letters and digits make a real one.
+    check: Option<fn(&[u8]) -> bool>,
+}
+
+const API_KEY: &str = concat!(
+    r"(?-u)\b(?:(?:sk-|xai-|glpat-|xox[abeprs]-|github_pat_|whsec_|[sr]k_live_|[sr]k_test_)[\w-]{16,}",
+    r"|(?:gh[pousr]_|hf_|gsk_|npm_)[A-Za-z0-9]{30,}|AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)"
+);
+/// A whole key, or the lines that are left of one that was cut off.
+const PRIVATE_KEY: &str = concat!(
+    r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
+    r"(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:(?:[ \t\r\n]|\\[rn])*[A-Za-z0-9+/=]{16,})+)"
+);
+const EMAIL: &str = r"[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*@(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}";
+/// International, North American, and national with a leading zero. Digits alone are too often something else.
+const PHONE: &str = concat!(
+    r"(?-u)(?:\+[1-9](?:[ .-]?\(?\d\)?){7,14}|(?:\b1[ .-])?(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}",
+    r"|\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}|\b0[1-9](?:[ .]\d\d){4})\b"
+);
+const CARD: &str = r"(?-u)\b[2-6]\d{3}(?:[ -]?\d){9,15}\b";
+const IBAN: &str = r"(?-u)\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}\b";
+
+impl Kind {
+    pub const ALL: [Self; 6] = [Self::ApiKey, Self::PrivateKey, Self::Email, Self::Phone, Self::Card, Self::Iban];
+
+    pub fn detector(self) -> &'static Detector {
+        fn built(label: &str, pattern: &str, check: Option<fn(&[u8]) -> bool>) -> Detector {
+            Detector { label: label.into(), pattern: Regex::new(pattern).expect("the pattern is valid"), check }
+        }
+        static DETECTORS: [LazyLock<Detector>; 6] = [
+            LazyLock::new(|| built("API_KEY", API_KEY, None)),
+            LazyLock::new(|| built("PRIVATE_KEY", PRIVATE_KEY, None)),
+            LazyLock::new(|| built("EMAIL", EMAIL, None)),
+            LazyLock::new(|| built("PHONE", PHONE, Some(|digits| (8..=15).contains(&digits.len())))),
+            LazyLock::new(|| built("CARD", CARD, Some(passes_luhn))),
+            LazyLock::new(|| built("IBAN", IBAN, Some(passes_mod_97))),
+        ];
+        &DETECTORS[self as usize]
+    }
+}
+
+impl Detector {
+    pub fn custom(label: String, pattern: Regex) -> Self {
+        Self { label, pattern, check: None }
+    }
+
+    pub fn find(&self, text: &str, mut found: impl FnMut(Range<usize>)) {
+        let Some(check) = self.check else {
+            return self.pattern.find_iter(text).filter(|hit| !hit.is_empty()).for_each(|hit| found(hit.range()));
+        };
+        let mut from = 0;
+        while let Some(hit) = self.pattern.find_at(text, from) {
+            from = hit.start() + 1;
+            if let Some(length) = longest_valid(hit.as_str().as_bytes(), check) {
+                from = hit.start() + length;
+                found(hit.start()..from);
+            }
+        }
+    }
+}
+
+/// A number may run on into the next one, as a card does into its expiry date, so each group's end is tried.
+fn longest_valid(candidate: &[u8], check: fn(&[u8]) -> bool) -> Option<usize> {
+    let mut symbols = Vec::with_capacity(candidate.len());
+    let mut longest = None;
+    for (index, byte) in candidate.iter().enumerate().filter(|(_, byte)| byte.is_ascii_alphanumeric()) {
+        symbols.push(*byte);
+        if !candidate.get(index + 1).is_some_and(u8::is_ascii_alphanumeric) && check(&symbols) {
+            longest = Some(index + 1);
+        }
+    }
+    longest
+}
+
+/// ISO/IEC 7812.
+fn passes_luhn(digits: &[u8]) -> bool {
+    const DOUBLED: [u32; 10] = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9];
+    let values = digits.iter().rev().map(|digit| digit - b'0').enumerate();
+    let sum = || values.map(|(index, value)| if index % 2 == 1 { DOUBLED[usize::from(value)] } else { value.into() });
+    digits.len() >= 13 && sum().sum::<u32>().is_multiple_of(10)
+}
+
+/// ISO 13616.
+fn passes_mod_97(symbols: &[u8]) -> bool {
+    let remainder = || {
+        let values = symbols[4..].iter().chain(&symbols[..4]).filter_map(|symbol| char::from(*symbol).to_digit(36));
+        values.fold(0, |remainder, value| (remainder * if value < 10 { 10 } else { 100 } + value) % 97)
+    };
+    symbols.len() >= 15 && remainder() == 1
+}

@@ -1,0 +1,93 @@
+//! Calls again after a transient failure, with jittered exponential backoff.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::fault::Fault;
+use crate::engine::{Answer, Call, Effect, Event, Failure, Mode, ModelPolicy, ModelStage, Next, Outcome, Position};
+use crate::store::Millis;
+
+/// Each delay is shortened by up to this share, so that calls that failed together do not return together.
+const JITTER: f64 = 0.25;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Retry {
+    pub max_retries: u32,
+    pub base_delay_ms: Millis,
+    pub max_delay_ms: Millis,
+    /// Whether the user gave these functions.
+    pub should_retry: bool,
+    pub on_retry: bool,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { max_retries: 3, base_delay_ms: 1_000, max_delay_ms: 60_000, should_retry: false, on_retry: false }
+    }
+}
+
+impl Retry {
+    /// Waits until the next retry is due, or returns the failure if there is to be none.
+    async fn back_off(&self, call: &Call, at: Position, failure: Failure, retries_made: u32) -> Result<(), Failure> {
+        if !failure.is_attempt() || failure.delivered || retries_made >= self.max_retries {
+            return Err(failure);
+        }
+        let callback = |name, detail| call.perform(Effect::Callback { at, name, error: Some(failure.error), detail });
+        let fault = Fault::of(call, failure).await;
+        let wanted = match self.should_retry {
+            true => callback("shouldRetry", json!(null)).await? == Answer::Flag(true),
+            false => fault.is_transient(),
+        };
+        let hint_ms = fault.wait_hint_ms.unwrap_or(0);
+        if !wanted || hint_ms > self.max_delay_ms {
+            return Err(failure);
+        }
+        let (retry, delay_ms) = (retries_made + 1, self.delay_ms(retries_made).max(hint_ms));
+        call.announce(Event::Retry { retry, delay_ms }).await;
+        if self.on_retry {
+            callback("onRetry", json!({ "attempt": retry, "delayMs": delay_ms })).await?;
+        }
+        call.sleep(delay_ms).await;
+        Ok(())
+    }
+
+    fn delay_ms(&self, retries_made: u32) -> Millis {
+        let mut delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(self.base_delay_ms))
+            .with_max_delay(Duration::from_millis(self.max_delay_ms))
+            .without_max_times()
+            .build();
+        // After 64 doublings any delay has reached the cap. backon's own jitter only adds, and would pass the cap.
+        let delay = delays.nth(retries_made.min(64) as usize).expect("the sequence has no end");
+        (delay.as_secs_f64() * 1_000.0 * (1.0 - JITTER * fastrand::f64())).round() as Millis
+    }
+}
+
+#[async_trait(?Send)]
+impl ModelPolicy for Retry {
+    fn stage(&self) -> ModelStage {
+        ModelStage::Retry
+    }
+
+    async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
+        let mut retries_made = 0;
+        loop {
+            match next.run(call).await {
+                Err(failure) if call.mode != Mode::Manual => self.back_off(call, at, failure, retries_made).await?,
+                outcome => return outcome,
+            }
+            retries_made += 1;
+        }
+    }
+
+    async fn advise(&self, call: &Call, at: Position, failure: Failure) -> Result<(), Failure> {
+        let retries_made = if let Answer::Count(count) = call.perform(Effect::CountRetries).await? { count } else { 0 };
+        self.back_off(call, at, failure, retries_made).await?;
+        call.perform(Effect::AdviseRetry(retries_made + 1)).await.map(drop)
+    }
+}

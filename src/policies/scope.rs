@@ -1,0 +1,39 @@
+//! Whose share of a limit or budget a call uses.
+
+use serde::Deserialize;
+
+use crate::engine::{Call, Effect, Failure, Origin, Position, Refusal};
+use crate::store::Key;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "camelCase")]
+pub enum Per {
+    #[default]
+    Everyone,
+    Principal,
+    /// The user's `per` function.
+    Function,
+}
+
+impl Per {
+    /// Refuses a call without a key, which would otherwise share a limit with every other such call.
+    pub async fn key(self, call: &Call, at: Position, policy: &str) -> Result<Key, Failure> {
+        let (effect, missing) = match self {
+            Self::Everyone => return Ok(Key::default()),
+            Self::Principal => (Effect::Principal, "counts per principal, but the call has none: pass `principal`"),
+            Self::Function => (Effect::Scope(at), "got no key from its `per` function: return a non-empty string"),
+        };
+        match call.perform(effect).await?.units() {
+            Some(units) => Ok(Key::of_text(&units)),
+            None => {
+                let refusal = Refusal::new("PRINCIPAL_REQUIRED", format!("\"{policy}\" {missing}"));
+                Err(call.raise(Origin::Refused, refusal).await)
+            }
+        }
+    }
+}
+
+/// The call's principal. Calls without one share a key.
+pub async fn principal(call: &Call) -> Result<Key, Failure> {
+    Ok(call.perform(Effect::Principal).await?.units().map(|units| Key::of_text(&units)).unwrap_or_default())
+}

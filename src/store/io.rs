@@ -1,0 +1,113 @@
+//! Work that leaves the host's thread: the private runtime, and the answers that come back from it.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::task::{Context, Poll, Waker};
+
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
+
+use super::StoreError;
+
+/// The runtime for sockets and files. Its threads start on first use.
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).max_blocking_threads(16).thread_name("hookline-io").enable_all();
+        builder.build().expect("the operating system refused a thread for I/O")
+    });
+    &RUNTIME
+}
+
+/// Runs blocking work off the host's thread.
+pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
+    let (completion, pending) = Pending::channel();
+    runtime().spawn_blocking(move || completion.complete(Ok(work())));
+    pending
+}
+
+/// The operations that one host thread has under way. The host stays alive for them, and for nothing else.
+#[derive(Default)]
+pub struct Activity {
+    under_way: AtomicUsize,
+    on_idle: Mutex<Vec<Waker>>,
+}
+
+thread_local! {
+    static ACTIVITY: Arc<Activity> = Arc::default();
+}
+
+impl Activity {
+    pub fn of_this_thread() -> Arc<Self> {
+        ACTIVITY.try_with(Arc::clone).unwrap_or_default()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.under_way.load(Ordering::Acquire) > 0
+    }
+
+    pub fn wake_when_idle(&self, waker: Waker) {
+        self.on_idle.lock().unwrap_or_else(PoisonError::into_inner).push(waker);
+    }
+}
+
+struct UnderWay(Arc<Activity>);
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        if self.0.under_way.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.0.on_idle.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Waker::wake_by_ref);
+        }
+    }
+}
+
+/// The far end of a [`Pending`]. Dropping it fails the operation.
+pub struct Completion<T> {
+    // Fields drop in order: the waiting task is woken before the host may go idle.
+    sender: oneshot::Sender<Result<T, StoreError>>,
+    _under_way: UnderWay,
+}
+
+impl<T> Completion<T> {
+    pub fn complete(self, result: Result<T, StoreError>) {
+        // Nobody listens if the operation was started from a destructor.
+        let _ = self.sender.send(result);
+    }
+}
+
+/// The answer to an operation that has already started.
+pub enum Pending<T> {
+    Ready(Option<Result<T, StoreError>>),
+    Waiting(oneshot::Receiver<Result<T, StoreError>>),
+}
+
+impl<T> Pending<T> {
+    pub fn ready(result: Result<T, StoreError>) -> Self {
+        Self::Ready(Some(result))
+    }
+
+    pub fn channel() -> (Completion<T>, Self) {
+        let activity = Activity::of_this_thread();
+        activity.under_way.fetch_add(1, Ordering::AcqRel);
+        let (sender, receiver) = oneshot::channel();
+        (Completion { sender, _under_way: UnderWay(activity) }, Self::Waiting(receiver))
+    }
+}
+
+impl<T> Unpin for Pending<T> {}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T, StoreError>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.get_mut() {
+            Self::Ready(result) => Poll::Ready(result.take().expect("a finished operation is not polled again")),
+            Self::Waiting(receiver) => Pin::new(receiver).poll(context).map(|received| {
+                received
+                    .unwrap_or_else(|_| Err(StoreError::Unavailable("the operation ended without an answer".into())))
+            }),
+        }
+    }
+}

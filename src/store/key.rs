@@ -1,0 +1,60 @@
+//! Digests. A store sees these in place of names, principals and prompts.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(pub [u8; 16]);
+
+impl Key {
+    /// The key of a sequence of parts. Moving a boundary between parts gives another key.
+    pub fn of(parts: &[&[u8]]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+        }
+        hasher.finalize().into()
+    }
+
+    pub fn of_text(units: &[u16]) -> Self {
+        digest_text(units).into()
+    }
+}
+
+impl From<blake3::Hash> for Key {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(std::array::from_fn(|index| hash.as_bytes()[index]))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// Digests JavaScript text exactly, lone surrogates included.
+pub fn digest_text(units: &[u16]) -> blake3::Hash {
+    // Latin-1 text is hashed at one byte a character, which halves the work. The key keeps the two encodings apart.
+    const WIDE: &[u8; 32] = b"hookline: text in UTF-16 units..";
+    if units.iter().fold(0, |bits, unit| bits | unit) <= 0xff {
+        blake3::hash(&units.iter().map(|&unit| unit as u8).collect::<Vec<u8>>())
+    } else {
+        blake3::keyed_hash(WIDE, units.iter().map(|unit| unit.to_le_bytes()).collect::<Vec<_>>().as_flattened())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_with_the_same_bytes_in_another_encoding_differ() {
+        assert_ne!(Key::of_text(&[0x41, 0x42]), Key::of_text(&[0x4241]));
+        assert_ne!(Key::of_text(&[0xd83d]), Key::of_text(&[0xd83e]));
+    }
+
+    #[test]
+    fn part_boundaries_count() {
+        assert_ne!(Key::of(&[b"ab", b"c"]), Key::of(&[b"a", b"bc"]));
+    }
+}

@@ -1,0 +1,3 @@
+//! What decides about tool calls.
+
+pub mod json_schema;
