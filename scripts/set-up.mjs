@@ -6,6 +6,6 @@ import { statSync } from 'node:fs'
 const modifiedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0
 
 if (modifiedAt('node_modules/.package-lock.json') < modifiedAt('package-lock.json')) {
-  execSync('npm install --ignore-scripts --no-save --loglevel=error', { stdio: 'inherit' })
+  execSync('npm install --include=dev --ignore-scripts --no-save --loglevel=error', { stdio: 'inherit' })
 }
 await import('./build.mjs')
