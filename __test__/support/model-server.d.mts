@@ -1,0 +1,87 @@
+export interface ScriptedToolCall {
+  /** Made up if absent. */
+  id?: string
+  name: string
+  /** A string is sent as it is, so it can be broken JSON. */
+  arguments?: unknown
+  /** A Gemini thought signature (Chat Completions only). */
+  signature?: string
+}
+
+export type ScriptedReasoning = { text: string; signature?: string } | { redacted: string }
+
+export interface ScriptedError {
+  message?: string
+  type?: string
+  code?: string
+  [field: string]: unknown
+}
+
+export interface ScriptedReply {
+  /** A list gives the fragments of a stream; a string is streamed word by word. */
+  text?: string | string[]
+  toolCalls?: ScriptedToolCall[]
+  reasoning?: ScriptedReasoning[]
+  /** In place of the three above, for an order other than reasoning, text, tool calls. */
+  blocks?: ({ text: string | string[] } | { toolCall: ScriptedToolCall } | { reasoning: ScriptedReasoning })[]
+  /** By default 10 and 5. `cachedTokens` are among the `promptTokens`. */
+  usage?: { promptTokens?: number; completionTokens?: number; cachedTokens?: number }
+  /** `stop`, `tool_calls`, `length` and `content_filter` are translated; anything else is sent as it is. */
+  finish?: string | null
+  headers?: Record<string, string>
+  /** An HTTP error, with `error` in the protocol's own envelope. */
+  status?: number
+  error?: ScriptedError
+  /** The whole HTTP body: JSON, or a string as it is. */
+  body?: unknown
+  /** The whole stream: one server-sent event for each. */
+  events?: (string | object)[]
+  /** Breaks a stream after that many text fragments (default 0). A promise only pauses it. */
+  cut?: { after?: number; by: 'close' | 'reset' | 'hang' | { error: ScriptedError } | Promise<unknown> }
+  /** Sends nothing until the client disconnects. */
+  hang?: boolean
+  /** Resets the connection instead of answering. */
+  reset?: boolean
+}
+
+export interface RecordedRequest {
+  protocol: 'chat' | 'responses' | 'messages' | 'other'
+  path: string
+  url: string
+  headers: Record<string, string | string[] | undefined>
+  // biome-ignore lint/suspicious/noExplicitAny: tests reach freely into what was sent
+  body: any
+  stream: boolean
+  /** Why it was answered with 400, as a vendor would. Such a request uses up no scripted reply. */
+  refused?: string
+  /** Whether the connection ended before the reply did. Known once `closed` has resolved. */
+  disconnected: boolean
+  closed: Promise<void>
+}
+
+type Plain = string | ScriptedReply
+export type Scripted = Plain | ((request: RecordedRequest) => Plain | Promise<Plain>)
+
+export interface ModelServer {
+  port: number
+  /** The base URL for Anthropic's SDK. */
+  url: string
+  /** The base URL for OpenAI's SDK: `url` and `/v1`. */
+  openaiURL: string
+  /** The variables that point both SDKs here. */
+  env: Record<'OPENAI_BASE_URL' | 'OPENAI_API_KEY' | 'ANTHROPIC_BASE_URL' | 'ANTHROPIC_API_KEY', string>
+  requests: RecordedRequest[]
+  /** Replaces the script and forgets the requests so far. */
+  script(replies?: Scripted[], options?: { fallback?: Scripted }): void
+  /** Resolves with request number `count`, once it has arrived. */
+  received(count?: number): Promise<RecordedRequest>
+  close(): Promise<void>
+}
+
+export const DEFAULT_TEXT: string
+
+/** Each request takes the next of `replies`, and `fallback` once they are used up. */
+export function startModelServer(
+  replies?: Scripted[],
+  options?: { fallback?: Scripted; record?: boolean },
+): Promise<ModelServer>

@@ -1,0 +1,129 @@
+/** Anthropic Messages. */
+
+import { halves } from './reply.mjs'
+
+const STOP_REASONS = { stop: 'end_turn', tool_calls: 'tool_use', length: 'max_tokens', content_filter: 'refusal' }
+const ERROR_TYPES = {
+  400: 'invalid_request_error',
+  401: 'authentication_error',
+  402: 'billing_error',
+  403: 'permission_error',
+  404: 'not_found_error',
+  429: 'rate_limit_error',
+  529: 'overloaded_error',
+}
+
+export const named = true
+
+export const isText = (event) => event.delta?.type === 'text_delta'
+
+export const errorBody = (status, error) => ({
+  type: 'error',
+  error: { type: ERROR_TYPES[status] ?? 'api_error', message: 'The scripted failure.', ...error },
+})
+
+export const errorEvent = (error) => errorBody(529, error)
+
+/** Consecutive messages of one role count as one turn. */
+function turnsOf(messages) {
+  const turns = []
+  for (const { role, content } of messages) {
+    if (turns.at(-1)?.role !== role) turns.push({ role, blocks: [] })
+    turns.at(-1).blocks.push(...(typeof content === 'string' ? [{ type: 'text', text: content }] : content))
+  }
+  return turns
+}
+
+export function refusal({ messages, max_tokens }) {
+  if (!Array.isArray(messages) || messages.length === 0) return 'messages: at least one message is required'
+  if (!Number.isInteger(max_tokens)) return 'max_tokens: Field required'
+  if (messages.slice(0, -1).some(({ content }) => content.length === 0)) return 'messages: content must not be empty'
+  const open = new Set()
+  for (const { blocks } of [...turnsOf(messages), { blocks: [{}] }]) {
+    const calls = []
+    for (const block of blocks) {
+      if (block.type === 'tool_result') {
+        if (!open.delete(block.tool_use_id)) return `No tool_use block has the id ${block.tool_use_id}.`
+      } else if (open.size > 0) break
+      if (block.type === 'text' && block.text.trim() === '') return 'Text blocks must hold more than whitespace.'
+      if (block.type === 'thinking' && typeof block.signature !== 'string') return 'thinking.signature: Field required'
+      if (block.type !== 'tool_use') continue
+      if (!/^[\w-]+$/.test(block.id)) return `The tool_use id ${block.id} has a character that is not allowed.`
+      calls.push(block.id)
+    }
+    if (open.size > 0) return `These tool_use blocks have no tool_result right after them: ${[...open].join(', ')}.`
+    for (const id of calls) open.add(id)
+  }
+}
+
+function inputOf(json) {
+  try {
+    return JSON.parse(json)
+  } catch {
+    return json
+  }
+}
+
+function blockOf(block) {
+  if (block.kind === 'text') return { type: 'text', text: block.text }
+  if (block.kind === 'call') return { type: 'tool_use', id: block.id, name: block.name, input: inputOf(block.json) }
+  if (block.redacted !== undefined) return { type: 'redacted_thinking', data: block.redacted }
+  return { type: 'thinking', thinking: block.text, signature: block.signature ?? '' }
+}
+
+export function body({ serial, blocks, finish, usage }, request) {
+  return {
+    id: `msg_${serial}`,
+    type: 'message',
+    role: 'assistant',
+    model: request.model,
+    content: blocks.map(blockOf),
+    stop_reason: STOP_REASONS[finish] ?? finish,
+    stop_sequence: null,
+    usage: {
+      input_tokens: usage.promptTokens - usage.cachedTokens,
+      cache_creation_input_tokens: 0,
+      cache_read_input_tokens: usage.cachedTokens,
+      output_tokens: usage.completionTokens,
+    },
+  }
+}
+
+/** A block as it opens, and the deltas that complete it. */
+function piecesOf(block) {
+  const whole = blockOf(block)
+  if (whole.type === 'text')
+    return [{ ...whole, text: '' }, block.fragments.map((text) => ({ type: 'text_delta', text }))]
+  if (whole.type === 'tool_use') {
+    return [
+      { ...whole, input: {} },
+      halves(block.json).map((json) => ({ type: 'input_json_delta', partial_json: json })),
+    ]
+  }
+  if (whole.type !== 'thinking') return [whole, []]
+  const thoughts = whole.thinking ? [{ type: 'thinking_delta', thinking: whole.thinking }] : []
+  const signature = { type: 'signature_delta', signature: whole.signature }
+  return [{ ...whole, thinking: '', signature: '' }, [...thoughts, signature]]
+}
+
+export function events(reply, request) {
+  const whole = body(reply, request)
+  const opening = { ...whole, content: [], stop_reason: null, usage: { ...whole.usage, output_tokens: 1 } }
+  return [
+    { type: 'message_start', message: opening },
+    ...reply.blocks.flatMap((block, index) => {
+      const [opened, deltas] = piecesOf(block)
+      return [
+        { type: 'content_block_start', index, content_block: opened },
+        ...deltas.map((delta) => ({ type: 'content_block_delta', index, delta })),
+        { type: 'content_block_stop', index },
+      ]
+    }),
+    {
+      type: 'message_delta',
+      delta: { stop_reason: whole.stop_reason, stop_sequence: null },
+      usage: { output_tokens: whole.usage.output_tokens },
+    },
+    { type: 'message_stop' },
+  ]
+}
