@@ -1,1 +1,5 @@
-export {}
+export { type AccessControlOptions, accessControl } from './access-control.js'
+export { ToolBridge, type ToolBridgeOptions } from './bridge.js'
+export type { BridgeCallOptions } from './call.js'
+export type { Extension } from './extensions.js'
+export { type CallOutcome, type CallRecord, type TelemetryOptions, telemetry } from './telemetry.js'

@@ -22,15 +22,17 @@ export class ToolCallTask extends Call<ToolCallTask> {
   private readonly site: ToolSite
   private readonly id: string
   private readonly role: Role | undefined
+  private readonly calledAs: string
   private chain: ToolChain | undefined
 
-  /** Without a `role`, the call has the one that its tool declares. */
+  /** Without a `role`, the call has the one that its tool declares, unless a hook renames it. */
   constructor(site: ToolSite, toolCall: ToolCall, role?: Role, entry: Entry = native.Entry.Tool) {
     super(site.plan, entry)
     this.site = site
     this.toolCall = toolCall
     this.id = toolCall.id
     this.role = role
+    this.calledAs = toolCall.name
   }
 
   get context(): MiddlewareContext {
@@ -79,7 +81,8 @@ export class ToolCallTask extends Call<ToolCallTask> {
 
   private handle(): Answer | Promise<Answer> {
     const { site, toolCall } = this
-    this.chain = new ToolChain(site, this.id, this.role ?? site.find(toolCall.name)?.role ?? 'tool', this)
+    const declared = toolCall.name === this.calledAs ? site.find(toolCall.name)?.role : undefined
+    this.chain = new ToolChain(site, this.id, this.role ?? declared ?? 'tool', this)
     let outcome: unknown
     try {
       outcome = this.chain.run(toolCall.name, toolCall.arguments ?? {}, argumentsProblem(toolCall))

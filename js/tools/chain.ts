@@ -1,13 +1,15 @@
 /** The one way from a name and arguments to a tool: validate, the `handle` layers, validate again, built-ins, run. */
 
-import { copy, equalsCopy, isPlain, isRecord } from '../data.js'
+import type { Outputs } from '../bridge/outputs/sink.js'
+import { copy, equalsCopy, isRecord } from '../data.js'
 import { GuardedRun } from '../driver/guarded-run.js'
 import type { Task } from '../driver/task.js'
 import { HooklineError, kindOf } from '../errors.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan, Step } from '../pipeline/plan.js'
 import type { ToolCall } from '../types.js'
-import { type Validation, validate } from './schema.js'
+import { CHAIN, infoFor } from './call-info.js'
+import { type Checked, check, inputBehind } from './checked.js'
 import type { Role, Tool, ToolCallInfo } from './tool.js'
 import { ToolError } from './tool-error.js'
 
@@ -15,8 +17,10 @@ type Args = Record<string, unknown>
 
 /** On a middleware whose `handle` only watches. It then also sees calls with invalid arguments. */
 export const WATCHES: unique symbol = Symbol('hookline.watches')
-/** On a `ToolCallInfo`: the chain that it belongs to. */
-export const CHAIN: unique symbol = Symbol('hookline.chain')
+/** On a tool that leads into another chain: shows that chain's watchers a call with invalid arguments, and rejects. */
+export const REJECTS: unique symbol = Symbol('hookline.rejects')
+
+export { CHAIN }
 
 /** Where tool calls come from: a turn of an agent, a bridge, or a framework. */
 export interface ToolSite {
@@ -27,6 +31,12 @@ export interface ToolSite {
   readonly context: MiddlewareContext
   /** People's answers to calls that were paused. */
   readonly resume?: readonly Decision[] | undefined
+  /** The role that the host gave the call. Unlike one that a tool declares, it outlasts a rename. */
+  readonly role?: Role | undefined
+  /** The call whose tool makes this one. */
+  readonly outer?: ToolChain | undefined
+  /** Where stdout and stderr go. Without it they are dropped. */
+  readonly outputs?: Outputs | undefined
   /** The tool of that name, if it may run here. */
   find(name: string): Tool | undefined
   /** Whether a tool of that name exists but was not offered, so that no layer may answer for it. */
@@ -61,32 +71,30 @@ export class ToolPausedError extends HooklineError {
   }
 }
 
-/** For a call that nothing can abort. A signal costs microseconds, so it is made only for a tool that asks. */
-class UnabortableInfo implements ToolCallInfo {
-  readonly id: string
-  readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
-  readonly role: Role
-  readonly [CHAIN]: ToolChain
-  #signal: AbortSignal | undefined
+/** Says why a call of that name may not go on. */
+export type Guard = (name: string, role: Role) => ToolError | undefined
 
-  constructor(chain: ToolChain) {
-    this.id = chain.id
-    this.principal = chain.site.principal
-    this.metadata = chain.site.metadata
-    this.role = chain.role
-    this[CHAIN] = chain
-  }
+type Relay = Tool & { [REJECTS]?(input: Args, problem: string, call: ToolCallInfo): unknown }
 
-  get signal(): AbortSignal {
-    this.#signal ??= new AbortController().signal
-    return this.#signal
+/** A third argument of `next`, for hookline's own layers: what is different beneath them. */
+export class Detour {
+  readonly outputs: Outputs | undefined
+  /** Tools that hide the site's tools of the same name. */
+  readonly tools: ReadonlyMap<string, Tool> | undefined
+
+  constructor(outputs: Outputs | undefined, tools?: ReadonlyMap<string, Tool>) {
+    this.outputs = outputs
+    this.tools = tools
   }
 }
 
 export const chainOf = (call: ToolCallInfo | undefined): ToolChain | undefined =>
-  (call as UnabortableInfo | undefined)?.[CHAIN]
+  (call as { [CHAIN]?: ToolChain } | undefined)?.[CHAIN]
 
+/**
+ * A layer that passes on another name or other arguments continues on a branch, so that concurrent calls of `next` do
+ * not disturb one another. Branches share `site`, `id`, `task`, `paused` and `root`.
+ */
 export class ToolChain {
   readonly site: ToolSite
   readonly id: string
@@ -94,46 +102,116 @@ export class ToolChain {
   readonly info: ToolCallInfo
   /** The engine's task for the whole call, if it needs one. */
   readonly task: Task<unknown> | undefined
-  /** Once set, the call is paused whatever the layers make of it. */
-  paused: ToolPausedError | undefined
+  readonly root: ToolChain
+  outputs: Outputs | undefined
+  /** On the root: whether a layer may have put its own outcome in place of the tool's. */
+  diverted = false
+  private pause: ToolPausedError | undefined
   private layers: readonly Step<'handle'>[]
-  /** The first validation, so that arguments that come through unchanged are not transformed twice. */
-  private checked: { tool: Tool; input: Args; output: unknown } | undefined
-  /** Why the call cannot run, when only watchers see it. */
-  private rejection: ToolError | undefined
+  private tools: ReadonlyMap<string, Tool> | undefined
+  private guards: readonly Guard[] | undefined
+  /** The latest validation, so that arguments that come through unchanged are not transformed twice. */
+  private checked: Checked | undefined
+  /** Ends a call that cannot run, which only watchers see. */
+  private rejection: (() => unknown) | undefined
 
-  constructor(site: ToolSite, id: string, role: Role, task?: Task<unknown>) {
+  constructor(site: ToolSite, id: string, role: Role, task?: Task<unknown>, root?: ToolChain) {
     this.site = site
     this.id = id
     this.role = role
     this.task = task
+    this.root = root ?? this
+    this.outputs = site.outputs
     this.layers = site.plan.layers
-    this.info = this.infoWith(site.signal)
+    this.info = infoFor(this, site.signal)
+  }
+
+  /** Once set, the call is paused whatever the layers make of it. */
+  get paused(): ToolPausedError | undefined {
+    return this.root.pause
+  }
+
+  set paused(pause: ToolPausedError | undefined) {
+    this.root.pause = pause
   }
 
   infoWith(signal: AbortSignal | undefined): ToolCallInfo {
-    if (signal === undefined) return new UnabortableInfo(this)
-    const { principal, metadata } = this.site
-    return { id: this.id, signal, principal, metadata, role: this.role, [CHAIN]: this } as ToolCallInfo
+    return infoFor(this, signal)
+  }
+
+  /** The tool that a name means at this point of the chain. */
+  find(name: string): Tool | undefined {
+    return this.tools?.get(name) ?? this.site.find(name)
   }
 
   /** Gives the tool's result or a promise of it, and may throw. `problem` says why the arguments are unreadable. */
   run(name: string, input: Args, problem?: string): unknown {
     const tool = this.site.find(name)
-    if (tool === undefined && this.site.withholds?.(name)) return this.reject(name, input, notFound(name))
-    if (problem !== undefined) return this.reject(name, {}, tool ? invalidArguments(name, problem) : notFound(name))
+    if (tool !== undefined) {
+      return problem === undefined ? this.enter(0, tool, input) : this.rejectArguments(0, tool, {}, problem)
+    }
+    if (problem !== undefined) return this.reject(0, name, {}, notFound(name))
     // A layer may know a name that no tool has.
-    if (tool === undefined || this.layers.length === 0) return this.through(0, name, input)
-    return then(validate(tool.parameters, input), (validation) => {
-      if (validation.problem !== undefined) return this.reject(name, input, invalidArguments(name, validation.problem))
-      this.checked = { tool, input, output: validation.value }
-      return this.through(0, name, copy(validation.value) as Args)
+    return this.site.withholds?.(name) ? this.reject(0, name, input, notFound(name)) : this.through(0, name, input)
+  }
+
+  /** Has `guard` check each name that the call is given from here on. */
+  guardRenames(guard: Guard): void {
+    if (!this.guards?.includes(guard)) this.guards = [...(this.guards ?? []), guard]
+  }
+
+  /** Ends the call at the layer whose `handle` is `hook`, in sight of the watchers beneath it. */
+  refuse(hook: unknown, name: string, args: Args, refusal: ToolError): unknown {
+    const at = this.layers.findIndex((step) => step.hook === hook)
+    if (at < 0) throw refusal
+    return this.branch(this.role).reject(at + 1, name, args, refusal)
+  }
+
+  /** `args` as `tool` would get them, or a promise of that. It throws if they are not valid. */
+  validated(tool: Tool, args: Args): Args | Promise<Args> {
+    if (this.checked?.tool.parameters === tool.parameters && equalsCopy(args, this.checked.output)) return args
+    const take = (checked: Checked | string): Args => {
+      if (typeof checked === 'string') throw invalidArguments(tool.name, checked)
+      return checked.output
+    }
+    const checked = check(tool, this.inputFor(tool, args))
+    return checked instanceof Promise ? checked.then(take) : take(checked)
+  }
+
+  /** `args` as they were before a schema transformed them, fit to be validated by `tool`. */
+  inputFor(tool: Tool, args: Args): Args {
+    return this.checked === undefined ? args : inputBehind(args, this.checked, tool)
+  }
+
+  private enter(at: number, tool: Tool, input: Args): unknown {
+    const checked = check(tool, input)
+    if (!(checked instanceof Promise)) return this.proceed(at, tool, input, checked)
+    this.root.diverted = true
+    return checked.then((settled) => this.proceed(at, tool, input, settled))
+  }
+
+  private proceed(at: number, tool: Tool, input: Args, checked: Checked | string): unknown {
+    if (typeof checked === 'string') return this.rejectArguments(at, tool, input, checked)
+    this.checked = checked
+    const args = copy(checked.output)
+    return at === this.layers.length ? this.invoke(checked, args) : this.through(at, tool.name, args)
+  }
+
+  private rejectArguments(at: number, tool: Relay, input: Args, problem: string): unknown {
+    const relay = tool[REJECTS]
+    if (relay === undefined) return this.reject(at, tool.name, input, invalidArguments(tool.name, problem))
+    return this.showWatchers(at, tool.name, input, () => relay(input, problem, this.info))
+  }
+
+  private reject(at: number, name: string, input: Args, error: ToolError): unknown {
+    return this.showWatchers(at, name, input, () => {
+      throw error
     })
   }
 
-  private reject(name: string, input: Args, rejection: ToolError): unknown {
+  private showWatchers(at: number, name: string, input: Args, rejection: () => unknown): unknown {
     this.rejection = rejection
-    this.layers = this.layers.filter(({ owner }) => WATCHES in owner)
+    this.layers = this.layers.slice(at).filter(({ owner }) => WATCHES in owner)
     return this.through(0, name, input)
   }
 
@@ -141,57 +219,76 @@ export class ToolChain {
     const step = this.layers[at]
     if (step === undefined) return this.execute(name, args)
     let latest: Promise<unknown> | undefined
-    const next = (nextName: string = name, nextArgs: Args = args): Promise<unknown> => {
+    const next = (nextName: string = name, nextArgs: Args = args, detour?: unknown): Promise<unknown> => {
       try {
-        if (typeof nextName !== 'string' || !isRecord(nextArgs)) {
-          const given = `${kindOf(nextName)} and ${kindOf(nextArgs)}`
-          throw new HooklineError(
-            'INVALID_HOOK_RESULT',
-            `Middleware "${step.owner.name}": next takes a name and arguments, not ${given}`,
-          )
-        }
-        latest = Promise.resolve(this.through(at + 1, nextName, nextArgs))
+        const outcome =
+          nextName === name && nextArgs === args && detour === undefined
+            ? this.through(at + 1, name, args)
+            : this.turn(at, name, nextName, nextArgs, detour)
+        latest = outcome instanceof Promise ? outcome : Promise.resolve(outcome)
       } catch (error) {
         latest = Promise.reject(error)
       }
       return latest
     }
     const returned = step.hook.call(step.owner, name, args, this.role, next, this.info)
-    if (returned === undefined || returned === latest) return latest
+    if (returned === latest || returned === undefined) return latest
+    this.root.diverted = true
     return returned instanceof Promise ? returned.then((result) => (result === undefined ? latest : result)) : returned
   }
 
-  private execute(name: string, args: Args): unknown {
-    if (this.rejection ?? this.paused) throw this.rejection ?? this.paused
-    this.site.signal?.throwIfAborted()
-    const tool = this.site.find(name)
-    if (tool === undefined) throw notFound(name)
-    const { checked } = this
-    if (checked?.tool === tool && equalsCopy(args, checked.output)) return this.invoke(tool, args)
-    return then(
-      validate(tool.parameters, checked ? untransformed(args, checked.input, checked.output) : args),
-      (validation) => {
-        if (validation.problem !== undefined) throw invalidArguments(name, validation.problem)
-        return this.invoke(tool, validation.value as Args)
-      },
-    )
+  /** Goes on beneath the layer at `at`, which has changed something. */
+  private turn(at: number, from: string, name: string, args: Args, detour: unknown): unknown {
+    if (typeof name !== 'string' || !isRecord(args)) {
+      const given = `${kindOf(name)} and ${kindOf(args)}`
+      const message = `Middleware "${this.layers[at]?.owner.name}": next takes a name and arguments, not ${given}`
+      throw new HooklineError('INVALID_HOOK_RESULT', message)
+    }
+    if (this.rejection !== undefined) return this.through(at + 1, name, args)
+    const { outputs = this.outputs, tools = this.tools } = detour instanceof Detour ? detour : {}
+    const tool = tools?.get(name) ?? this.site.find(name)
+    // The role that a tool declares is for calls of that tool, and does not pass to another.
+    const losesRole = this.site.role !== 'infra' && this.checked?.tool.role === 'infra' && tool?.role !== 'infra'
+    const branch = this.branch(losesRole ? 'tool' : this.role)
+    branch.outputs = outputs
+    branch.tools = tools
+    for (const guard of (name !== from || losesRole ? this.guards : undefined) ?? []) {
+      const refusal = guard(name, branch.role)
+      if (refusal !== undefined) return branch.reject(at + 1, name, args, refusal)
+    }
+    if (tool === undefined) {
+      if (this.site.withholds?.(name)) return branch.reject(at + 1, name, args, notFound(name))
+      return branch.through(at + 1, name, args)
+    }
+    const isChecked = this.checked?.tool === tool && equalsCopy(args, this.checked.output)
+    return isChecked ? branch.through(at + 1, name, args) : branch.enter(at + 1, tool, this.inputFor(tool, args))
   }
 
-  private invoke(tool: Tool, args: Args): unknown {
+  private branch(role: Role): ToolChain {
+    const branch = new ToolChain(this.site, this.id, role, this.task, this.root)
+    branch.outputs = this.outputs
+    branch.layers = this.layers
+    branch.tools = this.tools
+    branch.guards = this.guards
+    branch.checked = this.checked
+    return branch
+  }
+
+  private execute(name: string, args: Args): unknown {
+    if (this.rejection !== undefined) return this.rejection()
+    const { checked } = this
+    if (checked?.tool.name !== name) throw notFound(name)
+    // A layer may have edited the arguments in place.
+    if (equalsCopy(args, checked.output)) return this.invoke(checked, args)
+    return this.branch(this.role).enter(this.layers.length, checked.tool, this.inputFor(checked.tool, args))
+  }
+
+  private invoke({ tool }: Checked, args: Args): unknown {
+    if (this.root.pause !== undefined) throw this.root.pause
+    this.site.signal?.throwIfAborted()
     if (!this.site.plan.order.guardsTools) return tool.execute(args, this.info)
     return new GuardedRun(this, tool, args).runOrPause()
   }
-}
-
-function then(validation: Validation | Promise<Validation>, use: (validation: Validation) => unknown): unknown {
-  return validation instanceof Promise ? validation.then(use) : use(validation)
-}
-
-/** Rewritten arguments, with the fields that no layer touched as they were before the schema transformed them. */
-function untransformed(args: Args, input: Args, output: unknown): Args {
-  if (!isRecord(output) || !isPlain(args)) return args
-  const isUntouched = (key: string): boolean => Object.hasOwn(input, key) && equalsCopy(args[key], output[key])
-  return Object.fromEntries(Object.keys(args).map((key) => [key, isUntouched(key) ? input[key] : args[key]]))
 }
 
 const notFound = (name: string): ToolError => new ToolError('invalid-tool-name', `Tool "${name}" not found`)

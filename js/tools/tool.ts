@@ -100,10 +100,25 @@ export function checkTools(where: string, tools: ToolList): Tool[] {
   })
 }
 
-/** Refuses two tools of one name, where one would silently shadow the other. */
+/** On a toolset's tools: the toolset's name and, on those that an adapter presents, that adapter. */
+export const FAMILY: unique symbol = Symbol('hookline.family')
+
+export type FamilyTool = Tool & { [FAMILY]?: { name: string; adapter?: object } }
+
+/**
+ * Refuses two tools of one name, where one would silently shadow the other. The first adapter that presents a toolset
+ * stands in for every toolset of that name.
+ */
 export function toolsByName(where: string, tools: Iterable<Tool>): Map<string, Tool> {
+  const all: FamilyTool[] = [...tools]
+  const adapters = new Map<string, object>()
+  for (const { [FAMILY]: family } of all) {
+    if (family?.adapter && !adapters.has(family.name)) adapters.set(family.name, family.adapter)
+  }
   const byName = new Map<string, Tool>()
-  for (const tool of tools) {
+  for (const tool of all) {
+    const family = tool[FAMILY]
+    if (family !== undefined && family.adapter !== adapters.get(family.name)) continue
     if ((byName.get(tool.name) ?? tool) !== tool)
       throw new ConfigurationError(`${where}: two tools are named "${tool.name}"`)
     byName.set(tool.name, tool)

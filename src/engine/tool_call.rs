@@ -3,7 +3,7 @@
 //! ```text
 //! onToolCall hooks, first → last
 //!   handle layers, first is outermost
-//!     validate → access → approval → timeout → the tool
+//!     validate → approval → timeout → the tool
 //! onToolResult hooks, first → last
 //! ```
 

@@ -1,3 +1,4 @@
 //! What decides about tool calls.
 
+pub mod access;
 pub mod json_schema;

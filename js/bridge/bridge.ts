@@ -1,0 +1,171 @@
+import { isRecord } from '../data.js'
+import { HooklineError } from '../errors.js'
+import { aListOf, aName, anObject, aSignal, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
+import { PLAN } from '../pipeline/draft.js'
+import type { Middleware } from '../pipeline/middleware.js'
+import { type MiddlewareList, Plan } from '../pipeline/plan.js'
+import { chainOf, type Decision, type Interrupt, REJECTS } from '../tools/chain.js'
+import { checkTools, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
+import { BridgeCall, type BridgeCallOptions, type Setup } from './call.js'
+import { type Attachment, checkExtensions, disposeAll, type Extension } from './extensions.js'
+
+type Args = Record<string, unknown>
+
+export interface ToolBridgeOptions {
+  tools?: ToolList
+  /** The first is outermost. */
+  middleware?: MiddlewareList
+}
+
+/** These are checked item by item, with better messages. */
+const aList = rule('a list', () => true)
+
+const aDecision = rule(
+  'a decision, with an `id` and `approved`',
+  (decision) => isRecord(decision) && typeof decision.id === 'string' && typeof decision.approved === 'boolean',
+)
+
+const anInterrupt = rule('an interrupt', (interrupt) => isRecord(interrupt) && isRecord(interrupt.toolCall))
+
+const CALL_RULES = {
+  role: oneOf('tool', 'infra'),
+  principal: aName,
+  signal: aSignal,
+  metadata: anObject,
+  id: aName,
+  resume: aListOf(aDecision),
+}
+
+const A_NAME = required(rule('a string', (name) => typeof name === 'string'))
+const NO_OPTIONS: BridgeCallOptions = {}
+
+/**
+ * Tools behind a chain of middleware, for the host, a script or any agent to call.
+ *
+ * @example
+ * const bridge = new ToolBridge({ tools: [weather], middleware: [accessControl({ deny: ['file_*'] })] })
+ * await bridge.call('weather', { city: 'Paris' })
+ */
+export class ToolBridge {
+  /** Replaced whole by each change, so a call under way keeps the one that it began with. */
+  #setup: Setup
+  readonly #ownTools: Tool[]
+  #attached: Attachment[] = []
+  /** Those that wait for their turn to attach. Their names are already taken. */
+  readonly #expected = new Set<Attachment>()
+  readonly #relays = new WeakMap<Tool, Tool>()
+  #state: 'open' | 'closing' | 'closed' = 'open'
+  #disposal: Promise<void> | undefined
+
+  constructor(options: ToolBridgeOptions = {}) {
+    checkOptions('ToolBridge', options, { tools: aList, middleware: aList })
+    this.#ownTools = checkTools('ToolBridge', options.tools ?? [])
+    this.#setup = this.#setUp('ToolBridge', new Plan('ToolBridge', options.middleware ?? []))
+  }
+
+  /** The bridge's tools as they are now, for an agent's `tools`. Each call of one goes through the chain. */
+  get tools(): Tool[] {
+    return Array.from(this.#setup.tools.values(), (tool) => this.#relays.get(tool) ?? this.#relay(tool))
+  }
+
+  /** Adds middleware beneath what is there. It applies to calls that start from now on. */
+  use(...middleware: Middleware[]): this {
+    this.#checkOpen()
+    const added = new Plan('bridge.use', middleware).list
+    this.#setup = this.#setUp('bridge.use', new Plan('bridge.use', [...this.#setup.plan.list, ...added]))
+    return this
+  }
+
+  /** Attaches all of the extensions, or none: if an `onAttach` throws, those that had begun are disposed of. */
+  async attach(...extensions: Extension[]): Promise<void> {
+    this.#checkOpen()
+    const others = [...this.#attached, ...this.#expected]
+    const namespaces = others.map(({ extension }) => extension.namespace)
+    const batch = checkExtensions(extensions, namespaces)
+    this.#setUp('bridge.attach', this.#setup.plan, [...others, ...batch])
+    for (const attachment of batch) this.#expected.add(attachment)
+    try {
+      for (const attachment of batch) {
+        this.#expected.delete(attachment)
+        this.#setAttached([...this.#attached, attachment])
+        await attachment.extension.onAttach?.(this)
+        this.#checkOpen()
+      }
+    } catch (error) {
+      for (const attachment of batch) this.#expected.delete(attachment)
+      const begun = this.#attached.filter((attachment) => batch.includes(attachment))
+      this.#setAttached(this.#attached.filter((attachment) => !begun.includes(attachment)))
+      await disposeAll(begun, [error])
+    }
+  }
+
+  /** Gives the tool's result. A call that waits for approval rejects with a `ToolPausedError`. */
+  call(name: string, args: Args = {}, options: BridgeCallOptions = NO_OPTIONS): Promise<unknown> {
+    try {
+      return this.#begin('bridge.call', name, options).run(name, args)
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
+  /** Answers a paused call, and carries it on. Give it the same `principal` as before. */
+  async resume(
+    interrupt: Interrupt,
+    decision: Omit<Decision, 'id'>,
+    options: Omit<BridgeCallOptions, 'id' | 'resume'> = {},
+  ): Promise<unknown> {
+    checkValue('bridge.resume', 'interrupt', interrupt, required(anInterrupt))
+    const { id, name, arguments: args } = interrupt.toolCall
+    return this.call(name, args, { ...options, id, resume: [{ ...decision, id: interrupt.id }] })
+  }
+
+  /** Disposes of the extensions, last attached first. Meanwhile only `'infra'` calls start, and afterwards none. */
+  dispose(): Promise<void> {
+    if (this.#state === 'open') {
+      this.#state = 'closing'
+      this.#disposal = disposeAll(this.#attached.splice(0)).finally(() => {
+        this.#state = 'closed'
+      })
+    }
+    return Promise.resolve(this.#disposal)
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose()
+  }
+
+  #begin(where: string, name: string, options: BridgeCallOptions): BridgeCall {
+    if (typeof name !== 'string') checkValue(where, 'name', name, A_NAME)
+    if (options !== NO_OPTIONS) checkOptions(where, options, CALL_RULES)
+    if (this.#state !== 'closing' || options.role !== 'infra') this.#checkOpen()
+    return new BridgeCall(this.#setup, options)
+  }
+
+  #checkOpen(): void {
+    if (this.#state !== 'open') throw new HooklineError('BRIDGE_DISPOSED', 'The bridge has been disposed of')
+  }
+
+  #setUp(where: string, plan: Plan, attached = this.#attached): Setup {
+    const tools = [...this.#ownTools, ...attached.flatMap((attachment) => attachment.tools), ...plan.tools]
+    return { plan, tools: toolsByName(where, tools) }
+  }
+
+  #setAttached(attached: Attachment[]): void {
+    this.#setup = this.#setUp('bridge.attach', this.#setup.plan, attached)
+    this.#attached = attached
+  }
+
+  #relay(tool: Tool): Tool {
+    const { name, description, parameters, role } = tool
+    const run = async (input: Args, problem: string | undefined, call: ToolCallInfo): Promise<unknown> => {
+      this.#checkOpen()
+      return BridgeCall.within(this.#setup, tool, call).run(name, input, problem)
+    }
+    const execute = (args: Args, call: ToolCallInfo) =>
+      run(chainOf(call)?.inputFor(tool, args) ?? args, undefined, call)
+    const relay = { name, description, parameters, execute, ...(role && { role }), [REJECTS]: run }
+    Object.defineProperty(relay, PLAN, { enumerable: true, get: () => this.#setup.plan })
+    this.#relays.set(tool, relay)
+    return relay
+  }
+}

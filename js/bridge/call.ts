@@ -1,0 +1,133 @@
+/** One call on a bridge. */
+
+import { randomBytes } from 'node:crypto'
+import { copy, isRecord } from '../data.js'
+import { unwatch, watch } from '../driver/abort.js'
+import { ToolCallTask } from '../driver/tool-call.js'
+import { kindOf, messageOf } from '../errors.js'
+import type { MiddlewareContext } from '../pipeline/middleware.js'
+import type { Plan } from '../pipeline/plan.js'
+import { chainOf, type Decision, ToolChain, type ToolSite } from '../tools/chain.js'
+import { type Role, type Tool, type ToolCallInfo, ToolOutput } from '../tools/tool.js'
+import { ToolError } from '../tools/tool-error.js'
+import type { CallOptions } from '../types.js'
+import type { Outputs } from './outputs/sink.js'
+
+type Args = Record<string, unknown>
+
+export interface BridgeCallOptions extends CallOptions {
+  /** Default: the role that the tool declares, or `'tool'`. Never take it from a model or a script. */
+  role?: Role
+  /** Names the call in logs and interrupts. Default: a new id. */
+  id?: string
+  /** People's answers, if the call was paused before. */
+  resume?: readonly Decision[]
+}
+
+/** A bridge as it was when a call began. */
+export interface Setup {
+  plan: Plan
+  tools: ReadonlyMap<string, Tool>
+}
+
+let idPrefix: string | undefined
+let calls = 0
+
+function newId(): string {
+  idPrefix ??= `call_${randomBytes(6).toString('hex')}_`
+  return idPrefix + ++calls
+}
+
+export class BridgeCall implements ToolSite {
+  readonly plan: Plan
+  readonly signal: AbortSignal | undefined
+  readonly principal: string | undefined
+  readonly metadata: Record<string, unknown>
+  readonly resume: readonly Decision[] | undefined
+  readonly role: Role | undefined
+  outputs: Outputs | undefined
+  /** The call whose tool makes this one. It pauses when this one does. */
+  outer: ToolChain | undefined
+  private readonly id: string
+  private readonly tools: ReadonlyMap<string, Tool>
+  private ownContext: MiddlewareContext | undefined
+
+  constructor({ plan, tools }: Setup, options: BridgeCallOptions) {
+    this.plan = plan
+    this.tools = tools
+    this.id = options.id ?? newId()
+    this.signal = options.signal
+    this.principal = options.principal
+    this.metadata = options.metadata ?? {}
+    this.resume = options.resume
+    this.role = options.role
+  }
+
+  /** Carries on the call that another chain, or a framework, has made to one of `bridge.tools`. */
+  static within(setup: Setup, tool: Tool, call: Partial<ToolCallInfo> = {}): BridgeCall {
+    const { id, signal, principal, metadata } = call
+    const outer = chainOf(call as ToolCallInfo)
+    const isDeclared = call.role === 'infra' && tool.role === 'infra' && outer?.site.role !== 'infra'
+    const role = isDeclared ? undefined : call.role
+    const inner = new BridgeCall(setup, { id, signal, principal, metadata, role })
+    inner.outer = outer
+    inner.outputs = outer?.outputs
+    return inner
+  }
+
+  get context(): MiddlewareContext {
+    const { metadata, signal, principal } = this
+    this.ownContext ??= this.outer?.site.context ?? {
+      messages: [],
+      tools: [...this.tools.values()],
+      request: { messages: [] },
+      metadata,
+      signal,
+      principal,
+    }
+    return this.ownContext
+  }
+
+  find(name: string): Tool | undefined {
+    return this.tools.get(name)
+  }
+
+  /** `problem` says why the arguments are already known to be invalid. It may throw. */
+  run(name: string, args: Args, problem?: string): Promise<unknown> {
+    const { signal } = this
+    signal?.throwIfAborted()
+    if (!isRecord(args)) return this.run(name, {}, `they must be an object, not ${kindOf(args)}`)
+    if (this.plan.order.surroundsTools) return this.runWithHooks(name, args, problem)
+    const chain = new ToolChain(this, this.id, this.role ?? this.find(name)?.role ?? 'tool')
+    let outcome = Promise.resolve(chain.run(name, args, problem))
+    if (chain.diverted || this.outer !== undefined) outcome = outcome.finally(() => this.heedPause(chain))
+    return signal === undefined ? outcome : untilAborted(outcome, signal)
+  }
+
+  private async runWithHooks(name: string, args: Args, invalidArguments: string | undefined): Promise<unknown> {
+    const toolCall = { id: this.id, name, arguments: copy(args), ...(invalidArguments && { invalidArguments }) }
+    const task = await new ToolCallTask(this, toolCall, this.role).run(this.signal)
+    this.heedPause(task)
+    const { result, error, parts } = task.toolResult ?? {}
+    if (error === undefined) return parts === undefined ? result : new ToolOutput(result, parts)
+    const { cause } = task
+    if (error === messageOf(cause)) throw cause
+    // `onToolResult` has made or reworded the error.
+    throw new ToolError(cause instanceof ToolError ? cause.kind : 'invalid-result', error, { cause })
+  }
+
+  private heedPause({ paused }: Pick<ToolChain, 'paused'>): void {
+    if (paused === undefined) return
+    if (this.outer !== undefined) this.outer.paused = paused
+    throw paused
+  }
+}
+
+/** Rejects at the abort, even if the tool pays it no heed. */
+function untilAborted(outcome: Promise<unknown>, signal: AbortSignal): Promise<unknown> {
+  return new Promise((resolve, abort) => {
+    const target = { abort }
+    watch(signal, target)
+    outcome.finally(() => unwatch(signal, target)).then(resolve, abort)
+  })
+}
