@@ -70,3 +70,7 @@ export function conversation(count, { length = 500, seed = 1, words = WORDS } = 
     return JSON.parse(JSON.stringify({ role: (count - at) % 2 ? 'user' : 'assistant', content: text.slice(0, length) }))
   })
 }
+
+export const SIZES = [2, 20, 200, 2000]
+
+export const CHINESE = '模型 请求 限制 回答 工具 天气， 发票 退款。 巴黎 之间'.split(' ')

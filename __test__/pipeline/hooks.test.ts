@@ -76,9 +76,15 @@ describe('what hooks see', () => {
   it('hands over the caller’s own objects', async () => {
     const metadata = { when: new Date(), map: new Map(), run() {} }
     const own = tool('own')
-    let seen
+    const contexts = []
     const request = { messages: [{ role: 'user', content: 'x', metadata }], tools: [own] }
-    await through([{ name: 'spy', beforeRequest: (context) => void (seen = context) }], model()).complete(request, { metadata })
+    await through([{ name: 'spy', beforeRequest: (context) => void contexts.push(context) }], model()).complete(
+      request,
+      {
+        metadata,
+      },
+    )
+    const [seen] = contexts
     expect(seen.metadata).toBe(metadata)
     expect(seen.messages[0].metadata).toBe(metadata)
     expect(seen.tools[0]).toBe(own)
@@ -99,7 +105,9 @@ describe('what hooks see', () => {
       const spy = { name: 'spy', onError: (_, context) => note(context), afterResponse: (_, context) => note(context) }
       const limit = createRateLimitMiddleware({ maxConcurrent: 1, wait: true })
       const wrapped = through([spy, limit, createRetryMiddleware()], provider)
-      const calls = ['a', 'b', 'c'].map((principal) => storage.run(principal, () => wrapped.complete(ask(), { principal })))
+      const calls = ['a', 'b', 'c'].map((principal) =>
+        storage.run(principal, () => wrapped.complete(ask(), { principal })),
+      )
       await advance(5000)
       await Promise.all(calls)
       expect(seen).toHaveLength(10)
@@ -125,7 +133,11 @@ describe('changes to the request', () => {
 
   it('sends changed tools and settings', async () => {
     const added = tool('added')
-    const request = await sent((context) => ({ ...context, tools: [added], request: { ...context.request, temperature: 0.5 } }))
+    const request = await sent((context) => ({
+      ...context,
+      tools: [added],
+      request: { ...context.request, temperature: 0.5 },
+    }))
     expect(request).toMatchObject({ tools: [added], temperature: 0.5 })
   })
 
@@ -183,7 +195,9 @@ describe('wrapRequest', () => {
 
   it('can answer without the provider, or ask it several times at once', async () => {
     const provider = model()
-    expect(await through([{ name: 'own', wrapRequest: () => reply('own') }], provider).complete(ask())).toEqual(reply('own'))
+    expect(await through([{ name: 'own', wrapRequest: () => reply('own') }], provider).complete(ask())).toEqual(
+      reply('own'),
+    )
     expect(provider.calls).toHaveLength(0)
     const both = async (context, next) => {
       const replies = await Promise.all(['a', 'b'].map((content) => next({ ...context, ...ask(content) })))
@@ -213,10 +227,15 @@ describe('wrapRequest', () => {
 })
 
 describe('errors', () => {
-  it.each([[new Error('boom')], ['a string'], [undefined], [{ odd: true }]])('gives the caller the very value thrown: %s', async (thrown) => {
-    const provider = model(() => Promise.reject(thrown))
-    expect(await failureOf(through([createRetryMiddleware(), createCacheMiddleware()], provider).complete(ask()))).toBe(thrown)
-  })
+  it.each([[new Error('boom')], ['a string'], [undefined], [{ odd: true }]])(
+    'gives the caller the very value thrown: %s',
+    async (thrown) => {
+      const provider = model(() => Promise.reject(thrown))
+      expect(
+        await failureOf(through([createRetryMiddleware(), createCacheMiddleware()], provider).complete(ask())),
+      ).toBe(thrown)
+    },
+  )
 
   it('lets onError replace the error, keeps the first as cause, and runs the later hooks', async () => {
     const [first, second] = [new Error('first'), new Error('second')]
@@ -230,19 +249,22 @@ describe('errors', () => {
     expect(seen).toEqual([second])
   })
 
-  it.each(['beforeRequest', 'wrapRequest', 'afterResponse'])('shows onError a %s that throws, and does not retry it', async (hook) => {
-    const error = httpError(503)
-    const seen = []
-    const broken = {
-      name: 'broken',
-      onError: (each) => seen.push(each),
-      [hook]() {
-        throw error
-      },
-    }
-    expect(await failureOf(through([broken, createRetryMiddleware()], model()).complete(ask()))).toBe(error)
-    expect(seen).toEqual([error])
-  })
+  it.each(['beforeRequest', 'wrapRequest', 'afterResponse'])(
+    'shows onError a %s that throws, and does not retry it',
+    async (hook) => {
+      const error = httpError(503)
+      const seen = []
+      const broken = {
+        name: 'broken',
+        onError: (each) => seen.push(each),
+        [hook]() {
+          throw error
+        },
+      }
+      expect(await failureOf(through([broken, createRetryMiddleware()], model()).complete(ask()))).toBe(error)
+      expect(seen).toEqual([error])
+    },
+  )
 
   it.each([
     ['beforeRequest', 'text'],
@@ -256,7 +278,11 @@ describe('errors', () => {
     ['onToolResult', 'text'],
   ])('names the middleware whose %s returns %j', async (hook, value) => {
     const provider = scriptedProvider([{ toolCalls: [{ name: 't' }] }, 'done'])
-    const agent = new Agent({ provider, tools: [tool('t')], middleware: [{ name: 'sloppy', [hook]: async () => value }] })
+    const agent = new Agent({
+      provider,
+      tools: [tool('t')],
+      middleware: [{ name: 'sloppy', [hook]: async () => value }],
+    })
     const error = await failureOf(agent.run('x'))
     expect(error).toBeInstanceOf(HooklineError)
     expect(error).toMatchObject({ code: 'INVALID_HOOK_RESULT', message: expect.stringContaining(`"sloppy": ${hook}`) })
@@ -269,7 +295,12 @@ describe('errors', () => {
     [reply('x', { toolCalls: [{ id: '1' }] }), '`toolCalls[0]`, `name`'],
     [reply('x', { usage: { promptTokens: 'many' } }), '`usage.promptTokens`'],
   ])('names the field of a malformed reply: %j', async (malformed, field) => {
-    const error = await failureOf(through([], model(() => malformed)).complete(ask()))
+    const error = await failureOf(
+      through(
+        [],
+        model(() => malformed),
+      ).complete(ask()),
+    )
     expect(error).toMatchObject({ code: 'INVALID_REPLY', message: expect.stringContaining(field) })
   })
 
@@ -286,7 +317,10 @@ describe('errors', () => {
 describe('abort', () => {
   it('rejects with the reason at once, although the provider ignores its signal', async () => {
     const controller = new AbortController()
-    const call = through([], model(() => new Promise(() => {}))).complete(ask(), { signal: controller.signal })
+    const call = through(
+      [],
+      model(() => new Promise(() => {})),
+    ).complete(ask(), { signal: controller.signal })
     controller.abort('enough')
     expect(await failureOf(call)).toBe('enough')
   })

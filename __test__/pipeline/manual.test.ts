@@ -1,10 +1,32 @@
-import { composeMiddleware, createCacheMiddleware, createRateLimitMiddleware, createRedactionMiddleware, createRetryMiddleware, createTimeoutMiddleware, RateLimitError } from 'hookline'
+import {
+  composeMiddleware,
+  createCacheMiddleware,
+  createRateLimitMiddleware,
+  createRedactionMiddleware,
+  createRetryMiddleware,
+  createTimeoutMiddleware,
+  RateLimitError,
+} from 'hookline'
 import { describe, expect, it, vi } from 'vitest'
-import { advance, ask, contextOf, failureOf, httpError, model, reply, through, track, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  contextOf,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  through,
+  track,
+  useFakeTime,
+} from '../support/calls'
 
 useFakeTime()
 
-const prompting = { name: 'prompt', beforeRequest: (context) => ({ ...context, systemPrompt: context.metadata.prompt }) }
+const prompting = {
+  name: 'prompt',
+  beforeRequest: (context) => ({ ...context, systemPrompt: context.metadata.prompt }),
+}
 
 describe('the manual methods', () => {
   it('report a hit through the metadata of the context passed in', async () => {
@@ -25,7 +47,10 @@ describe('the manual methods', () => {
     await pipeline.runAfterResponse(reply(), await pipeline.runBeforeRequest(context))
     expect((await pipeline.runBeforeRequest(context)).metadata.__cacheHit).toBe(true)
     context.metadata.prompt = 'For Bob'
-    expect((await pipeline.runBeforeRequest(context)).metadata).toMatchObject({ __cacheHit: false, __cachedResponse: undefined })
+    expect((await pipeline.runBeforeRequest(context)).metadata).toMatchObject({
+      __cacheHit: false,
+      __cachedResponse: undefined,
+    })
   })
 
   it('match each reply with its own request when calls overlap', async () => {
@@ -89,7 +114,9 @@ describe('the manual methods', () => {
     const pipeline = composeMiddleware([createRedactionMiddleware()])
     const context = await pipeline.runBeforeRequest(contextOf('ann@example.com', { systemPrompt: 'bob@example.com' }))
     expect(JSON.stringify(context)).not.toContain('@')
-    expect((await pipeline.runAfterResponse(reply(context.messages[0].content), context)).content).toBe('ann@example.com')
+    expect((await pipeline.runAfterResponse(reply(context.messages[0].content), context)).content).toBe(
+      'ann@example.com',
+    )
   })
 
   it('warn of a built-in that needs to call the provider itself', async () => {

@@ -1,6 +1,23 @@
 import { createCacheMiddleware, createRateLimitMiddleware, createRetryMiddleware } from 'hookline'
 import { describe, expect, it, vi } from 'vitest'
-import { advance, ask, collect, failureOf, httpError, model, reply, STOP, sleep, streamingModel, textOf, through, track, untilAborted, usage, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  collect,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  STOP,
+  sleep,
+  streamingModel,
+  textOf,
+  through,
+  track,
+  untilAborted,
+  usage,
+  useFakeTime,
+} from '../support/calls'
 
 useFakeTime()
 
@@ -10,7 +27,11 @@ const mask = (text) => text?.replaceAll('secret', '******')
 describe('a stream', () => {
   it('passes the provider’s chunks on as they are, through every built-in', async () => {
     const provider = saying({}, 'Hel', 'lo', STOP, { usage: usage(1, 2) })
-    const list = [createRateLimitMiddleware({ maxRequestsPerMinute: 9 }), createCacheMiddleware(), createRetryMiddleware()]
+    const list = [
+      createRateLimitMiddleware({ maxRequestsPerMinute: 9 }),
+      createCacheMiddleware(),
+      createRetryMiddleware(),
+    ]
     expect(await collect(through(list, provider).stream(ask()))).toEqual(await collect(provider.stream(ask())))
   })
 
@@ -36,12 +57,15 @@ describe('a stream', () => {
   it('is incomplete without a finish reason, and is then not cached', async () => {
     const provider = saying('Hel', 'lo')
     const wrapped = through([createCacheMiddleware()], provider)
-    for (const _ of [1, 2]) await expect(collect(wrapped.stream(ask()))).rejects.toMatchObject({ code: 'INCOMPLETE_STREAM' })
+    for (const _ of [1, 2])
+      await expect(collect(wrapped.stream(ask()))).rejects.toMatchObject({ code: 'INCOMPLETE_STREAM' })
     expect(provider.calls).toHaveLength(2)
   })
 
   it('names the field of a malformed chunk', async () => {
-    await expect(collect(through([], saying({ delta: { content: 5 } })).stream(ask()))).rejects.toThrow('`delta.content`')
+    await expect(collect(through([], saying({ delta: { content: 5 } })).stream(ask()))).rejects.toThrow(
+      '`delta.content`',
+    )
   })
 
   it('shows its failure to onError', async () => {
@@ -129,7 +153,11 @@ describe('retrying a stream', () => {
 })
 
 describe('a hook that sees the whole reply', () => {
-  const censor = (fields) => ({ name: 'censor', afterResponse: (each) => ({ ...each, content: mask(each.content) }), ...fields })
+  const censor = (fields) => ({
+    name: 'censor',
+    afterResponse: (each) => ({ ...each, content: mask(each.content) }),
+    ...fields,
+  })
 
   it('holds the stream by default, and a warning names it once', async () => {
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
@@ -142,7 +170,11 @@ describe('a hook that sees the whole reply', () => {
   it('lets nothing out if it refuses, not even to onChunk', async () => {
     const onChunk = vi.fn()
     const refuse = { name: 'refuse', streaming: 'hold', afterResponse: () => Promise.reject(new Error('no')) }
-    await expect(through([refuse, { name: 'tap', onChunk }], saying('a', STOP)).stream(ask()).next()).rejects.toThrow('no')
+    await expect(
+      through([refuse, { name: 'tap', onChunk }], saying('a', STOP))
+        .stream(ask())
+        .next(),
+    ).rejects.toThrow('no')
     expect(onChunk).not.toHaveBeenCalled()
   })
 

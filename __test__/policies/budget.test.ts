@@ -1,6 +1,24 @@
-import { BudgetExceededError, createBudgetMiddleware, createCacheMiddleware, createFallbackMiddleware, createRateLimitMiddleware } from 'hookline'
+import {
+  BudgetExceededError,
+  createBudgetMiddleware,
+  createCacheMiddleware,
+  createFallbackMiddleware,
+  createRateLimitMiddleware,
+} from 'hookline'
 import { describe, expect, it } from 'vitest'
-import { advance, ask, failureOf, httpError, model, reply, sleep, through, track, usage, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  sleep,
+  through,
+  track,
+  usage,
+  useFakeTime,
+} from '../support/calls'
 
 useFakeTime()
 
@@ -20,13 +38,20 @@ describe('a budget', () => {
     await advance(4000)
     const error = await failureOf(wrapped.complete(ask()))
     expect(error).toBeInstanceOf(BudgetExceededError)
-    expect(error).toMatchObject({ code: 'BUDGET_EXCEEDED', retryAfterMs: 6000, message: expect.stringContaining('300 of 300 tokens') })
+    expect(error).toMatchObject({
+      code: 'BUDGET_EXCEEDED',
+      retryAfterMs: 6000,
+      message: expect.stringContaining('300 of 300 tokens'),
+    })
     await advance(6000)
     expect(await affordable(wrapped)).toBe(3)
   })
 
   it('reserves before the call, so concurrent calls cannot overspend', async () => {
-    const wrapped = through([createBudgetMiddleware({ maxTokens: 1000 })], model(() => sleep(10).then(() => reply())))
+    const wrapped = through(
+      [createBudgetMiddleware({ maxTokens: 1000 })],
+      model(() => sleep(10).then(() => reply())),
+    )
     const calls = [1, 2, 3, 4].map(() => track(wrapped.complete(ask('x', { maxTokens: 400 }))))
     await advance(10)
     expect(calls.map(({ status }) => status)).toEqual(['fulfilled', 'fulfilled', 'rejected', 'rejected'])
@@ -34,7 +59,9 @@ describe('a budget', () => {
   })
 
   it('charges nothing for a hit, a refused request or a call that never left the queue', async () => {
-    const provider = model((_, __, number) => (number === 1 ? Promise.reject(httpError(500)) : reply('x', { usage: usage(0, 400) })))
+    const provider = model((_, __, number) =>
+      number === 1 ? Promise.reject(httpError(500)) : reply('x', { usage: usage(0, 400) }),
+    )
     const limit = createRateLimitMiddleware({ maxRequestsPerMinute: 2, wait: true })
     const wrapped = through([createBudgetMiddleware({ maxTokens: 1000 }), createCacheMiddleware(), limit], provider)
     const request = (text) => ask(text, { maxTokens: 500 })
@@ -50,7 +77,10 @@ describe('a budget', () => {
 
   it('keeps the estimate of a call that is aborted at the provider', async () => {
     const controller = new AbortController()
-    const wrapped = through([createBudgetMiddleware({ maxTokens: 1000 })], model(() => new Promise(() => controller.abort())))
+    const wrapped = through(
+      [createBudgetMiddleware({ maxTokens: 1000 })],
+      model(() => new Promise(() => controller.abort())),
+    )
     await failureOf(wrapped.complete(ask('x', { maxTokens: 600 }), { signal: controller.signal }))
     await expect(wrapped.complete(ask('x', { maxTokens: 600 }))).rejects.toBeInstanceOf(BudgetExceededError)
   })
@@ -62,13 +92,27 @@ describe('a budget', () => {
   })
 
   it('counts cost at the price of the provider that answered', async () => {
-    const prices = { cheap: { inputPerMillion: 1, outputPerMillion: 2 }, dear: { inputPerMillion: 2, outputPerMillion: 8 } }
+    const prices = {
+      cheap: { inputPerMillion: 1, outputPerMillion: 2 },
+      dear: { inputPerMillion: 2, outputPerMillion: 8 },
+    }
     const budget = () => createBudgetMiddleware({ maxCost: 0.9, prices })
     expect(await affordable(through([budget()], using(100_000, 100_000, { model: 'cheap' })))).toBe(3)
     const fallback = createFallbackMiddleware({ providers: [using(100_000, 100_000, { name: 'dear' })] })
-    expect(await affordable(through([budget(), fallback], model(() => Promise.reject(httpError(500)), { model: 'cheap' })))).toBe(1)
+    expect(
+      await affordable(
+        through(
+          [budget(), fallback],
+          model(() => Promise.reject(httpError(500)), { model: 'cheap' }),
+        ),
+      ),
+    ).toBe(1)
     await expect(through([budget()], model()).complete(ask())).rejects.toThrow('no price for this provider')
-    expect(await affordable(through([createBudgetMiddleware({ maxCost: 0.6, prices: prices.cheap })], using(100_000, 100_000)))).toBe(2)
+    expect(
+      await affordable(
+        through([createBudgetMiddleware({ maxCost: 0.6, prices: prices.cheap })], using(100_000, 100_000)),
+      ),
+    ).toBe(2)
   })
 
   it('names a bad option', () => {

@@ -1,12 +1,36 @@
-import { Agent, createCacheMiddleware, createRateLimitMiddleware, createRetryMiddleware, defineTool, memoryStore } from 'hookline'
+import {
+  Agent,
+  createCacheMiddleware,
+  createRateLimitMiddleware,
+  createRetryMiddleware,
+  defineTool,
+  memoryStore,
+} from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it } from 'vitest'
 import { z } from 'zod'
-import { advance, ask, collect, failureOf, httpError, model, reply, STOP, sleep, streamingModel, textOf, through, track, usage, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  collect,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  STOP,
+  sleep,
+  streamingModel,
+  textOf,
+  through,
+  track,
+  usage,
+  useFakeTime,
+} from '../support/calls'
 
 useFakeTime()
 
-const tool = (parameters, description = 'A tool') => defineTool({ name: 'tool', description, parameters, execute: () => 'ran' })
+const tool = (parameters, description = 'A tool') =>
+  defineTool({ name: 'tool', description, parameters, execute: () => 'ran' })
 const message = (fields) => ({ messages: [{ role: 'user', content: 'x', ...fields }] })
 const image = (data) => message({ parts: [{ type: 'image', mediaType: 'image/png', data }] })
 const user = (content) => ({ role: 'user', content })
@@ -39,8 +63,16 @@ describe('the key', () => {
   })
 
   it.each([
-    ['ids, timestamps and metadata', message({ id: '1', timestamp: 1, metadata: { f() {} } }), message({ id: '2', timestamp: 2 })],
-    ['the order of fields', ask('x', { providerOptions: { a: 1, b: 2 } }), { providerOptions: { b: 2, a: 1 }, messages: [{ content: 'x', role: 'user' }] }],
+    [
+      'ids, timestamps and metadata',
+      message({ id: '1', timestamp: 1, metadata: { f() {} } }),
+      message({ id: '2', timestamp: 2 }),
+    ],
+    [
+      'the order of fields',
+      ask('x', { providerOptions: { a: 1, b: 2 } }),
+      { providerOptions: { b: 2, a: 1 }, messages: [{ content: 'x', role: 'user' }] },
+    ],
     ['fields that are undefined', message({}), { ...message({ parts: undefined }), temperature: undefined, tools: [] }],
     ['which object defines a tool', ...[1, 2].map(() => ask('x', { tools: [tool(z.object({ a: z.string() }))] }))],
   ])('ignores %s', async (_, one, other) => {
@@ -60,7 +92,12 @@ describe('the key', () => {
     messages[40].parts = [{ type: 'image', data: new Uint8Array(4) }]
     const provider = model()
     const wrapped = through([createCacheMiddleware()], provider)
-    const edits = [() => {}, () => messages[3].content += '!', () => messages[40].parts[0].data.fill(1), () => messages.splice(50, 1)]
+    const edits = [
+      () => {},
+      () => (messages[3].content += '!'),
+      () => messages[40].parts[0].data.fill(1),
+      () => messages.splice(50, 1),
+    ]
     for (const edit of edits) {
       edit()
       await wrapped.complete({ messages })
@@ -71,9 +108,16 @@ describe('the key', () => {
 
   it('keeps principals and providers apart, with a keyFn too', async () => {
     const cache = createCacheMiddleware({ keyFn: () => 'same' })
-    const providers = [model(), model(), model(undefined, { id: 'a' }), model(undefined, { id: 'b' }), model(undefined, { id: 'b' })]
+    const providers = [
+      model(),
+      model(),
+      model(undefined, { id: 'a' }),
+      model(undefined, { id: 'b' }),
+      model(undefined, { id: 'b' }),
+    ]
     for (const provider of providers) {
-      for (const principal of [undefined, 'ann', 'bob', 'ann']) await through([cache], provider).complete(ask(), { principal })
+      for (const principal of [undefined, 'ann', 'bob', 'ann'])
+        await through([cache], provider).complete(ask(), { principal })
     }
     expect(providers.map(({ calls }) => calls.length)).toEqual([3, 3, 3, 3, 0])
   })
@@ -82,7 +126,8 @@ describe('the key', () => {
     const cache = createCacheMiddleware()
     const provider = model(undefined, { id: 'shared' })
     const signing = (name) => through([{ name: 'sign', afterResponse: () => reply(name) }, cache], provider)
-    for (const name of ['ann', 'bob']) expect((await through([cache], signing(name)).complete(ask())).content).toBe(name)
+    for (const name of ['ann', 'bob'])
+      expect((await through([cache], signing(name)).complete(ask())).content).toBe(name)
   })
 
   it('is bypassed when keyFn gives nothing, and keyFn must give text', async () => {
@@ -94,13 +139,19 @@ describe('the key', () => {
 describe('a hit', () => {
   const whole = reply('Let me look', {
     finishReason: 'tool_calls',
-    parts: [{ type: 'reasoning', text: '', provider: 'p', data: { signature: 'sig' } }, { type: 'image', data: new Uint8Array([1]) }],
+    parts: [
+      { type: 'reasoning', text: '', provider: 'p', data: { signature: 'sig' } },
+      { type: 'image', data: new Uint8Array([1]) },
+    ],
     toolCalls: [{ id: '1', name: 'tool', arguments: { text: '\ud83d' }, providerData: { p: 'signature' } }],
     usage: usage(3, 4),
   })
 
   it('is the whole reply, marked, and safe from earlier callers', async () => {
-    const wrapped = through([createCacheMiddleware()], model(() => structuredClone(whole)))
+    const wrapped = through(
+      [createCacheMiddleware()],
+      model(() => structuredClone(whole)),
+    )
     for (const _ of [1, 2]) (await wrapped.complete(ask())).toolCalls[0].arguments.text = 'edited'
     expect(await wrapped.complete(ask())).toEqual({ ...whole, cached: true })
   })
@@ -129,7 +180,10 @@ describe('a hit', () => {
     ['garbled', { toolCalls: [{ id: '1', name: 't', arguments: {}, invalidArguments: 'cut off' }] }],
     ['not saveable', { parts: [{ type: 'opaque', provider: 'p', data: new Map() }] }],
   ])('is never a reply that was %s', async (_, fields) => {
-    const wrapped = through([createCacheMiddleware()], model(() => reply('x', fields)))
+    const wrapped = through(
+      [createCacheMiddleware()],
+      model(() => reply('x', fields)),
+    )
     await wrapped.complete(ask())
     expect(await wrapped.complete(ask())).toEqual(reply('x', fields))
   })
@@ -147,7 +201,12 @@ describe('bounds', () => {
   })
 
   it('evicts the least recently used', async () => {
-    expect(await requestsFor([...'abacab'].map((text) => ask(text)), { maxSize: 2 })).toBe(4)
+    expect(
+      await requestsFor(
+        [...'abacab'].map((text) => ask(text)),
+        { maxSize: 2 },
+      ),
+    ).toBe(4)
   })
 
   it('keeps within its bytes, and an oversized reply evicts nothing', async () => {
@@ -162,7 +221,10 @@ describe('bounds', () => {
 
   it('forgets on clear, also a reply that is still on its way', async () => {
     const cache = createCacheMiddleware({ ttlMs: Infinity })
-    const wrapped = through([cache], model(() => sleep(10).then(() => reply())))
+    const wrapped = through(
+      [cache],
+      model(() => sleep(10).then(() => reply())),
+    )
     for (const text of ['stored', 'under way']) {
       void wrapped.complete(ask(text))
       await advance(text === 'stored' ? 10 : 5)
@@ -174,7 +236,8 @@ describe('bounds', () => {
 
   it('is shared by name on one store', async () => {
     const [store, provider] = [memoryStore(), model()]
-    for (const name of ['a', 'a', 'b']) await through([createCacheMiddleware({ store, name })], provider).complete(ask())
+    for (const name of ['a', 'a', 'b'])
+      await through([createCacheMiddleware({ store, name })], provider).complete(ask())
     expect(provider.calls).toHaveLength(2)
   })
 
@@ -185,7 +248,8 @@ describe('bounds', () => {
 })
 
 describe('identical calls in flight', () => {
-  const slowModel = (answer = () => reply('x', { usage: usage(1, 1) })) => model((...args) => sleep(100).then(() => answer(...args)))
+  const slowModel = (answer = () => reply('x', { usage: usage(1, 1) })) =>
+    model((...args) => sleep(100).then(() => answer(...args)))
   const slowStream = () =>
     streamingModel(async function* () {
       for (const piece of ['a', 'b', 'c', STOP]) yield await sleep(100).then(() => piece)
@@ -256,7 +320,10 @@ describe('identical calls in flight', () => {
 
   it('do not share a refusal that concerns the leader alone', async () => {
     const limit = createRateLimitMiddleware({ maxRequestsPerMinute: 1, per: ({ metadata }) => metadata.team })
-    const wrapped = through([createCacheMiddleware(), limit, createRetryMiddleware()], slowModel((_, __, number) => (number === 1 ? Promise.reject(httpError(500)) : reply())))
+    const wrapped = through(
+      [createCacheMiddleware(), limit, createRetryMiddleware()],
+      slowModel((_, __, number) => (number === 1 ? Promise.reject(httpError(500)) : reply())),
+    )
     const calls = ['a', 'b'].map((team) => track(wrapped.complete(ask(), { metadata: { team } })))
     await advance(2000)
     expect(calls.map(({ status }) => status)).toEqual(['rejected', 'fulfilled'])

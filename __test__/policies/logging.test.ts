@@ -1,15 +1,37 @@
-import { Agent, createCacheMiddleware, createLoggingMiddleware, createRetryMiddleware, defineTool, loggingMiddleware } from 'hookline'
+import {
+  Agent,
+  createCacheMiddleware,
+  createLoggingMiddleware,
+  createRetryMiddleware,
+  defineTool,
+  loggingMiddleware,
+} from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import pino from 'pino'
 import { beforeEach, describe, expect, it, vi } from 'vitest'
-import { advance, ask, collect, contextOf, failureOf, httpError, model, reply, through, usage, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  collect,
+  contextOf,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  through,
+  usage,
+  useFakeTime,
+} from '../support/calls'
 
 useFakeTime()
 
-let written
+let written = ''
 beforeEach(() => {
   written = ''
-  vi.spyOn(process.stderr, 'write').mockImplementation((text) => Boolean((written += text)))
+  vi.spyOn(process.stderr, 'write').mockImplementation((text) => {
+    written += text
+    return true
+  })
 })
 const lines = () => written.trimEnd().split('\n')
 const records = () => lines().map((line) => JSON.parse(line))
@@ -43,7 +65,15 @@ describe('logging', () => {
       { level: 'info', msg: 'request', provider: 'scripted', messages: 1, tools: 1, time: Date.now() - 4000 },
       { level: 'error', msg: 'error', callId, attempt: 1, status: 529, error: 'HTTP 529' },
       { level: 'warn', msg: 'retry', callId, retry: 1, delayMs: 2000 },
-      { msg: 'response', callId, durationMs: 2000, retries: 1, cached: false, totalTokens: 7, finishReason: 'tool_calls' },
+      {
+        msg: 'response',
+        callId,
+        durationMs: 2000,
+        retries: 1,
+        cached: false,
+        totalTokens: 7,
+        finishReason: 'tool_calls',
+      },
       { msg: 'tool call', tool: 'find', toolCallId: 't1' },
       { msg: 'tool result', tool: 'find', outcome: 'ok' },
     ])
@@ -96,14 +126,20 @@ describe('logging', () => {
 
   it('logs an abort', async () => {
     const controller = new AbortController()
-    const wrapped = through([loggingMiddleware], model(() => new Promise(() => controller.abort())))
+    const wrapped = through(
+      [loggingMiddleware],
+      model(() => new Promise(() => controller.abort())),
+    )
     await failureOf(wrapped.complete(ask(), { signal: controller.signal }))
     expect(records().map(({ msg }) => msg)).toEqual(['request', 'aborted'])
   })
 
   it('has five hooks that log and pass their value on', async () => {
     const [context, response] = [contextOf(), reply()]
-    const [call, result] = [{ id: '1', name: 'find', arguments: {} }, { toolCallId: '1', result: null, error: 'private' }]
+    const [call, result] = [
+      { id: '1', name: 'find', arguments: {} },
+      { toolCallId: '1', result: null, error: 'private' },
+    ]
     expect(loggingMiddleware.name).toBe('logging')
     expect(await loggingMiddleware.beforeRequest(context)).toBe(context)
     expect(await loggingMiddleware.afterResponse(response, context)).toBe(response)

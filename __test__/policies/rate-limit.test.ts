@@ -1,15 +1,35 @@
-import { createCacheMiddleware, createFallbackMiddleware, createRateLimitMiddleware, createRetryMiddleware, RateLimitError } from 'hookline'
+import {
+  createCacheMiddleware,
+  createFallbackMiddleware,
+  createRateLimitMiddleware,
+  createRetryMiddleware,
+  RateLimitError,
+} from 'hookline'
 import { describe, expect, it, vi } from 'vitest'
-import { advance, ask, failureOf, httpError, model, reply, sleep, through, track, usage, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  sleep,
+  through,
+  track,
+  usage,
+  useFakeTime,
+} from '../support/calls'
 import { seeded } from '../support/random.mjs'
 
 useFakeTime()
 
-const limited = (options, provider = model(), ...others) => through([createRateLimitMiddleware(options), ...others], provider)
+const limited = (options, provider = model(), ...others) =>
+  through([createRateLimitMiddleware(options), ...others], provider)
 const slowModel = (ms) => model(() => sleep(ms).then(() => reply()))
 const admits = (wrapped, request = ask(), options = {}) => wrapped.complete(request, options).then(Boolean, () => false)
 const offsets = (calls) => calls.map(({ at }) => at - calls[0].at)
-const busiestMinute = (calls) => Math.max(...calls.map(({ at }) => calls.filter((call) => call.at >= at && call.at < at + 60_000).length))
+const busiestMinute = (calls) =>
+  Math.max(...calls.map(({ at }) => calls.filter((call) => call.at >= at && call.at < at + 60_000).length))
 
 describe('requests', () => {
   it.each([60, 600])('never pass %i in any 60 seconds, and do reach it', async (limit) => {
@@ -29,7 +49,11 @@ describe('requests', () => {
     await advance(20_000)
     const error = await failureOf(wrapped.complete(ask()))
     expect(error).toBeInstanceOf(RateLimitError)
-    expect(error).toMatchObject({ code: 'RATE_LIMITED', retryAfterMs: 40_000, message: expect.stringMatching(/^Rate limit exceeded: /) })
+    expect(error).toMatchObject({
+      code: 'RATE_LIMITED',
+      retryAfterMs: 40_000,
+      message: expect.stringMatching(/^Rate limit exceeded: /),
+    })
     expect(onRateLimited.mock.calls).toEqual([[error]])
     await advance(39_999)
     expect(await admits(wrapped)).toBe(false)
@@ -82,7 +106,10 @@ describe('a limiter listed ahead of a hook', () => {
 
   it('counts from when the request is sent, however long the hook takes', async () => {
     const provider = model()
-    const wrapped = limited({ maxRequestsPerMinute: 1 }, provider, { name: 'slow', beforeRequest: ({ metadata }) => sleep(metadata.ms) })
+    const wrapped = limited({ maxRequestsPerMinute: 1 }, provider, {
+      name: 'slow',
+      beforeRequest: ({ metadata }) => sleep(metadata.ms),
+    })
     void admits(wrapped, ask(), { metadata: { ms: 50_000 } })
     await advance(61_000)
     void admits(wrapped, ask(), { metadata: { ms: 0 } })
@@ -91,16 +118,28 @@ describe('a limiter listed ahead of a hook', () => {
   })
 
   it('charges nothing for a hit', async () => {
-    const wrapped = limited({ maxRequestsPerMinute: 2 }, model(), { name: 'hook', beforeRequest() {} }, createCacheMiddleware())
+    const wrapped = limited(
+      { maxRequestsPerMinute: 2 },
+      model(),
+      { name: 'hook', beforeRequest() {} },
+      createCacheMiddleware(),
+    )
     for (const text of 'aaaab') expect(await admits(wrapped, ask(text))).toBe(true)
   })
 })
 
 describe('tokens', () => {
   it('are reserved before a call and settled after it', async () => {
-    const wrapped = limited({ maxTokensPerMinute: 1000 }, model(() => sleep(10).then(() => reply('x', { usage: usage(5, 295) }))))
+    const wrapped = limited(
+      { maxTokensPerMinute: 1000 },
+      model(() => sleep(10).then(() => reply('x', { usage: usage(5, 295) }))),
+    )
     const request = ask('x', { maxTokens: 600 })
-    for (const expected of [[true, false], [true, false], [false, false]]) {
+    for (const expected of [
+      [true, false],
+      [true, false],
+      [false, false],
+    ]) {
       const calls = Promise.all([admits(wrapped, request), admits(wrapped, request)])
       await advance(10)
       expect(await calls).toEqual(expected)
@@ -108,7 +147,9 @@ describe('tokens', () => {
   })
 
   it('count usage beyond the estimate, and nothing for a request that the provider refused', async () => {
-    const provider = model((_, __, number) => (number === 1 ? Promise.reject(httpError(500)) : reply('x', { usage: usage(0, 1000) })))
+    const provider = model((_, __, number) =>
+      number === 1 ? Promise.reject(httpError(500)) : reply('x', { usage: usage(0, 1000) }),
+    )
     const wrapped = limited({ maxTokensPerMinute: 1000 }, provider)
     for (const maxTokens of [900, 900, 1]) await admits(wrapped, ask('x', { maxTokens }))
     expect(provider.calls).toHaveLength(2)
@@ -124,7 +165,12 @@ describe('tokens', () => {
 describe('concurrency', () => {
   it('returns a permit after success, failure and abort', async () => {
     const controller = new AbortController()
-    const answers = [() => reply(), () => Promise.reject(new Error('x')), () => new Promise(() => controller.abort()), () => reply()]
+    const answers = [
+      () => reply(),
+      () => Promise.reject(new Error('x')),
+      () => new Promise(() => controller.abort()),
+      () => reply(),
+    ]
     const provider = model((_, __, number) => answers[number - 1]())
     const wrapped = limited({ maxConcurrent: 1 }, provider)
     for (const signal of [undefined, undefined, controller.signal, undefined]) await admits(wrapped, ask(), { signal })
@@ -145,7 +191,8 @@ describe('keys', () => {
   it('give each principal a limit, and refuse a call without one', async () => {
     const wrapped = limited({ maxRequestsPerMinute: 1, per: 'principal' })
     const admitted = []
-    for (const principal of ['ann', 'bob', 'ann', '\ud83d', '\ud83e']) admitted.push(await admits(wrapped, ask(), { principal }))
+    for (const principal of ['ann', 'bob', 'ann', '\ud83d', '\ud83e'])
+      admitted.push(await admits(wrapped, ask(), { principal }))
     expect(admitted).toEqual([true, true, false, true, true])
     await expect(wrapped.complete(ask())).rejects.toMatchObject({ code: 'PRINCIPAL_REQUIRED' })
     await expect(limited({ maxConcurrent: 1, per: () => undefined }).complete(ask())).rejects.toThrow('`per` function')
@@ -164,7 +211,8 @@ describe('keys', () => {
 
 describe('wait', () => {
   const order = (provider) => provider.calls.map(({ request }) => request.messages[0].content).join('')
-  const send = (wrapped, texts) => [...texts].map((text) => track(wrapped.complete(ask(text), { principal: text < 'a' ? 'upper' : 'lower' })))
+  const send = (wrapped, texts) =>
+    [...texts].map((text) => track(wrapped.complete(ask(text), { principal: text < 'a' ? 'upper' : 'lower' })))
 
   it('serves one principal in order of arrival', async () => {
     const provider = model()
@@ -194,7 +242,11 @@ describe('wait', () => {
     const [, known] = send(limited({ maxRequestsPerMinute: 1, wait: { maxMs: 1000 } }), 'ab')
     const [, head, behind] = send(limited({ maxConcurrent: 1, wait: { maxMs: 1000 } }, slowModel(5000)), 'abc')
     await advance(5000)
-    expect([known, head, behind].map(({ error, at }) => [error.code, at - start])).toEqual([['RATE_LIMITED', 0], ['RATE_LIMITED', 1000], ['RATE_LIMITED', 1000]])
+    expect([known, head, behind].map(({ error, at }) => [error.code, at - start])).toEqual([
+      ['RATE_LIMITED', 0],
+      ['RATE_LIMITED', 1000],
+      ['RATE_LIMITED', 1000],
+    ])
     expect(known.error.retryAfterMs).toBe(60_000)
   })
 
@@ -202,7 +254,9 @@ describe('wait', () => {
     const provider = model()
     const wrapped = limited({ maxRequestsPerMinute: 1, wait: true }, provider)
     const controller = new AbortController()
-    const calls = [...'abc'].map((text) => track(wrapped.complete(ask(text), text === 'b' ? { signal: controller.signal } : {})))
+    const calls = [...'abc'].map((text) =>
+      track(wrapped.complete(ask(text), text === 'b' ? { signal: controller.signal } : {})),
+    )
     controller.abort('enough')
     await advance(60_000)
     expect([order(provider), calls[1].error, vi.getTimerCount()]).toEqual(['ac', 'enough', 0])
@@ -210,7 +264,14 @@ describe('wait', () => {
 
   it('keeps both of two limits when it waits at each', async () => {
     const provider = slowModel(25_000)
-    const calls = send(limited({ maxRequestsPerMinute: 2, wait: true }, provider, createRateLimitMiddleware({ maxConcurrent: 1, wait: true })), 'abcdef')
+    const calls = send(
+      limited(
+        { maxRequestsPerMinute: 2, wait: true },
+        provider,
+        createRateLimitMiddleware({ maxConcurrent: 1, wait: true }),
+      ),
+      'abcdef',
+    )
     await advance(400_000)
     expect(calls.map(({ status }) => status)).toEqual(Array(6).fill('fulfilled'))
     expect(busiestMinute(provider.calls)).toBe(2)
@@ -233,10 +294,15 @@ describe('wait', () => {
       await sleep(200 + random.below(2000))
       return reply('x', { usage: used })
     })
-    const wrapped = limited({ maxRequestsPerMinute: quota.requests, maxTokensPerMinute: quota.tokens, wait: true }, provider)
+    const wrapped = limited(
+      { maxRequestsPerMinute: quota.requests, maxTokensPerMinute: quota.tokens, wait: true },
+      provider,
+    )
     const controller = new AbortController()
     for (let sent = 0; sent < 3000; sent++) {
-      const request = ask('The quick brown fox jumps over the lazy dog. '.repeat(5 + random.below(45)), { maxTokens: 400 })
+      const request = ask('The quick brown fox jumps over the lazy dog. '.repeat(5 + random.below(45)), {
+        maxTokens: 400,
+      })
       void admits(wrapped, request, { principal: `p${random.below(5)}`, signal: controller.signal })
       await advance(sent < 2999 ? 200 : 0)
     }
@@ -248,7 +314,8 @@ describe('wait', () => {
 })
 
 describe('a provider’s 429', () => {
-  const throttledOnce = () => model((_, __, number) => (number === 1 ? Promise.reject(httpError(429, { 'retry-after': '7' })) : reply()))
+  const throttledOnce = () =>
+    model((_, __, number) => (number === 1 ? Promise.reject(httpError(429, { 'retry-after': '7' })) : reply()))
 
   it('pauses everyone behind the limiter for as long as it asks', async () => {
     const provider = throttledOnce()
@@ -261,7 +328,12 @@ describe('a provider’s 429', () => {
 
   it('does not pause the fallback', async () => {
     const [primary, backup] = [throttledOnce(), model()]
-    const wrapped = limited({ maxRequestsPerMinute: 100 }, primary, { name: 'hook', beforeRequest() {} }, createFallbackMiddleware({ providers: [backup] }))
+    const wrapped = limited(
+      { maxRequestsPerMinute: 100 },
+      primary,
+      { name: 'hook', beforeRequest() {} },
+      createFallbackMiddleware({ providers: [backup] }),
+    )
     for (const _ of [1, 2]) await wrapped.complete(ask())
     expect([primary.calls.length, backup.calls.length]).toEqual([1, 2])
   })

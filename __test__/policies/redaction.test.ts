@@ -49,7 +49,8 @@ describe('what is redacted', () => {
   })
 
   it('leaves other text, and its objects, as they are', async () => {
-    const text = '2024-01-15 10:30:00, v1.2.3, 192.168.1.10, 4111 1111 1111 1112, 1700000000000, task-management-system-overview, @ann, 3.4111111111111111 \0\ud83d'
+    const text =
+      '2024-01-15 10:30:00, v1.2.3, 192.168.1.10, 4111 1111 1111 1112, 1700000000000, task-management-system-overview, @ann, 3.4111111111111111 \0\ud83d'
     const provider = echo()
     const request = ask(text)
     await through([createRedactionMiddleware()], provider).complete(request)
@@ -58,15 +59,20 @@ describe('what is redacted', () => {
 
   it('takes the user’s patterns with their JavaScript meaning, and a choice of detectors', async () => {
     const patterns = { employeeId: /\be-\d{3}\b/i, tag: /<[a-z[]+\/>|{x}/ }
-    expect(await seen('见E-123见 E-١٢٣ <a[/> {x} a@b.co', { patterns, detect: [] })).toBe('见<EMPLOYEE_ID>见 E-١٢٣ <TAG> <TAG> a@b.co')
+    expect(await seen('见E-123见 E-١٢٣ <a[/> {x} a@b.co', { patterns, detect: [] })).toBe(
+      '见<EMPLOYEE_ID>见 E-١٢٣ <TAG> <TAG> a@b.co',
+    )
     expect(await seen('ann@example.com/path', { patterns: [/com\/\w+/, /z*/] })).toBe('<EMAIL>')
     expect(() => createRedactionMiddleware({ patterns: [/(?<=a)b/] })).toThrow('linear time')
     expect(() => createRedactionMiddleware({ detect: ['emails'] })).toThrow('`detect`')
   })
 
-  it.each(['a', '4 ', 'a@', 'a.', '+1', 'GB82 ', 'sk-', 'eyJaaaaaaaaaa-', '-----BEGIN PRIVATE KEY-----', '['])('ends on a megabyte of %j', async (unit) => {
-    expect(await seen(unit.repeat(2 ** 20 / unit.length), { patterns: [/(a+)+b/] })).toBeTypeOf('string')
-  })
+  it.each(['a', '4 ', 'a@', 'a.', '+1', 'GB82 ', 'sk-', 'eyJaaaaaaaaaa-', '-----BEGIN PRIVATE KEY-----', '['])(
+    'ends on a megabyte of %j',
+    async (unit) => {
+      expect(await seen(unit.repeat(2 ** 20 / unit.length), { patterns: [/(a+)+b/] })).toBeTypeOf('string')
+    },
+  )
 })
 
 describe('placeholders', () => {
@@ -85,21 +91,30 @@ describe('placeholders', () => {
   })
 
   it('are the same in two instances only with a shared secret', async () => {
-    const twice = (options) => Promise.all([1, 2].map(() => sentFor(createRedactionMiddleware(options), 'a@example.com')))
+    const twice = (options) =>
+      Promise.all([1, 2].map(() => sentFor(createRedactionMiddleware(options), 'a@example.com')))
     expect([new Set(await twice()).size, new Set(await twice({ secret: 's' })).size]).toEqual([2, 1])
   })
 
   it('are never restored in another run', async () => {
     const redaction = createRedactionMiddleware()
     const stolen = await sentFor(redaction, 'a@example.com', 'ann')
-    expect((await through([redaction], echo()).complete(ask(`${stolen} b@example.com`), { principal: 'bob' })).content).toBe(`${stolen} b@example.com`)
+    expect(
+      (await through([redaction], echo()).complete(ask(`${stolen} b@example.com`), { principal: 'bob' })).content,
+    ).toBe(`${stolen} b@example.com`)
   })
 
   it('stay without restore, and are all that the cache holds', async () => {
     const [cache, provider] = [createCacheMiddleware(), echo()]
     const contents = []
     for (const restore of [true, false, true]) {
-      contents.push((await through([cache, createRedactionMiddleware({ restore, secret: 's' })], provider).complete(ask('a@example.com'))).content)
+      contents.push(
+        (
+          await through([cache, createRedactionMiddleware({ restore, secret: 's' })], provider).complete(
+            ask('a@example.com'),
+          )
+        ).content,
+      )
     }
     expect(contents).toEqual(['a@example.com', expect.stringMatching(PLACEHOLDER), 'a@example.com'])
     expect(provider.calls).toHaveLength(1)
@@ -116,7 +131,12 @@ describe('placeholders', () => {
       ({ messages }) => JSON.parse(messages.at(-1).content).phone,
     ])
     const tools = [defineTool({ name: 'find', description: '', parameters: {}, execute })]
-    const agent = new Agent({ provider, tools, systemPrompt: 'Ask boss@example.com', middleware: [createRedactionMiddleware()] })
+    const agent = new Agent({
+      provider,
+      tools,
+      systemPrompt: 'Ask boss@example.com',
+      middleware: [createRedactionMiddleware()],
+    })
     expect((await agent.run('ann@example.com')).content).toBe('415-555-0132')
     expect(received).toEqual([{ who: ['ann@example.com'] }])
     expect(JSON.stringify(provider.requests.map(({ messages }) => messages))).not.toMatch(/@|555/)

@@ -1,7 +1,32 @@
-import { Agent, CircuitOpenError, createCircuitBreakerMiddleware, createFallbackMiddleware, createRetryMiddleware, createTimeoutMiddleware, defineTool, TimeoutError } from 'hookline'
+import {
+  Agent,
+  CircuitOpenError,
+  createCircuitBreakerMiddleware,
+  createFallbackMiddleware,
+  createRetryMiddleware,
+  createTimeoutMiddleware,
+  defineTool,
+  TimeoutError,
+} from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it, vi } from 'vitest'
-import { advance, ask, collect, failureOf, httpError, model, reply, STOP, sleep, streamingModel, textOf, through, track, untilAborted, useFakeTime } from '../support/calls'
+import {
+  advance,
+  ask,
+  collect,
+  failureOf,
+  httpError,
+  model,
+  reply,
+  STOP,
+  sleep,
+  streamingModel,
+  textOf,
+  through,
+  track,
+  untilAborted,
+  useFakeTime,
+} from '../support/calls'
 
 useFakeTime()
 
@@ -20,7 +45,8 @@ describe('retry', () => {
   it('calls three more times, doubling the delay less a jitter', async () => {
     const runs = []
     for (let run = 0; run < 20; run++) runs.push(gaps(await retried(httpError(503))))
-    for (const run of runs) expect(run.map((gap, at) => gap >= 750 * 2 ** at && gap <= 1000 * 2 ** at)).toEqual([true, true, true])
+    for (const run of runs)
+      expect(run.map((gap, at) => gap >= 750 * 2 ** at && gap <= 1000 * 2 ** at)).toEqual([true, true, true])
     expect(new Set(runs.map(String)).size).toBeGreaterThan(10)
   })
 
@@ -77,14 +103,18 @@ describe('retry', () => {
 describe('fallback', () => {
   it('tries providers in order, each with its own retries', async () => {
     const providers = [failing(), failing(httpError(401)), model(), model()]
-    const list = [createRetryMiddleware({ maxRetries: 1, baseDelayMs: 0 }), createFallbackMiddleware({ providers: providers.slice(1) })]
+    const list = [
+      createRetryMiddleware({ maxRetries: 1, baseDelayMs: 0 }),
+      createFallbackMiddleware({ providers: providers.slice(1) }),
+    ]
     expect((await through(list, providers[0]).complete(ask('x'))).content).toBe('Re: x')
     expect(providers.map(({ calls }) => calls.length)).toEqual([2, 1, 1, 0])
   })
 
   it('gives the last error, and leaves an invalid request alone unless it is told otherwise', async () => {
     const [invalid, last] = [httpError(400), httpError(502)]
-    const fallback = (fields) => through([createFallbackMiddleware({ providers: [failing(last)], ...fields })], failing(invalid))
+    const fallback = (fields) =>
+      through([createFallbackMiddleware({ providers: [failing(last)], ...fields })], failing(invalid))
     expect(await failureOf(fallback().complete(ask()))).toBe(invalid)
     expect(await failureOf(fallback({ shouldFallback: () => true }).complete(ask()))).toBe(last)
   })
@@ -104,12 +134,20 @@ describe('fallback', () => {
 describe('the circuit breaker', () => {
   const breaker = () => createCircuitBreakerMiddleware({ failureThreshold: 2, resetTimeoutMs: 1000 })
   const codes = async (wrapped, count, options) => {
-    const calls = Array.from({ length: count }, () => wrapped.complete(ask(), options).then(() => 'ok', (error) => error.status ?? error.code))
+    const calls = Array.from({ length: count }, () =>
+      wrapped.complete(ask(), options).then(
+        () => 'ok',
+        (error) => error.status ?? error.code,
+      ),
+    )
     return Promise.all(calls)
   }
 
   it('opens, lets one call try after the timeout, and closes when that succeeds', async () => {
-    const wrapped = through([breaker()], model((_, __, number) => (number <= 3 ? Promise.reject(httpError(500)) : reply())))
+    const wrapped = through(
+      [breaker()],
+      model((_, __, number) => (number <= 3 ? Promise.reject(httpError(500)) : reply())),
+    )
     expect(await codes(wrapped, 2)).toEqual([500, 500])
     await advance(400)
     const error = await failureOf(wrapped.complete(ask()))
@@ -128,8 +166,16 @@ describe('the circuit breaker', () => {
 
   it('lets another call try when the trial is aborted', async () => {
     const controller = new AbortController()
-    const answers = [() => Promise.reject(httpError(500)), () => Promise.reject(httpError(500)), () => new Promise(() => controller.abort()), () => reply()]
-    const wrapped = through([breaker()], model((_, __, number) => answers[number - 1]()))
+    const answers = [
+      () => Promise.reject(httpError(500)),
+      () => Promise.reject(httpError(500)),
+      () => new Promise(() => controller.abort()),
+      () => reply(),
+    ]
+    const wrapped = through(
+      [breaker()],
+      model((_, __, number) => answers[number - 1]()),
+    )
     await codes(wrapped, 2)
     await advance(1000)
     await codes(wrapped, 1, { signal: controller.signal })
@@ -138,7 +184,10 @@ describe('the circuit breaker', () => {
 
   it('keeps a circuit for each provider, so an open one goes straight to the fallback', async () => {
     const [primary, backup] = [failing(), model()]
-    const wrapped = through([breaker(), createRetryMiddleware({ baseDelayMs: 0 }), createFallbackMiddleware({ providers: [backup] })], primary)
+    const wrapped = through(
+      [breaker(), createRetryMiddleware({ baseDelayMs: 0 }), createFallbackMiddleware({ providers: [backup] })],
+      primary,
+    )
     for (const _ of [1, 2, 3]) await wrapped.complete(ask())
     expect([primary.calls.length, backup.calls.length]).toEqual([2, 3])
   })
@@ -159,7 +208,12 @@ describe('timeout', () => {
 
   it('aborts the attempt, which retry then repeats', async () => {
     const provider = model((_, { signal }, number) => (number === 1 ? untilAborted(signal) : reply()))
-    const call = track(through([createTimeoutMiddleware({ requestMs: 500 }), createRetryMiddleware({ baseDelayMs: 0 })], provider).complete(ask()))
+    const call = track(
+      through(
+        [createTimeoutMiddleware({ requestMs: 500 }), createRetryMiddleware({ baseDelayMs: 0 })],
+        provider,
+      ).complete(ask()),
+    )
     await advance(500)
     expect(provider.calls[0].options.signal.reason).toBeInstanceOf(TimeoutError)
     expect([call.status, provider.calls[1].options.signal.aborted, vi.getTimerCount()]).toEqual(['fulfilled', false, 0])
@@ -167,7 +221,12 @@ describe('timeout', () => {
 
   it('ignores what a timed-out attempt answers later', async () => {
     const provider = model((_, __, number) => sleep(number === 1 ? 600 : 400).then(() => reply(String(number))))
-    const call = track(through([createTimeoutMiddleware({ requestMs: 500 }), createRetryMiddleware({ baseDelayMs: 0 })], provider).complete(ask()))
+    const call = track(
+      through(
+        [createTimeoutMiddleware({ requestMs: 500 }), createRetryMiddleware({ baseDelayMs: 0 })],
+        provider,
+      ).complete(ask()),
+    )
     await advance(1000)
     expect(call.value.content).toBe('2')
   })
@@ -182,22 +241,30 @@ describe('timeout', () => {
   })
 
   it('does not take a slow consumer for an idle provider', async () => {
-    const stream = through([createTimeoutMiddleware({ idleMs: 100 })], streamingModel(() => ['a', 'b', STOP])).stream(ask())
+    const stream = through(
+      [createTimeoutMiddleware({ idleMs: 100 })],
+      streamingModel(() => ['a', 'b', STOP]),
+    ).stream(ask())
     await stream.next()
     await advance(1000)
     expect(textOf(await collect(stream))).toBe('b')
   })
 
   it('waits longer than one timer can', async () => {
-    const call = track(through([createTimeoutMiddleware({ requestMs: 2 ** 32 })], model(() => sleep(1000).then(() => reply()))).complete(ask()))
+    const call = track(
+      through(
+        [createTimeoutMiddleware({ requestMs: 2 ** 32 })],
+        model(() => sleep(1000).then(() => reply())),
+      ).complete(ask()),
+    )
     await advance(1000)
     expect(call.status).toBe('fulfilled')
   })
 
   it('aborts a tool, and tells the model', async () => {
-    let signal
+    const signals = []
     const execute = (_, call) => {
-      signal = call.signal
+      signals.push(call.signal)
       return new Promise(() => {})
     }
     const tools = [defineTool({ name: 'slow', description: '', parameters: {}, execute })]
@@ -205,6 +272,6 @@ describe('timeout', () => {
     const run = track(new Agent({ provider, tools, middleware: [createTimeoutMiddleware({ toolMs: 50 })] }).run('x'))
     await advance(50)
     expect(run.value.toolResults[0].error).toContain('within 50 ms')
-    expect(signal.aborted).toBe(true)
+    expect(signals[0].aborted).toBe(true)
   })
 })

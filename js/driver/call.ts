@@ -21,6 +21,7 @@ export abstract class Call<T> extends Task<T> {
     this.plan = plan
     this.entry = entry
     this.parent = parent
+    if (parent !== undefined) this.shareErrorIds(parent)
   }
 
   abstract get context(): MiddlewareContext

@@ -160,6 +160,8 @@ export class ManualCalls {
       'does nothing in the manual methods: use pipeline.wrap',
     )
     if ('__cacheHit' in metadata) Object.assign(metadata, { __cacheHit: false, __cachedResponse: undefined })
+    // The last call has ended, so this is no retry of it.
+    if (metadata.__shouldRetry === false) metadata.__retryCount = 0
     const call = new ManualCall(plan, Manual, context)
     const final = (await call.run(context.signal)) as MiddlewareContext
     const hit = call.reply as CompletionResponse | undefined

@@ -51,7 +51,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
   constructor(setting: Setting, entry: Entry = Complete, context?: MiddlewareContext, parent?: ModelCall) {
     super(setting.plan, entry, parent)
     this.setting = setting
-    this.provider = setting.provider
+    this.provider = setting.draft.provider = setting.provider
     this.current = context
   }
 
@@ -132,6 +132,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
         return this.deliver()
       case 'UseProvider':
         this.provider = this.plan.builtinAt(number).providers?.[Number(this.text())] as Provider
+        this.setting.draft.provider = this.provider
         return undefined
       case 'Follow':
         return this.follow(taskAt(number) as ModelCall)

@@ -148,6 +148,12 @@ export abstract class Task<T> implements Abortable {
     return known >= 0 ? known : this.errors.push(error) - 1
   }
 
+  /** The tasks of one call must agree on ids, because the engine remembers which errors `onError` has seen. */
+  protected shareErrorIds(parent: Task<unknown>): void {
+    parent.errors ??= []
+    this.errors = parent.errors
+  }
+
   protected errorAt(id: number): unknown {
     return this.errors?.[id]
   }

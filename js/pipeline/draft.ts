@@ -2,15 +2,20 @@
 
 import { copy, sameItems } from '../data.js'
 import type { Tool } from '../tools/tool.js'
-import type { CallOptions, CompletionRequest, Message } from '../types.js'
+import type { CallOptions, CompletionRequest, Message, Provider } from '../types.js'
 import type { MiddlewareContext } from './middleware.js'
 import type { Plan } from './plan.js'
 import { contextProblem, invalidRequest, messagesProblem } from './shapes.js'
 
-/** On a context that the engine made: its plan. It is enumerable, so that it survives a spread. */
-export const PLAN: unique symbol = Symbol('hookline.plan')
+/** On a context that the engine made: its draft. It is enumerable, so that it survives a spread. */
+const DRAFT: unique symbol = Symbol('hookline.draft')
 
-export type PlannedContext = MiddlewareContext & { [PLAN]?: Plan }
+type DraftedContext = MiddlewareContext & { [DRAFT]?: Draft }
+
+export const draftOf = (context: DraftedContext | undefined): Draft | undefined => context?.[DRAFT]
+
+/** The provider that a call's attempts go to. Once `next` has settled, it is the one that answered or failed last. */
+export const providerOf = (context: MiddlewareContext): Provider | undefined => draftOf(context)?.provider
 
 /** What a hook may edit in place without touching the caller's history. `metadata` stays the caller's own. */
 function editable(message: Message): Message {
@@ -29,7 +34,8 @@ export class Draft {
   /** The caller's request. */
   readonly source: CompletionRequest
   readonly options: CallOptions
-  private readonly plan: Plan
+  readonly plan: Plan
+  provider: Provider | undefined
   private system: Message | undefined
   private messages: Message[] = []
   private tools: readonly Tool[] = []
@@ -41,7 +47,7 @@ export class Draft {
   }
 
   /** Makes the context. A leading system message becomes its `systemPrompt`. */
-  open(): PlannedContext {
+  open(): DraftedContext {
     const { source, options } = this
     const first = source.messages[0]
     this.system = first?.role === 'system' ? first : undefined
@@ -60,7 +66,7 @@ export class Draft {
       request,
       signal: options.signal,
       principal: options.principal,
-      [PLAN]: this.plan,
+      [DRAFT]: this,
     }
   }
 

@@ -5,7 +5,7 @@ use napi::bindgen_prelude::{External, Utf16String};
 use napi_derive::napi;
 
 use super::{json, parse};
-use crate::policies::tokens;
+use crate::policies::{redaction, tokens};
 use crate::store::digest_text;
 use crate::tools::json_schema::JsonSchema;
 
@@ -22,6 +22,12 @@ pub fn digest_bytes(bytes: &[u8]) -> String {
 #[napi(catch_unwind)]
 pub fn estimate_tokens(text: Utf16String) -> f64 {
     tokens::estimate(&text) as f64
+}
+
+/// Removes credentials from text that is about to leave for a log or trace.
+#[napi(catch_unwind)]
+pub fn scrub(text: String) -> String {
+    redaction::scrub(&text)
 }
 
 #[napi(catch_unwind, ts_return_type = "Handle<'schema'>")]

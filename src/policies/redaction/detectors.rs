@@ -23,6 +23,7 @@ pub struct Detector {
     pattern: Regex,
     /// For numbers: whether a candidate's letters and digits make a real one.
     check: Option<fn(&[u8]) -> bool>,
+    is_custom: bool,
 }
 
 const API_KEY: &str = concat!(
@@ -32,7 +33,7 @@ const API_KEY: &str = concat!(
 /// A whole key, or the lines that are left of one that was cut off.
 const PRIVATE_KEY: &str = concat!(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
-    r"(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:(?:[ \t\r\n]|\\[rn])*[A-Za-z0-9+/=]{16,})+)"
+    r"(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:[ \t\r\n]*[A-Za-z0-9+/=]{16,})+)"
 );
 const EMAIL: &str = r"[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*@(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}";
 /// International, North American, and national with a leading zero. Digits alone are too often something else.
@@ -48,7 +49,12 @@ impl Kind {
 
     pub fn detector(self) -> &'static Detector {
         fn built(label: &str, pattern: &str, check: Option<fn(&[u8]) -> bool>) -> Detector {
-            Detector { label: label.into(), pattern: Regex::new(pattern).expect("the pattern is valid"), check }
+            Detector {
+                label: label.into(),
+                pattern: Regex::new(pattern).expect("the pattern is valid"),
+                check,
+                is_custom: false,
+            }
         }
         static DETECTORS: [LazyLock<Detector>; 6] = [
             LazyLock::new(|| built("API_KEY", API_KEY, None)),
@@ -64,22 +70,43 @@ impl Kind {
 
 impl Detector {
     pub fn custom(label: String, pattern: Regex) -> Self {
-        Self { label, pattern, check: None }
+        Self { label, pattern, check: None, is_custom: true }
     }
 
-    pub fn find(&self, text: &str, mut found: impl FnMut(Range<usize>)) {
+    /// `unescaped` is [`blank_escapes`] of `text`. A user's pattern may mean either.
+    pub fn find(&self, text: &str, unescaped: Option<&str>, mut found: impl FnMut(Range<usize>)) {
+        if self.is_custom && unescaped.is_some() {
+            self.find_in(text, &mut found);
+        }
+        self.find_in(unescaped.unwrap_or(text), &mut found);
+    }
+
+    fn find_in(&self, text: &str, found: &mut impl FnMut(Range<usize>)) {
         let Some(check) = self.check else {
             return self.pattern.find_iter(text).filter(|hit| !hit.is_empty()).for_each(|hit| found(hit.range()));
         };
         let mut from = 0;
         while let Some(hit) = self.pattern.find_at(text, from) {
             from = hit.start() + 1;
-            if let Some(length) = longest_valid(hit.as_str().as_bytes(), check) {
+            let is_fraction = matches!(text.as_bytes()[..hit.start()], [.., b'0'..=b'9', b'.']);
+            if !is_fraction && let Some(length) = longest_valid(hit.as_str().as_bytes(), check) {
                 from = hit.start() + length;
                 found(hit.start()..from);
             }
         }
     }
+}
+
+/// Tool results are often JSON, where the letter of an escape such as `\n` would join the word after it. This turns
+/// each such escape into as many line breaks, if there is one.
+pub fn blank_escapes(text: &str) -> Option<String> {
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\(?:[\\nrtbf]|u00[01][0-9a-fA-F])").expect("the pattern is valid"));
+    let mut blanked: Option<String> = None;
+    for escape in ESCAPE.find_iter(text) {
+        blanked.get_or_insert_with(|| text.into()).replace_range(escape.range(), &"\n\n\n\n\n\n"[..escape.len()]);
+    }
+    blanked
 }
 
 /// A number may run on into the next one, as a card does into its expiry date, so each group's end is tried.
