@@ -1,6 +1,6 @@
 /** Dresses one of the engine's built-ins as an ordinary middleware object. */
 
-import { draftOf } from '../pipeline/draft.js'
+import { PLAN, type PlannedContext } from '../pipeline/draft.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import { composeMiddleware, type Pipeline } from '../pipeline/pipeline.js'
 import { BUILTIN, type Builtin } from '../pipeline/plan.js'
@@ -27,8 +27,8 @@ export function asMiddleware<Hook extends keyof DirectHooks>(
 ): BuiltinMiddleware<Hook> {
   let pipeline: Pipeline | undefined
   /** Nothing, when a hook that wraps this one calls it in a call where the engine is applying the built-in anyway. */
-  const alone = (context: MiddlewareContext): Pipeline | undefined => {
-    if (draftOf(context)?.plan.list.some((item) => item[BUILTIN] === builtin)) return undefined
+  const alone = (context: PlannedContext): Pipeline | undefined => {
+    if (context?.[PLAN]?.list.some((item) => item[BUILTIN] === builtin)) return undefined
     pipeline ??= composeMiddleware([{ name, [BUILTIN]: builtin } as Middleware])
     return pipeline
   }

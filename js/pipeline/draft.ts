@@ -7,15 +7,14 @@ import type { MiddlewareContext } from './middleware.js'
 import type { Plan } from './plan.js'
 import { contextProblem, invalidRequest, messagesProblem } from './shapes.js'
 
-/** On a context that the engine made: its draft. It is enumerable, so that it survives a spread. */
+/** On a context that hookline made: its plan, and its draft. They are enumerable, so that they survive a spread. */
+export const PLAN: unique symbol = Symbol('hookline.plan')
 const DRAFT: unique symbol = Symbol('hookline.draft')
 
-type DraftedContext = MiddlewareContext & { [DRAFT]?: Draft }
-
-export const draftOf = (context: DraftedContext | undefined): Draft | undefined => context?.[DRAFT]
+export type PlannedContext = MiddlewareContext & { [PLAN]?: Plan; [DRAFT]?: Draft }
 
 /** The provider that a call's attempts go to. Once `next` has settled, it is the one that answered or failed last. */
-export const providerOf = (context: MiddlewareContext): Provider | undefined => draftOf(context)?.provider
+export const providerOf = (context: PlannedContext): Provider | undefined => context[DRAFT]?.provider
 
 /** What a hook may edit in place without touching the caller's history. `metadata` stays the caller's own. */
 function editable(message: Message): Message {
@@ -34,8 +33,8 @@ export class Draft {
   /** The caller's request. */
   readonly source: CompletionRequest
   readonly options: CallOptions
-  readonly plan: Plan
   provider: Provider | undefined
+  private readonly plan: Plan
   private system: Message | undefined
   private messages: Message[] = []
   private tools: readonly Tool[] = []
@@ -47,7 +46,7 @@ export class Draft {
   }
 
   /** Makes the context. A leading system message becomes its `systemPrompt`. */
-  open(): DraftedContext {
+  open(): PlannedContext {
     const { source, options } = this
     const first = source.messages[0]
     this.system = first?.role === 'system' ? first : undefined
@@ -66,6 +65,7 @@ export class Draft {
       request,
       signal: options.signal,
       principal: options.principal,
+      [PLAN]: this.plan,
       [DRAFT]: this,
     }
   }

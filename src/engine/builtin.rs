@@ -70,7 +70,6 @@ pub trait ModelPolicy {
 /// The order of the policies round a tool, outermost first. They see the final name and validated arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ToolStage {
-    Access,
     Approval,
     Timeout,
 }
