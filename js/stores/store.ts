@@ -1,4 +1,5 @@
-import { setInterval } from 'node:timers'
+import { AsyncResource } from 'node:async_hooks'
+import { setTimeout } from 'node:timers'
 import { runJob } from '../driver/job.js'
 import { type Handle, native } from '../native.js'
 import { rule } from '../options.js'
@@ -23,21 +24,32 @@ export const aStore = rule(
   (value) => value instanceof Store,
 )
 
+export const aTimeout = rule(
+  'a number of milliseconds from 1 to 600,000',
+  (value) => typeof value === 'number' && value >= 1 && value <= 600_000,
+)
+
 /** The engine's side of a store. Without one, it makes a memory store for the caller alone. */
 export function handleOf(store: Store | undefined): Handle<'store'> {
   return HANDLES.get(store ?? memoryStore()) as Handle<'store'>
 }
 
 const SWEEP_INTERVAL_MS = 15_000
-/** Taken at load, so that a test's fake timers have no endless interval to run. */
-const setRealInterval = setInterval
-let sweeper: NodeJS.Timeout | undefined
+/** Taken at load, so that a test's fake timers have no endless chain of timers to run. */
+const setRealTimeout = setTimeout
+/** A timer keeps the async context that set it. This one holds no caller's, so none is kept for ever. */
+const atLoad = new AsyncResource('hookline')
+let isSweeping = false
+
+function sweepIn(delayMs: number): void {
+  isSweeping = true
+  atLoad.runInAsyncScope(() => setRealTimeout(sweep, delayMs).unref())
+}
 
 function sweep(): void {
-  if (!native.sweepMemoryStores(Date.now())) {
-    sweeper?.close()
-    sweeper = undefined
-  }
+  const hasMore = native.sweepMemoryStores(Date.now())
+  isSweeping = false
+  if (hasMore !== null) sweepIn(hasMore ? 1 : SWEEP_INTERVAL_MS)
 }
 
 /**
@@ -48,6 +60,6 @@ function sweep(): void {
  * const limiter = () => createRateLimitMiddleware({ maxRequestsPerMinute: 60, store, name: 'openai' })
  */
 export function memoryStore(): Store {
-  sweeper ??= setRealInterval(sweep, SWEEP_INTERVAL_MS).unref()
+  if (!isSweeping) sweepIn(SWEEP_INTERVAL_MS)
   return new Store(native.memoryStore())
 }

@@ -2,12 +2,16 @@
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
+use napi::Result;
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
 
 use super::jobs::Job;
-use crate::store::{MemoryStore, Store};
+use super::parse;
+use crate::engine::Refusal;
+use crate::store::{MemoryStore, Redis, SharedStore, Sqlite, Store};
 
 pub type StoreHandle = External<Rc<dyn Store>>;
 
@@ -22,12 +26,26 @@ pub fn memory_store() -> StoreHandle {
     External::new(store)
 }
 
-/// Frees what has expired in the memory stores of this thread, and tells whether any of them is left.
+#[napi(catch_unwind, ts_return_type = "Handle<'store'>")]
+pub fn sqlite_store(path: String, timeout_ms: u32) -> StoreHandle {
+    External::new(Rc::new(SharedStore::new(Sqlite::new(path.into()), Duration::from_millis(timeout_ms.into()))))
+}
+
+#[napi(catch_unwind, ts_return_type = "Handle<'store'>")]
+pub fn redis_store(url: String, prefix: String, tls: String, timeout_ms: u32) -> Result<StoreHandle> {
+    let timeout = Duration::from_millis(timeout_ms.into());
+    let redis = Redis::new(&url, &prefix, parse(&tls)?, timeout);
+    let redis = redis.map_err(|problem| Refusal::invalid_option(format!("redisStore: {problem}")))?;
+    Ok(External::new(Rc::new(SharedStore::new(redis, timeout))))
+}
+
+/// Frees some of what has expired in the memory stores of this thread. Tells whether there is more to free, or
+/// nothing if no store is left.
 #[napi(catch_unwind)]
-pub fn sweep_memory_stores(now: f64) -> bool {
+pub fn sweep_memory_stores(now: f64) -> Option<bool> {
     MEMORY_STORES.with_borrow_mut(|stores| {
-        stores.retain(|store| store.upgrade().map(|store| store.sweep(now as u64)).is_some());
-        !stores.is_empty()
+        stores.retain(|store| store.strong_count() > 0);
+        (!stores.is_empty()).then(|| stores.iter().filter_map(Weak::upgrade).any(|store| store.sweep(now as u64)))
     })
 }
 

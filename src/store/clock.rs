@@ -1,10 +1,15 @@
+use serde::{Deserialize, Serialize};
+
 use super::Millis;
+
+/// How far behind the others one process's reading may be by the time that it is observed.
+const LAG_MS: Millis = 5000;
 
 /// Turns readings of a wall clock into a time that never steps back.
 ///
 /// Time goes on after a step back, so limits still recover. A later jump at least as large is taken as the clock
 /// being put right, and unlocks nothing.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SteadyClock {
     last_reading: Millis,
     stepped_back_ms: Millis,
@@ -21,6 +26,16 @@ impl SteadyClock {
             Some(step) => self.steady += step,
         }
         self.last_reading = reading;
+        self.steady
+    }
+
+    /// For readings from several processes. One that merely lags is no step back, or time would gain with each.
+    pub fn observe_shared(&mut self, reading: Millis) -> Millis {
+        let lags = (reading..reading + LAG_MS).contains(&self.last_reading);
+        if lags { self.steady } else { self.observe(reading) }
+    }
+
+    pub fn now(&self) -> Millis {
         self.steady
     }
 }

@@ -18,6 +18,20 @@ impl Key {
     pub fn of_text(units: &[u16]) -> Self {
         digest_text(units).into()
     }
+
+    pub fn hex(self) -> Hex {
+        let digit = |at: usize| b"0123456789abcdef"[usize::from(self.0[at / 2] >> (4 - at % 2 * 4) & 15)];
+        Hex(std::array::from_fn(digit))
+    }
+}
+
+/// A key as text, without an allocation.
+pub struct Hex([u8; 32]);
+
+impl Hex {
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("hex digits are ASCII")
+    }
 }
 
 impl From<blake3::Hash> for Key {
@@ -28,7 +42,7 @@ impl From<blake3::Hash> for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+        f.write_str(self.hex().as_str())
     }
 }
 

@@ -1,17 +1,23 @@
 //! The default store: this thread's memory, on the host's clock.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use lru::LruCache;
 
 use super::allowance::Account;
 use super::clock::SteadyClock;
-use super::meter::{Meter, WINDOW_MS};
+use super::meter::Meter;
+use super::sweeping::{Slice, SweptMap};
 use super::{
     Admission, Allowance, Amount, Demand, Key, Lease, Limit, Millis, Pending, Quota, Record, Settlement, Shelf,
     ShelfSize, Spending, Store, StoreError,
 };
+
+const PASS_INTERVAL_MS: Millis = 10_000;
+/// How many entries a sweep visits at a time. An operation adds at most one, so the sweep keeps up with any load.
+const STEPS_PER_OPERATION: usize = 16;
+const IDLE_STEPS: usize = 10_000;
 
 pub struct MemoryStore {
     /// `None` once closed.
@@ -21,13 +27,16 @@ pub struct MemoryStore {
 #[derive(Default)]
 struct State {
     clock: SteadyClock,
-    swept_at: Millis,
-    caches: HashMap<Key, Cache>,
+    /// When the next pass of the sweep starts, or `None` during one.
+    next_pass_at: Option<Millis>,
+    /// Entries freed since memory was last returned to the system.
+    freed: usize,
+    caches: SweptMap<Key, Cache>,
     /// Each meter with its calls in flight.
-    meters: HashMap<(Key, Key), (Meter, u64)>,
-    paused_until: HashMap<(Key, u32), Millis>,
-    accounts: HashMap<(Key, Key), Account>,
-    records: HashMap<Key, Expiring<Record>>,
+    meters: SweptMap<(Key, Key), (Meter, u64)>,
+    paused_until: SweptMap<(Key, u32), Millis>,
+    accounts: SweptMap<(Key, Key), Account>,
+    records: SweptMap<Key, Expiring<Record>>,
 }
 
 struct Expiring<T> {
@@ -37,51 +46,66 @@ struct Expiring<T> {
 
 struct Cache {
     entries: LruCache<Key, Expiring<String>>,
+    by_expiry: BTreeSet<(Millis, Key)>,
     bytes: u64,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { entries: LruCache::unbounded(), bytes: 0 }
+        Self { entries: LruCache::unbounded(), by_expiry: BTreeSet::new(), bytes: 0 }
     }
 }
 
 impl Cache {
-    fn remove(&mut self, key: &Key) {
-        self.bytes -= self.entries.pop(key).map_or(0, |entry| entry.value.len() as u64);
+    fn remove(&mut self, key: Key) {
+        if let Some(entry) = self.entries.pop(&key) {
+            self.bytes -= entry.value.len() as u64;
+            self.by_expiry.remove(&(entry.expires_at, key));
+        }
     }
 
-    fn remove_expired(&mut self, now: Millis) {
-        let expired = self.entries.iter().filter(|(_, entry)| entry.expires_at <= now);
-        for key in expired.map(|(key, _)| *key).collect::<Vec<_>>() {
-            self.remove(&key);
+    fn first_expired(&self, now: Millis) -> Option<Key> {
+        self.by_expiry.first().filter(|(expires_at, _)| *expires_at <= now).map(|(_, key)| *key)
+    }
+
+    fn remove_expired(&mut self, now: Millis, slice: &mut Slice) {
+        while slice.steps > 0
+            && let Some(key) = self.first_expired(now)
+        {
+            self.remove(key);
+            (slice.steps, slice.freed) = (slice.steps - 1, slice.freed + 1);
         }
     }
 }
 
 impl State {
-    fn len(&self) -> usize {
-        let cached: usize = self.caches.values().map(|cache| cache.entries.len()).sum();
-        cached + self.meters.len() + self.paused_until.len() + self.accounts.len() + self.records.len()
-    }
-
-    fn sweep(&mut self, now: Millis) {
-        fn retain<K: Eq + std::hash::Hash, V>(map: &mut HashMap<K, V>, mut lives: impl FnMut(&mut V) -> bool) {
-            map.retain(|_, value| lives(value));
-            map.shrink_to(map.len() * 2);
+    /// Does a slice of the sweep, if a pass is due or under way.
+    fn sweep(&mut self, now: Millis, steps: usize) {
+        if self.next_pass_at.is_some_and(|due| now < due) {
+            return;
         }
-        let before = self.len();
-        retain(&mut self.caches, |cache| {
-            cache.remove_expired(now);
+        if self.next_pass_at.take().is_some() {
+            self.caches.start_pass();
+            self.meters.start_pass();
+            self.paused_until.start_pass();
+            self.accounts.start_pass();
+            self.records.start_pass();
+        }
+        let slice = &mut Slice { steps, freed: self.freed };
+        self.caches.sweep(slice, |cache, slice| {
+            cache.remove_expired(now, slice);
             !cache.entries.is_empty()
         });
-        retain(&mut self.meters, |(meter, in_flight)| *in_flight > 0 || meter.expires_at() > now);
-        retain(&mut self.paused_until, |until| *until > now);
-        retain(&mut self.accounts, |account| account.expires_at > now);
-        retain(&mut self.records, |record| record.expires_at > now);
-        self.swept_at = now;
-        if before - self.len() > 50_000 {
-            return_freed_memory();
+        self.meters.sweep(slice, |(meter, in_flight), _| *in_flight > 0 || meter.expires_at() > now);
+        self.paused_until.sweep(slice, |until, _| *until > now);
+        self.accounts.sweep(slice, |account, _| account.expires_at > now);
+        self.records.sweep(slice, |record, _| record.expires_at > now);
+        self.freed = slice.freed;
+        if slice.steps > 0 {
+            self.next_pass_at = Some(now + PASS_INTERVAL_MS);
+            if std::mem::take(&mut self.freed) > 50_000 {
+                return_freed_memory();
+            }
         }
     }
 }
@@ -102,19 +126,21 @@ impl Default for MemoryStore {
 }
 
 impl MemoryStore {
-    /// Frees what has expired, at most once a window, and tells how many entries remain. Every operation does this
-    /// too, so the host needs to call it only for a store that has gone idle.
-    pub fn sweep(&self, now: Millis) -> usize {
-        self.at(now, |state, _| state.len()).unwrap_or(0)
+    /// Frees some of what has expired, and tells whether there is more to do. Every operation does a little of this,
+    /// so the host needs to call it only for a store that has gone idle.
+    pub fn sweep(&self, now: Millis) -> bool {
+        let swept = self.at(now, |state, now| {
+            state.sweep(now, IDLE_STEPS);
+            state.next_pass_at.is_none()
+        });
+        swept.unwrap_or(false)
     }
 
     fn at<T>(&self, reading: Millis, operation: impl FnOnce(&mut State, Millis) -> T) -> Result<T, StoreError> {
         let mut state = self.state.borrow_mut();
         let state = state.as_mut().ok_or(StoreError::Closed)?;
         let now = state.clock.observe(reading);
-        if now >= state.swept_at + WINDOW_MS {
-            state.sweep(now);
-        }
+        state.sweep(now, STEPS_PER_OPERATION);
         Ok(operation(state, now))
     }
 }
@@ -127,7 +153,7 @@ impl Store for MemoryStore {
             if entry.expires_at > now {
                 return Some(entry.value.clone());
             }
-            cache.remove(&key);
+            cache.remove(key);
             None
         }))
     }
@@ -135,24 +161,28 @@ impl Store for MemoryStore {
     fn keep(&self, shelf: Shelf, key: Key, value: String, now: Millis) -> Pending<()> {
         Pending::ready(self.at(now, |state, now| {
             let cache = state.caches.entry(shelf.space).or_default();
-            cache.remove(&key);
+            cache.remove(key);
+            cache.by_expiry.insert((now + shelf.ttl_ms, key));
             cache.bytes += value.len() as u64;
             cache.entries.put(key, Expiring { value, expires_at: now + shelf.ttl_ms });
             while cache.entries.len() as u64 > shelf.max_entries || cache.bytes > shelf.max_bytes {
-                cache.bytes -= cache.entries.pop_lru().map_or(0, |(_, entry)| entry.value.len() as u64);
+                let least_used = cache.entries.peek_lru().map(|(key, _)| *key);
+                cache.remove(cache.first_expired(now).or(least_used).expect("an empty cache is within its bounds"));
             }
         }))
     }
 
     fn clear(&self, shelf: Shelf) -> Pending<()> {
         let mut state = self.state.borrow_mut();
-        Pending::ready(state.as_mut().map(|state| drop(state.caches.remove(&shelf.space))).ok_or(StoreError::Closed))
+        Pending::ready(
+            state.as_mut().map(|state| drop(state.caches.swap_remove(&shelf.space))).ok_or(StoreError::Closed),
+        )
     }
 
     fn size(&self, shelf: Shelf, now: Millis) -> Option<ShelfSize> {
         let size = self.at(now, |state, now| {
             let cache = state.caches.get_mut(&shelf.space)?;
-            cache.remove_expired(now);
+            cache.remove_expired(now, &mut Slice { steps: usize::MAX, freed: 0 });
             Some(ShelfSize { entries: cache.entries.len() as u64, bytes: cache.bytes })
         });
         size.ok().map(Option::unwrap_or_default)
@@ -221,5 +251,46 @@ impl Store for MemoryStore {
     fn close(&self) -> Pending<()> {
         self.state.take();
         Pending::ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fill(store: &MemoryStore, principals: u32, now: Millis) {
+        let quota = Quota { max_requests: Some(1), ..Quota::default() };
+        let allowance = Allowance { space: Key::default(), max: Amount::default(), period_ms: Some(60_000) };
+        let shelf = Shelf { space: Key::default(), ttl_ms: 60_000, max_entries: u64::MAX, max_bytes: u64::MAX };
+        for principal in 0..principals {
+            let key = Key::of(&[&principal.to_le_bytes(), &now.to_le_bytes()]);
+            store.admit(quota, Demand { key, tokens: 0, lane: 0 }, now);
+            store.spend(allowance, key, Amount::default(), now);
+            store.keep(shelf, key, "reply".into(), now);
+            store.swap(key, 0, "record".into(), 60_000, now);
+        }
+    }
+
+    fn capacities(store: &MemoryStore) -> [usize; 4] {
+        let state = store.state.borrow();
+        let State { caches, meters, accounts, records, .. } = state.as_ref().unwrap();
+        let cached = caches.values().map(|cache| cache.by_expiry.len()).sum();
+        [cached, meters.capacity(), accounts.capacity(), records.capacity()]
+    }
+
+    #[test]
+    fn an_idle_store_frees_everything_in_slices() {
+        let store = MemoryStore::default();
+        fill(&store, 12_000, 1000);
+        let slices = (1..).find(|_| !store.sweep(61_000));
+        assert_eq!((slices, capacities(&store)), (Some(5), [0; 4]));
+    }
+
+    #[test]
+    fn a_busy_store_sweeps_itself() {
+        let store = MemoryStore::default();
+        fill(&store, 4000, 1000);
+        fill(&store, 400, 61_000);
+        assert!(capacities(&store).iter().all(|capacity| (400..1000).contains(capacity)), "{:?}", capacities(&store));
     }
 }

@@ -34,8 +34,10 @@ pub struct Quota {
 impl Quota {
     /// The spacing of paced requests, and the burst.
     pub fn pacing(&self) -> Option<(Duration, NonZeroU32)> {
-        let nanos = WINDOW_MS * 1_000_000 / self.max_requests?.max(1);
-        Some((Duration::from_nanos(nanos.max(1)), self.burst?))
+        let max_requests = self.max_requests?.max(1);
+        // A larger burst would change nothing, and its length in nanoseconds could overflow.
+        let burst = NonZeroU32::new(u64::from(self.burst?.get()).min(max_requests) as u32)?;
+        Some((Duration::from_nanos((WINDOW_MS * 1_000_000 / max_requests).max(1)), burst))
     }
 }
 
@@ -126,6 +128,7 @@ impl Meter {
     }
 
     pub fn settle(&mut self, quota: &Quota, lease: Lease, settlement: Settlement, now: Millis) {
+        self.forget(now);
         match settlement {
             Settlement::Used { tokens } if tokens > lease.tokens => drop(self.count(0, tokens - lease.tokens, now)),
             Settlement::Used { tokens } => self.give_back(lease.entry, 0, lease.tokens - tokens),

@@ -2,16 +2,25 @@
 
 pub mod allowance;
 mod clock;
+#[cfg(test)]
+mod conformance;
 pub mod io;
 mod key;
 mod memory;
 pub mod meter;
+mod redis;
+mod shared;
+mod sqlite;
+mod sweeping;
 
 pub use allowance::{Allowance, Amount, Spending};
 pub use io::Pending;
 pub use key::{Key, digest_text};
 pub use memory::MemoryStore;
 pub use meter::{Admission, Demand, Lease, Limit, Quota, Settlement};
+pub use redis::{Redis, Tls};
+pub use shared::SharedStore;
+pub use sqlite::Sqlite;
 
 /// Milliseconds: a duration, or a time since the Unix epoch.
 pub type Millis = u64;

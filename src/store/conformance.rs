@@ -1,0 +1,212 @@
+//! Gives every store the same seeded operations on virtual time. All must answer as the memory store does, which
+//! holds the Lua scripts to `Meter` and `Account`.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use futures_lite::future::block_on;
+
+use super::shared::{Answer, Backend, Batch, Operation, Reading};
+use super::*;
+
+const START: Millis = 1_800_000_000_000;
+
+fn key(number: u8) -> Key {
+    Key([number; 16])
+}
+
+fn in_memory(store: &MemoryStore, operation: Operation, now: Millis) -> Answer {
+    fn done(pending: Pending<()>) -> Result<Answer, StoreError> {
+        block_on(pending).map(|()| Answer::Done)
+    }
+    let answer = match operation {
+        Operation::Recall(shelf, key) => block_on(store.recall(shelf, key, now)).map(Answer::Recalled),
+        Operation::Keep(shelf, key, value) => done(store.keep(shelf, key, value, now)),
+        Operation::Clear(shelf) => done(store.clear(shelf)),
+        Operation::Admit { quota, demand, permit } => {
+            block_on(store.admit(quota, demand, now)).map(|admission| match admission {
+                Admission::Admitted(lease) => Answer::Admission(Admission::Admitted(Lease { permit, ..lease })),
+                refusal => Answer::Admission(refusal),
+            })
+        }
+        Operation::Settle(quota, lease, settlement) => done(store.settle(quota, lease, settlement, now)),
+        Operation::Renew { .. } => Ok(Answer::Done),
+        Operation::Pause { space, lane, for_ms } => {
+            done(store.pause(Quota { space, ..Quota::default() }, lane, for_ms, now))
+        }
+        Operation::Spend(allowance, key, amount) => {
+            block_on(store.spend(allowance, key, amount, now)).map(Answer::Spending)
+        }
+        Operation::Correct { space, key, period, change } => {
+            done(store.correct(Allowance { space, max: change, period_ms: None }, key, period, change, now))
+        }
+        Operation::Read(key) => block_on(store.read(key, now)).map(Answer::Record),
+        Operation::Swap { key, revision, value, ttl_ms } => {
+            block_on(store.swap(key, revision, value, ttl_ms, now)).map(Answer::Swapped)
+        }
+    };
+    answer.unwrap()
+}
+
+/// Makes up operations, and remembers the leases and charges that later ones can settle.
+struct Workload {
+    rng: Rng,
+    quotas: Vec<Quota>,
+    leases: Vec<(Quota, Lease)>,
+    charges: Vec<(Key, Key, Millis)>,
+}
+
+impl Workload {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut quota = |space| Quota {
+            space: key(space),
+            max_requests: rng.choice([None, Some(1), Some(7), Some(90), Some(1_000_000_000_000_000)]).unwrap(),
+            max_tokens: rng.choice([None, Some(100), Some(5000)]).unwrap(),
+            max_concurrent: rng.choice([None, None, Some(1), Some(3)]).unwrap(),
+            burst: rng.choice([0, 0, 1, 4, u32::MAX]).and_then(NonZeroU32::new),
+        };
+        // The first fills a window past its exact entries.
+        let wide = Quota { space: key(0), max_requests: Some(330), max_tokens: Some(14_000), ..Quota::default() };
+        let quotas = vec![wide, quota(1), quota(2), quota(3)];
+        Self { rng, quotas, leases: Vec::new(), charges: Vec::new() }
+    }
+
+    fn admission(&mut self, quota: usize, key: Key) -> Operation {
+        let demand = Demand { key, tokens: self.rng.u64(0..=80), lane: self.rng.u32(0..2) };
+        Operation::Admit { quota: self.quotas[quota], demand, permit: self.rng.u64(..1 << 52) }
+    }
+
+    fn next(&mut self) -> Operation {
+        let rng = &mut self.rng;
+        let (which, one_of_few, one_of_many) = (rng.u8(0..2), key(rng.u8(0..2)), key(rng.u8(0..7)));
+        let (space, ttl_ms) = (key(which), rng.choice([40, 3000, 90_000, 1_000_000_000_000_000]).unwrap());
+        let shelf = Shelf { space, ttl_ms, max_entries: 4, max_bytes: [60, 1000][usize::from(which)] };
+        let value = "é\0\"😀".repeat(rng.usize(0..6));
+        let max = [Amount { tokens: 900, cost: i64::MAX }, Amount { tokens: i64::MAX, cost: 5_000_000_000_000 }];
+        let allowance = Allowance { space, max: max[usize::from(which)], period_ms: (which == 0).then_some(4000) };
+        let amount = Amount { tokens: rng.i64(0..200), cost: rng.i64(0..200_000_000_000) };
+        match rng.u32(0..200) {
+            0..50 => self.admission(0, key(0)),
+            50..90 => {
+                let quota = rng.usize(1..4);
+                self.admission(quota, one_of_few)
+            }
+            90..130 if !self.leases.is_empty() => {
+                let (quota, lease) = self.leases.swap_remove(rng.usize(..self.leases.len()));
+                let used = Settlement::Used { tokens: rng.u64(0..110) };
+                Operation::Settle(quota, lease, if rng.u8(0..5) == 0 { Settlement::Unsent } else { used })
+            }
+            130 => Operation::Pause { space, lane: rng.u32(0..2), for_ms: rng.u64(1..300) },
+            131 => Operation::Clear(shelf),
+            132..147 => Operation::Keep(shelf, one_of_many, value),
+            147..162 => Operation::Spend(allowance, one_of_few, amount),
+            162..170 if !self.charges.is_empty() => {
+                let (space, key, period) = self.charges.swap_remove(rng.usize(..self.charges.len()));
+                Operation::Correct { space, key, period, change: Amount { tokens: 50, cost: 1000 }.minus(amount) }
+            }
+            170..178 => Operation::Swap { key: one_of_few, revision: rng.u64(0..3), value, ttl_ms: ttl_ms.min(90_000) },
+            178..183 => Operation::Read(one_of_few),
+            _ => Operation::Recall(shelf, one_of_many),
+        }
+    }
+
+    fn note(&mut self, operation: &Operation, answer: &Answer) {
+        match (operation, answer) {
+            (Operation::Admit { quota, .. }, Answer::Admission(Admission::Admitted(lease))) => {
+                self.leases.push((*quota, *lease));
+            }
+            (Operation::Spend(allowance, key, _), Answer::Spending(Spending::Charged { period })) => {
+                self.charges.push((allowance.space, *key, *period));
+            }
+            _ => {}
+        }
+    }
+
+    fn renewals(&self) -> Vec<Operation> {
+        let held = self.leases.iter().filter(|(quota, _)| quota.max_concurrent.is_some());
+        held.map(|(quota, lease)| Operation::Renew { space: quota.space, key: lease.key, permit: lease.permit })
+            .collect()
+    }
+}
+
+fn compare_with_memory(seed: u64, mut backend: impl Backend, mut set_clock: impl FnMut(Millis)) {
+    let (memory, mut workload, mut now) = (MemoryStore::default(), Workload::new(seed), START);
+    for step in 0..900 {
+        let longest_step_ms = if step % 450 < 330 { 60 } else { [5, 1500, 1500, 70_000][step % 4 * (step % 5) % 4] };
+        now += workload.rng.u64(0..longest_step_ms);
+        set_clock(now);
+        let mut operations = workload.renewals();
+        let mut expected = vec![Answer::Done; operations.len()];
+        for _ in 0..workload.rng.usize(1..24) {
+            let operation = workload.next();
+            let answer = in_memory(&memory, operation.clone(), now);
+            workload.note(&operation, &answer);
+            operations.push(operation);
+            expected.push(answer);
+        }
+        // A reading that is taken in the future does not age.
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let batch =
+            Batch { operations: operations.clone(), reading: Some(Reading { now, taken_at: deadline }), deadline };
+        let outcomes = io::runtime().block_on(backend.apply(batch)).unwrap();
+        assert_eq!(outcomes.len(), operations.len());
+        for ((operation, expected), outcome) in operations.iter().zip(expected).zip(outcomes) {
+            assert_eq!(outcome, Ok(expected), "seed {seed}, step {step}: {operation:?}");
+        }
+    }
+    io::runtime().block_on(backend.close());
+}
+
+const SEEDS: std::ops::Range<u64> = 0..4;
+
+#[test]
+fn sqlite_answers_as_memory_does() {
+    let folder = tempfile::tempdir().unwrap();
+    for seed in SEEDS {
+        compare_with_memory(seed, Sqlite::new(folder.path().join(format!("{seed}.db"))), drop);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn redis_answers_as_memory_does() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::{Child, Command, Stdio};
+
+    struct Server(Child);
+    impl Drop for Server {
+        fn drop(&mut self) {
+            let _ = self.0.kill().and_then(|()| self.0.wait());
+        }
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("redis.sock");
+    let mut command = Command::new(std::env::var("HOOKLINE_REDIS_SERVER").unwrap_or("redis-server".into()));
+    command
+        .args(["--port", "0", "--save", "", "--unixsocket"])
+        .arg(&socket)
+        .current_dir(&folder)
+        .stdout(Stdio::piped());
+    let Ok(mut server) = command.spawn().map(Server) else {
+        assert!(std::env::var("HOOKLINE_REQUIRE_REDIS").as_deref() != Ok("1"), "redis-server is not installed");
+        // Written directly, because the test runner hides what `eprintln!` says.
+        return writeln!(
+            std::io::stderr(),
+            "\n*** SKIPPED: the Lua scripts, because redis-server is not installed ***"
+        )
+        .unwrap();
+    };
+    let mut log = BufReader::new(server.0.stdout.as_mut().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().to_lowercase().contains("ready to accept connections")));
+
+    let url = format!("redis+unix://{}", socket.display());
+    let mut connection = ::redis::Client::open(url.as_str()).unwrap().get_connection().unwrap();
+    for seed in SEEDS {
+        let redis = Redis::new(&url, &format!("seed-{seed}"), Tls::default(), Duration::from_secs(60)).unwrap();
+        let redis = redis.with_clock("local now, LINGER_MS = tonumber(redis.call('GET', 'now')), 600000");
+        compare_with_memory(seed, redis, |now| ::redis::cmd("SET").arg("now").arg(now).exec(&mut connection).unwrap());
+    }
+}

@@ -1,0 +1,202 @@
+//! Turns operations into the arguments of a script, and its reply into answers.
+
+use foldhash::HashMap;
+use redis::{Cmd, Script, Value};
+
+use crate::store::meter::{EXACT_ENTRIES, GRAIN_MS, WINDOW_MS};
+use crate::store::shared::{Answer, LEASE_MS, Operation};
+use crate::store::{Admission, Amount, Key, Lease, Limit, Millis, Quota, Record, Settlement, Spending};
+
+/// Part of every key, so that another layout never meets this one.
+const FORMAT: &str = "v1";
+/// Sets `now` to the server's time. A key lingers for a while after it is last needed.
+pub const SERVER_CLOCK: &str =
+    "local time = redis.call('TIME')\nlocal now, LINGER_MS = time[1] * 1000 + math.floor(time[2] / 1000), 5000";
+/// Stands for a limit, a period or a usage that there is none of.
+const NONE: f64 = -1.0;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Cache,
+    Limit,
+    Budget,
+    Ledger,
+}
+
+/// One cache, limiter, budget or record. Its keys share a hash tag, so one script can use them in a cluster.
+pub type Subject = (Kind, Key);
+
+pub fn subject_of(operation: &Operation) -> Subject {
+    match operation {
+        Operation::Recall(shelf, _) | Operation::Keep(shelf, ..) | Operation::Clear(shelf) => {
+            (Kind::Cache, shelf.space)
+        }
+        Operation::Admit { quota, .. } | Operation::Settle(quota, ..) => (Kind::Limit, quota.space),
+        Operation::Renew { space, .. } | Operation::Pause { space, .. } => (Kind::Limit, *space),
+        Operation::Spend(allowance, ..) => (Kind::Budget, allowance.space),
+        Operation::Correct { space, .. } => (Kind::Budget, *space),
+        Operation::Read(key) | Operation::Swap { key, .. } => (Kind::Ledger, *key),
+    }
+}
+
+/// The source and the digest of each kind's script.
+pub struct Scripts([(String, String); 4]);
+
+impl Scripts {
+    pub fn new(clock: &str) -> Self {
+        let constants = format!(
+            "local WINDOW_MS, EXACT_ENTRIES, GRAIN_MS, LEASE_MS = {WINDOW_MS}, {EXACT_ENTRIES}, {GRAIN_MS}, {LEASE_MS}"
+        );
+        let bodies = [
+            include_str!("cache.lua"),
+            include_str!("limit.lua"),
+            include_str!("budget.lua"),
+            include_str!("ledger.lua"),
+        ];
+        Self(bodies.map(|body| {
+            let source = [clock, &constants, include_str!("prelude.lua"), body, include_str!("call.lua")].join("\n");
+            let digest = Script::new(&source).get_hash().to_owned();
+            (source, digest)
+        }))
+    }
+}
+
+/// The operations of a batch that concern one subject.
+pub struct Call<'a> {
+    pub subject: Subject,
+    /// Each operation's place in the batch.
+    pub places: Vec<usize>,
+    stem: String,
+    keys: Vec<String>,
+    key_places: HashMap<(Key, &'static str), usize>,
+    numbers: Vec<u8>,
+    texts: Vec<std::borrow::Cow<'a, str>>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(prefix: &str, client: u64, subject: Subject) -> Self {
+        let (name, fixed): (_, &[_]) = match subject.0 {
+            Kind::Cache => ("cache", &["entries", "by-use", "by-expiry"]),
+            Kind::Limit => ("limit", &["pauses"]),
+            Kind::Budget => ("budget", &[]),
+            Kind::Ledger => ("ledger", &["record"]),
+        };
+        let stem = format!("{prefix}:{FORMAT}:{name}:{{{}}}:", subject.1);
+        let mut keys = vec![format!("{stem}receipt:{client:x}")];
+        keys.extend(fixed.iter().map(|name| [&stem, *name].concat()));
+        let (places, key_places, numbers, texts) = Default::default();
+        Self { subject, places, stem, keys, key_places, numbers, texts }
+    }
+
+    /// The first number is the place of a function in the script's `operations`, and the others are its arguments.
+    pub fn add(&mut self, place: usize, operation: &'a Operation) {
+        let or_none = |limit: Option<u64>| limit.map_or(NONE, |limit| limit as f64);
+        let numbers: &[f64] = match *operation {
+            Operation::Recall(_, key) => &[1.0, self.text(key.to_string())],
+            Operation::Keep(shelf, key, ref value) => {
+                let (key, value) = (self.text(key.to_string()), self.text(value));
+                &[2.0, key, value, shelf.ttl_ms as f64, shelf.max_entries as f64, shelf.max_bytes as f64]
+            }
+            Operation::Clear(_) => &[3.0],
+            Operation::Admit { quota, demand, permit } => {
+                let [meter, permits, spacing, burst] = self.meter(&quota, demand.key);
+                let [requests, tokens, calls] =
+                    [quota.max_requests, quota.max_tokens, quota.max_concurrent].map(or_none);
+                let (permit, wanted, lane) = (permit as f64, demand.tokens as f64, demand.lane.into());
+                &[1.0, meter, permits, permit, wanted, spacing, burst, lane, requests, tokens, calls]
+            }
+            Operation::Settle(quota, lease, settlement) => {
+                let [meter, permits, spacing, _] = self.meter(&quota, lease.key);
+                let used = if let Settlement::Used { tokens } = settlement { tokens as f64 } else { NONE };
+                &[2.0, meter, permits, lease.permit as f64, lease.tokens as f64, spacing, lease.entry as f64, used]
+            }
+            Operation::Renew { key, permit, .. } => &[3.0, self.key(key, ":permits"), permit as f64],
+            Operation::Pause { lane, for_ms, .. } => &[4.0, lane.into(), for_ms as f64],
+            Operation::Spend(allowance, key, Amount { tokens, cost }) => {
+                let (max, period_ms) = (allowance.max, or_none(allowance.period_ms));
+                &[1.0, self.key(key, ""), tokens as f64, cost as f64, max.tokens as f64, max.cost as f64, period_ms]
+            }
+            Operation::Correct { key, period, change, .. } => {
+                &[2.0, self.key(key, ""), change.tokens as f64, change.cost as f64, period as f64]
+            }
+            Operation::Read(_) => &[1.0],
+            Operation::Swap { revision, ref value, ttl_ms, .. } => {
+                &[2.0, revision as f64, self.text(value), ttl_ms as f64]
+            }
+        };
+        // As many numbers as the script's `LAYOUT` has.
+        let width = match self.subject.0 {
+            Kind::Cache => 6,
+            Kind::Limit => 11,
+            Kind::Budget => 7,
+            Kind::Ledger => 4,
+        };
+        self.places.push(place);
+        numbers.iter().for_each(|number| self.numbers.extend_from_slice(&number.to_le_bytes()));
+        self.numbers.resize(self.places.len() * width * size_of::<f64>(), 0);
+    }
+
+    fn meter(&mut self, quota: &Quota, key: Key) -> [f64; 4] {
+        let permits = quota.max_concurrent.map_or(0.0, |_| self.key(key, ":permits"));
+        let (spacing, burst) = quota.pacing().map_or((0, 0), |(spacing, burst)| (spacing.as_nanos(), burst.get()));
+        [self.key(key, ""), permits, spacing as f64, burst.into()]
+    }
+
+    /// A key's place in `KEYS`.
+    fn key(&mut self, key: Key, suffix: &'static str) -> f64 {
+        *self.key_places.entry((key, suffix)).or_insert_with(|| {
+            self.keys.push([&self.stem, key.hex().as_str(), suffix].concat());
+            self.keys.len()
+        }) as f64
+    }
+
+    /// A text's place in `ARGV`.
+    fn text(&mut self, text: impl Into<std::borrow::Cow<'a, str>>) -> f64 {
+        self.texts.push(text.into());
+        (3 + self.texts.len()) as f64
+    }
+
+    /// `deadline` is by the server's clock. Sending the script's source makes the server remember it.
+    pub fn command(&self, scripts: &Scripts, with_source: bool, serial: u64, deadline: Millis) -> Cmd {
+        let (source, digest) = &scripts.0[self.subject.0 as usize];
+        let (name, script) = if with_source { ("EVAL", source) } else { ("EVALSHA", digest) };
+        // A cache's operations can be repeated, so they need no receipt.
+        let serial = if self.subject.0 == Kind::Cache { 0 } else { serial };
+        let mut command = redis::cmd(name);
+        command.arg(script).arg(self.keys.len()).arg(&self.keys).arg(serial).arg(deadline).arg(&self.numbers);
+        for text in &self.texts {
+            command.arg(text.as_bytes());
+        }
+        command
+    }
+}
+
+/// `None` if the reply is not one that the scripts give.
+pub fn answer_to(operation: &Operation, reply: Value) -> Option<Answer> {
+    Some(match (operation, reply) {
+        (Operation::Recall(..), Value::BulkString(value)) => Answer::Recalled(String::from_utf8(value).ok()),
+        (Operation::Recall(..), _) => Answer::Recalled(None),
+        (&Operation::Admit { demand, permit, .. }, Value::Int(word)) => {
+            let limits = [Limit::Requests, Limit::Tokens, Limit::Pacing, Limit::Concurrency, Limit::Pause];
+            let millis = word as Millis / 8;
+            Answer::Admission(match word as usize % 8 {
+                0 => Admission::Admitted(Lease { key: demand.key, tokens: demand.tokens, entry: millis, permit }),
+                verdict => Admission::Refused { limit: *limits.get(verdict - 1)?, wait_ms: millis },
+            })
+        }
+        (Operation::Admit { .. }, _) => return None,
+        (Operation::Spend(..), Value::Int(period)) => Answer::Spending(Spending::Charged { period: period as Millis }),
+        (Operation::Spend(..), refusal) => {
+            let (tokens, cost, renews_in_ms): (i64, i64, i64) = redis::from_redis_value(refusal).ok()?;
+            let renews_in_ms = renews_in_ms.try_into().ok();
+            Answer::Spending(Spending::Refused { spent: Amount { tokens, cost }, renews_in_ms })
+        }
+        (Operation::Read(_), Value::Int(_)) => Answer::Record(None),
+        (Operation::Read(_), record) => {
+            let (revision, value) = redis::from_redis_value(record).ok()?;
+            Answer::Record(Some(Record { revision, value }))
+        }
+        (Operation::Swap { .. }, swapped) => Answer::Swapped(swapped == Value::Int(1)),
+        _ => Answer::Done,
+    })
+}
