@@ -1,1 +1,2 @@
-export {}
+export { type FilesystemMiddleware, type FilesystemOptions, filesystem } from './filesystem.js'
+export type { FileEntry, Listing } from './tools.js'

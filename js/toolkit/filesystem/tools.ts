@@ -1,0 +1,88 @@
+/** The four file tools, as a model sees them. */
+
+import { type Handle, native } from '../../native.js'
+import type { Tool } from '../../tools/tool.js'
+import { aCount, argumentsOf, decodeContent, PAGE_PROPERTIES, pageOf, perform } from './reading.js'
+
+export interface FileEntry {
+  /** Relative to the root, with `/` on every platform. */
+  path: string
+  isDirectory: boolean
+  /** A recursive listing does not enter links. */
+  isLink?: true
+  /** On a directory that a recursive listing could not enter. */
+  unreadable?: true
+}
+
+/** The result of `list_files`. A page that is not the last ends with a notice. */
+export type Listing = FileEntry[] | [...FileEntry[], { notice: string; after: string }]
+
+type Files = Handle<'filesystem'>
+
+/** Each edit goes through the whole file. */
+const MAX_EDITS = 1000
+
+const filePath = { type: 'string', description: 'The path of the file, relative to the root directory.' }
+
+const LIST = argumentsOf(
+  {
+    dirPath: { type: 'string', description: 'The directory, relative to the root directory. Defaults to the root.' },
+    recursive: { type: 'boolean', description: 'Whether to list what subdirectories hold too.' },
+    limit: aCount(1, 'The most entries to list. Defaults to 1000.'),
+    after: { type: 'string', description: 'Only to continue a listing, as its notice tells you.' },
+  },
+  [],
+)
+
+const READ = argumentsOf({ filePath, ...PAGE_PROPERTIES }, ['filePath'])
+
+const WRITE = argumentsOf({ filePath, content: { type: 'string', description: 'The whole content of the file.' } }, [
+  'filePath',
+  'content',
+])
+
+const ONE_EDIT = argumentsOf(
+  {
+    search: { type: 'string', description: 'Exact text of the file. It must occur once, unless `all` is set.' },
+    replace: { type: 'string', description: 'The text to put in its place.' },
+    all: { type: 'boolean', description: 'Whether to replace every occurrence.' },
+  },
+  ['search', 'replace'],
+)
+
+const EDIT = argumentsOf({ filePath, edits: { type: 'array', items: ONE_EDIT, minItems: 1, maxItems: MAX_EDITS } }, [
+  'filePath',
+  'edits',
+])
+
+export const listFiles = (files: Files): Tool => ({
+  name: 'list_files',
+  description: 'Lists files and directories, sorted by name. A long listing ends with a notice on how to continue.',
+  parameters: LIST,
+  execute: (args, call) => perform(() => native.listFiles(files, JSON.stringify(args)), call).then(JSON.parse),
+})
+
+export const readFile = (files: Files): Tool => ({
+  name: 'read_file',
+  description: 'Reads a text file or an image. A long file ends with a notice in brackets on how to continue.',
+  parameters: READ,
+  execute: (args, call) =>
+    perform(() => native.readFile(files, args.filePath as string, pageOf(args)), call).then(decodeContent),
+})
+
+export const writeFile = (files: Files): Tool => ({
+  name: 'write_file',
+  description: 'Creates a file, with any missing directories, or replaces all of its content.',
+  parameters: WRITE,
+  execute: (args, call) =>
+    perform(() => native.writeFile(files, args.filePath as string, args.content as string), call),
+})
+
+export const searchAndReplace = (files: Files): Tool => ({
+  name: 'search_and_replace',
+  description:
+    'Replaces literal text in a file. The edits apply one after another. If any of them fails, nothing is changed.',
+  parameters: EDIT,
+  execute: (args, call) =>
+    perform(() => native.editFile(files, args.filePath as string, JSON.stringify(args.edits)), call),
+})

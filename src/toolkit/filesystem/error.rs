@@ -1,0 +1,89 @@
+//! Why a file operation failed, in words that let a model correct its call. They name no path of the host.
+
+use std::io::{self, ErrorKind};
+
+use crate::engine::Refusal;
+
+/// Each message completes a sentence that starts with the path.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("is outside the root directory. Give a path relative to the root")]
+    Outside,
+    #[error("cannot be reached: the root directory has been removed or replaced by a link")]
+    RootGone,
+    #[error("is not a valid path: {0}")]
+    InvalidPath(&'static str),
+    #[error("does not exist")]
+    NotFound,
+    #[error("is a directory, not a file")]
+    Directory,
+    #[error("is not a directory, or has a file where a directory should be")]
+    NotDirectory,
+    #[error("is not a regular file, but a pipe, socket or device")]
+    Special,
+    #[error("is a binary file ({0} bytes), not text")]
+    Binary(u64),
+    #[error("is UTF-16 or UTF-32 text. Save it as UTF-8")]
+    WideText,
+    #[error("is too large {purpose}: the limit is {limit} bytes")]
+    TooLarge { purpose: &'static str, limit: usize },
+    #[error("has no line {wanted}: it ends at line {last}")]
+    PastEnd { wanted: u64, last: u64 },
+    #[error("is read-only")]
+    ReadOnly,
+    #[error("was not edited, because another program changed it meanwhile. Read it again")]
+    Changed,
+    #[error("was not changed: edit {number} {problem}")]
+    Edit { number: usize, problem: EditProblem },
+    #[error("was left alone, because the call was aborted")]
+    Aborted,
+    #[error("cannot be used: {0}")]
+    Io(io::Error),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EditProblem {
+    #[error("has an empty `search`")]
+    EmptySearch,
+    #[error("has 0 matches. `search` must be the file's exact text, with its spaces and indentation")]
+    NoMatch,
+    #[error("has {0} matches. Add neighbouring text to `search` to pick one, or set `all` to replace them all")]
+    Several(usize),
+    #[error("has at least 2 matches, which overlap. Add neighbouring text to `search` to pick one")]
+    Overlapping,
+    #[error("touches non-ASCII text, and the file is not UTF-8, so it could corrupt the file")]
+    Encoding,
+}
+
+impl From<io::Error> for FileError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => Self::NotFound,
+            ErrorKind::NotADirectory => Self::NotDirectory,
+            ErrorKind::IsADirectory => Self::Directory,
+            // How cap-std reports an escape. The system's own refusals have an error number.
+            ErrorKind::PermissionDenied if error.raw_os_error().is_none() => Self::Outside,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+/// Keeps a message short when the path is the problem.
+const MAX_QUOTED_CHARS: usize = 300;
+
+impl FileError {
+    pub fn about(&self, path: &str) -> Refusal {
+        let code = match self {
+            Self::Outside => "PATH_OUTSIDE_ROOT",
+            Self::NotFound | Self::RootGone => "FILE_NOT_FOUND",
+            Self::Directory | Self::NotDirectory | Self::Special | Self::Binary(_) | Self::WideText => {
+                "WRONG_FILE_TYPE"
+            }
+            Self::TooLarge { .. } => "FILE_TOO_LARGE",
+            Self::Edit { .. } | Self::Changed => "EDIT_REFUSED",
+            Self::InvalidPath(_) | Self::PastEnd { .. } | Self::ReadOnly | Self::Aborted | Self::Io(_) => "FILE_ERROR",
+        };
+        let quoted: String = path.chars().take(MAX_QUOTED_CHARS).collect();
+        Refusal::new(code, format!("{} {self}", serde_json::Value::from(quoted)))
+    }
+}

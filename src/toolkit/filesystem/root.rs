@@ -1,0 +1,169 @@
+//! The sandbox. Every file is opened through a cap-std directory handle, which no path, link or race can leave.
+//!
+//! cap-std alone also refuses much that stays inside, such as absolute paths and absolute links. So a path is first
+//! resolved to a relative one without links. That step only reads links: safety does not rest on it.
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf, Prefix};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+
+use super::FileError;
+
+/// Linux's own limits.
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_LINKS: usize = 40;
+
+/// Holds no descriptor between operations, so that any number of them can wait for the garbage collector.
+pub struct Root {
+    given: PathBuf,
+    real: PathBuf,
+    identity: (u64, u64),
+}
+
+/// A root, open for one operation.
+pub struct Sandbox<'a> {
+    root: &'a Root,
+    pub(super) dir: Dir,
+}
+
+impl Root {
+    /// `given` is absolute, and may lead through links.
+    pub fn new(given: &Path) -> Result<Self, FileError> {
+        let real = plain(&given.canonicalize()?);
+        let identity = identity(&Dir::open_ambient_dir(&real, ambient_authority())?.dir_metadata()?);
+        Ok(Self { given: plain(given), real, identity })
+    }
+
+    /// The real spelling.
+    pub fn path(&self) -> &Path {
+        &self.real
+    }
+
+    pub fn open(&self) -> Result<Sandbox<'_>, FileError> {
+        let open = || {
+            let dir = Dir::open_ambient_dir(&self.real, ambient_authority())?;
+            if identity(&dir.dir_metadata()?) == self.identity {
+                return Ok(dir);
+            }
+            // A directory made anew in the same place is the root. One that a new link leads to is not.
+            let top = Dir::open_ambient_dir(self.real.ancestors().last().unwrap_or(&self.real), ambient_authority())?;
+            let mut names = self.real.components().filter(|part| matches!(part, Component::Normal(_)));
+            names.try_fold(top, |parent, name| parent.open_dir_nofollow(name))
+        };
+        Ok(Sandbox {
+            root: self,
+            dir: open().map_err(|error| match error.into() {
+                FileError::NotFound | FileError::NotDirectory => FileError::RootGone,
+                other => other,
+            })?,
+        })
+    }
+
+    fn is_spelled(&self, path: &Path) -> bool {
+        let same = |root: &Path| path == root || cfg!(windows) && path.as_os_str().eq_ignore_ascii_case(root);
+        same(&self.given) || same(&self.real)
+    }
+}
+
+enum Step {
+    Restart(PathBuf),
+    Up,
+    Down { name: OsString, from_link: bool },
+}
+
+impl Sandbox<'_> {
+    /// Where `path` leads, relative to the root and without links. It need not exist.
+    pub(super) fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, FileError> {
+        let text = path.as_ref().as_os_str().as_encoded_bytes();
+        if text.len() > MAX_PATH_BYTES {
+            return Err(FileError::InvalidPath("it is too long"));
+        }
+        if text.contains(&0) {
+            return Err(FileError::InvalidPath("it holds a NUL character"));
+        }
+        let real = &self.root.real;
+        let mut at = real.clone();
+        let mut steps = steps_of(path.as_ref(), false);
+        let mut links = 0;
+        while let Some(step) = steps.pop() {
+            let mut target = None;
+            match step {
+                Step::Restart(top) => at.push(top),
+                Step::Up => drop(at.pop()),
+                Step::Down { name, from_link } => {
+                    at.push(name);
+                    target = match at.strip_prefix(real) {
+                        Ok(inside) => self.dir.read_link_contents(inside).ok(),
+                        // A link may spell the root in a third way. The model's own words never probe the outside.
+                        Err(_) if from_link => at.read_link().ok(),
+                        Err(_) => None,
+                    };
+                }
+            }
+            if self.root.is_spelled(&at) {
+                at.clone_from(real);
+            } else if let Some(target) = target {
+                links += 1;
+                if links > MAX_LINKS {
+                    return Err(FileError::InvalidPath("it leads through a loop of links"));
+                }
+                at.pop();
+                steps.extend(steps_of(&target, true));
+            }
+        }
+        let inside = at.strip_prefix(real).map_err(|_| FileError::Outside)?;
+        Ok(Path::new(".").join(inside))
+    }
+
+    pub(super) fn open_file(&self, path: &str) -> Result<(File, Metadata), FileError> {
+        open_regular(&self.dir, &self.resolve(path)?)
+    }
+}
+
+/// Opens a file to read, if it is a regular one.
+pub(super) fn open_regular(dir: &Dir, path: &Path) -> Result<(File, Metadata), FileError> {
+    // Merely opening a device or a pipe has effects, so look first. It may be swapped meanwhile, so never wait.
+    regular(dir.symlink_metadata(path)?)?;
+    let file = dir.open_with(path, OpenOptions::new().read(true).nonblock(true).follow(FollowSymlinks::No))?;
+    let metadata = regular(file.metadata()?)?;
+    Ok((file, metadata))
+}
+
+pub(super) fn regular(metadata: Metadata) -> Result<Metadata, FileError> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(metadata),
+        kind if kind.is_dir() => Err(FileError::Directory),
+        _ => Err(FileError::Special),
+    }
+}
+
+pub(super) fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Last step first.
+fn steps_of(path: &Path, from_link: bool) -> Vec<Step> {
+    let step = |part: Component| match part {
+        Component::Prefix(_) | Component::RootDir => Some(Step::Restart(part.as_os_str().into())),
+        Component::CurDir => None,
+        Component::ParentDir => Some(Step::Up),
+        Component::Normal(name) => Some(Step::Down { name: name.into(), from_link }),
+    };
+    plain(path).components().rev().filter_map(step).collect()
+}
+
+/// Without the `\\?\` that Windows puts before real paths and the targets of links.
+fn plain(path: &Path) -> PathBuf {
+    let part = |part: Component| match part {
+        Component::Prefix(prefix) => match prefix.kind() {
+            Prefix::VerbatimDisk(letter) => format!("{}:", char::from(letter)).into(),
+            Prefix::VerbatimUNC(server, share) => format!(r"\\{}\{}", server.display(), share.display()).into(),
+            _ => prefix.as_os_str().to_owned(),
+        },
+        _ => part.as_os_str().to_owned(),
+    };
+    path.components().map(part).collect()
+}
