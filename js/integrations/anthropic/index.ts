@@ -1,0 +1,3 @@
+/** `hookline/anthropic` */
+
+export { AnthropicProvider, type AnthropicProviderOptions } from './provider.js'

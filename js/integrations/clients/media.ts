@@ -1,0 +1,42 @@
+/** The bytes or address of an image or file, in the forms that the vendors take. */
+
+import { invalidRequest, kindOf, type MediaPart } from '../../internal.js'
+
+export interface Inline {
+  mediaType: string
+  base64: string
+}
+
+const DATA_URL = /^data:([^,;]+)[^,]*;base64,/i
+
+/** The part's bytes, or nothing if it is only an address. */
+export function inlineOf({ type, data, url, mediaType }: MediaPart): Inline | undefined {
+  const source: unknown = data ?? url
+  if (typeof source !== 'string' && !(ArrayBuffer.isView(source) && data !== undefined)) {
+    throw invalidRequest(
+      `a part of type '${type}' needs \`data\` (base64 or bytes) or a \`url\`, not ${kindOf(source)}`,
+    )
+  }
+  const head = typeof source === 'string' ? DATA_URL.exec(source) : null
+  if (head !== null) return { mediaType: mediaType ?? (head[1] as string), base64: head.input.slice(head[0].length) }
+  if (data === undefined || data === null) return undefined
+  if (!mediaType) throw invalidRequest(`a part of type '${type}' with \`data\` needs a \`mediaType\``)
+  const base64 =
+    typeof data === 'string' ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString('base64')
+  return { mediaType, base64 }
+}
+
+export function urlOf(part: MediaPart): string {
+  if (part.data === undefined && typeof part.url === 'string') return part.url
+  const inline = inlineOf(part)
+  return inline === undefined ? (part.url as string) : `data:${inline.mediaType};base64,${inline.base64}`
+}
+
+export const isImage = (part: MediaPart, inline: Inline | undefined): boolean =>
+  part.type === 'image' || /^image\//i.test(inline?.mediaType ?? part.mediaType ?? '')
+
+/** The contents of a text file. The vendors take only PDF as a file's bytes. */
+export function textOf(inline: Inline | undefined): string | undefined {
+  if (inline === undefined || !/^(text\/|application\/(json|xml|yaml)\b)/i.test(inline.mediaType)) return undefined
+  return new TextDecoder().decode(Buffer.from(inline.base64, 'base64'))
+}

@@ -1,0 +1,39 @@
+/** What a vendor's wire protocol has to offer, for a provider to be built on it. */
+
+import type { CompletionRequest, CompletionResponse } from '../../internal.js'
+
+export type Fields = Record<string, unknown>
+
+/** The server at the other end. */
+export interface Endpoint {
+  /** The vendor whose protocol it speaks, which is also its key in `providerOptions`. */
+  name: string
+  /** Marks what only this server may get back. Two servers of one protocol cannot check each other's signatures. */
+  tag: string
+  /** Whether the vendor's own client made the request and reads the reply, so that nothing may be tidied or lost. */
+  exact: boolean
+  /** Whether a reply without a finish reason counts as complete. */
+  lenient: boolean
+}
+
+/** Adds the events of a stream up to the reply that the server would have sent whole. */
+export interface StreamReader {
+  readonly id: string
+  /** Whether the server has said that the reply is over. */
+  readonly finished: boolean
+  /** Returns the text that the event adds. */
+  add(event: Fields): string
+  whole(): Fields
+}
+
+export interface Protocol {
+  /** The request's body, without `model`, `stream` and `providerOptions`. */
+  body(request: CompletionRequest, endpoint: Endpoint): Fields
+  /** What a streamed request has besides. */
+  streamFields: Fields
+  reply(whole: Fields, endpoint: Endpoint): CompletionResponse
+  reader(endpoint: Endpoint): StreamReader
+}
+
+export const owns = (endpoint: Endpoint, provider: string | undefined): boolean =>
+  provider === endpoint.tag || provider === endpoint.name

@@ -1,0 +1,75 @@
+/** The protocol of Chat Completions. */
+
+import { type CompletionRequest, type CompletionResponse, type Tool, toJsonSchema } from '../../internal.js'
+import { inReply, present } from '../clients/fields.js'
+import { FinishReasons } from '../clients/finish.js'
+import { gather } from '../clients/layout.js'
+import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
+import { CUT_OFF } from '../clients/tool-calls.js'
+import { readMessage, writeMessages } from './chat-messages.js'
+import { ChatReader } from './chat-reader.js'
+
+export type MaxTokensField = 'max_tokens' | 'max_completion_tokens'
+
+export const FINISH = new FinishReasons('choices[0].finish_reason', {
+  stop: 'stop',
+  tool_calls: 'tool_calls',
+  length: 'length',
+  content_filter: 'content_filter',
+  function_call: 'tool_calls',
+  // Together and Mistral.
+  eos: 'stop',
+  model_length: 'length',
+})
+
+function writeTool(tool: Tool): Fields {
+  return {
+    type: 'function',
+    function: { name: tool.name, description: tool.description, parameters: toJsonSchema(tool) },
+  }
+}
+
+function reply(whole: Fields, endpoint: Endpoint): CompletionResponse {
+  const read = inReply(endpoint)
+  const choice = read.record(read.records(whole.choices, 'choices')[0], 'choices[0]')
+  const message = read.record(choice.message, 'choices[0].message')
+  const arranged = readMessage(endpoint, message, read, 'choices[0].message')
+  const refusal = read.string(message.refusal ?? '', 'choices[0].message.refusal')
+  if (refusal !== '' && !endpoint.exact) arranged.pieces.push({ kind: 'text', text: refusal })
+  const body = gather(endpoint, arranged, '')
+  const finishReason = FINISH.read(endpoint, choice.finish_reason, body.toolCalls !== undefined)
+  const last = body.toolCalls?.at(-1)
+  // A call that was cut off before its first argument would pass for one that has none.
+  if (finishReason === 'length' && last && Object.keys(last.arguments).length === 0) last.invalidArguments = CUT_OFF
+  return {
+    id: read.string(whole.id ?? '', 'id'),
+    ...body,
+    ...present({ usage: read.usage(whole.usage, ['prompt_tokens'], 'completion_tokens') }),
+    finishReason: refusal === '' ? finishReason : 'content_filter',
+  }
+}
+
+export function chatProtocol(maxTokensField: MaxTokensField): Protocol {
+  return {
+    body({ messages, tools, toolChoice, temperature, maxTokens }: CompletionRequest, endpoint: Endpoint): Fields {
+      const offered = tools?.length ? tools.map(writeTool) : undefined
+      const choice = typeof toolChoice === 'object' ? { type: 'function', function: toolChoice } : toolChoice
+      return present({
+        messages: writeMessages(endpoint, messages),
+        tools: offered,
+        tool_choice: offered && choice,
+        temperature,
+        [maxTokensField]: maxTokens,
+      })
+    },
+    streamFields: { stream_options: { include_usage: true } },
+    reply,
+    reader: (endpoint) => new ChatReader(endpoint),
+  }
+}
+
+/** OpenAI's reasoning models refuse `max_tokens`, and many compatible servers ignore the newer name. */
+export function maxTokensFieldFor(baseURL: string, model: string): MaxTokensField {
+  const isOpenAi = /^https:\/\/[^/]*\.(openai|azure)\.com(\/|$)/.test(baseURL) || /^(gpt-\d|o\d)/.test(model)
+  return isOpenAi ? 'max_completion_tokens' : 'max_tokens'
+}

@@ -1,0 +1,3 @@
+/** `hookline/openai` */
+
+export { OpenAIProvider, type OpenAIProviderOptions } from './provider.js'
