@@ -1,0 +1,67 @@
+/** One call of a framework's model, through the pipeline. */
+
+import {
+  type CallOptions,
+  type CompletionResponse,
+  Draft,
+  ModelCall,
+  type Plan,
+  type Provider,
+  type Setting,
+  type ToolCall,
+} from '../../internal.js'
+import { anchorsFor } from './anchors.js'
+import { Replies, type ReplyCodec } from './reply.js'
+import { forAnyProvider, forOwnModel, type TranslatedRequest } from './request.js'
+
+export interface Exchange<Reply> {
+  plan: Plan
+  codec: ReplyCodec<Reply>
+  /** `id` names the endpoint and all that configures the model; `name` and `model` are for logs and prices. */
+  target: Target
+  request: TranslatedRequest
+  /** From `callOptions`. */
+  options: CallOptions
+}
+
+export type Target = Pick<Provider, 'name' | 'model'> & { id: string }
+
+/** Makes one attempt, with the request as the hooks have left it. */
+export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | undefined) => Result
+
+export function settingOf(
+  { plan, codec, target, request, options }: Exchange<unknown>,
+  methods: Pick<Provider, 'complete' | 'stream'>,
+): Setting {
+  const provider = { name: target.name, model: target.model, id: `${codec.name}:${target.id}`, ...methods }
+  const setting: Setting & { anchors?: object[] } = { plan, provider, draft: new Draft(plan, request, options) }
+  if (plan.fallbacks.length > 0) setting.mend = forAnyProvider
+  if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
+  return setting
+}
+
+export async function complete<Reply>(exchange: Exchange<Reply>, send: Send<PromiseLike<Reply>>): Promise<Reply> {
+  const replies = new Replies(exchange.codec)
+  const call = new ModelCall(
+    settingOf(exchange, {
+      complete: async (request, options) => replies.toResponse(await send(forOwnModel(request), options?.signal)),
+    }),
+  )
+  const response: CompletionResponse = await call.run(exchange.options.signal)
+  return replies.fromResponse(response.toolCalls ? disarm(response, withheldTools(exchange, call)) : response).reply
+}
+
+/** The framework's tools that a hook has kept from the model. */
+export function withheldTools({ plan, request }: Exchange<unknown>, call: ModelCall): string[] {
+  if (!plan.hasModelHooks || request.tools === undefined) return []
+  const offered = new Set(call.request.tools?.map(({ name }) => name))
+  return request.tools.map(({ name }) => name).filter((name) => !offered.has(name))
+}
+
+/** A framework would run a tool that was not offered. Under a name that it does not know, the call is refused. */
+export function disarm<T extends { toolCalls?: ToolCall[] }>(body: T, withheld: string[]): T {
+  if (!body.toolCalls?.some(({ name }) => withheld.includes(name))) return body
+  const rename = (call: ToolCall): ToolCall =>
+    withheld.includes(call.name) ? { ...call, name: `not_offered_${call.name}`.slice(0, 64) } : call
+  return { ...body, toolCalls: body.toolCalls.map(rename) }
+}

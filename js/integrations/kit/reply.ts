@@ -1,0 +1,76 @@
+/**
+ * A framework's reply as hooks see it, and the way back.
+ *
+ * The whole native reply travels as one opaque part, so that a cache hit in another process can give it back. It is
+ * used as it is only while the rest of the response still says the same.
+ */
+
+import { type CompletionResponse, equalsCopy, type Part, type Usage } from '../../internal.js'
+import { detached, sameBody } from './blocks.js'
+
+export interface ReplyCodec<Reply> {
+  /** Tags the opaque part, and keeps the cache entries of adapters apart. */
+  name: string
+  /** A finish reason that is missing or unknown reads as `'error'`, which is never cached. */
+  read(reply: Reply): CompletionResponse
+  /** The reply for a changed or foreign response. Nothing in it may quote the text of `template`. */
+  write(response: CompletionResponse, template: Reply | undefined): Reply
+  /** The reply as plain data, without any echo of the request. */
+  keep(reply: Reply): unknown
+  restore(kept: unknown): Reply
+  /** Marks a reply as a cache hit, where the framework has room for that. */
+  markCached(reply: Reply): Reply
+}
+
+export function usageOf(promptTokens?: number | null, completionTokens?: number | null): Usage | undefined {
+  if (promptTokens == null && completionTokens == null) return undefined
+  const [prompt, completion] = [promptTokens ?? 0, completionTokens ?? 0]
+  return { promptTokens: prompt, completionTokens: completion, totalTokens: prompt + completion }
+}
+
+/** The replies of one model call. */
+export class Replies<Reply> {
+  private readonly codec: ReplyCodec<Reply>
+  private readonly tag: string
+  /** The model's latest reply, which may hold more than can be stored. */
+  private latest: { reply: Reply; kept: unknown; read: CompletionResponse } | undefined
+
+  constructor(codec: ReplyCodec<Reply>) {
+    this.codec = codec
+    this.tag = `${codec.name}:reply`
+  }
+
+  readonly isEnvelope = (part: Part): boolean => part.type === 'opaque' && part.provider === this.tag
+
+  toResponse(reply: Reply): CompletionResponse {
+    const read = this.codec.read(reply)
+    const kept = this.codec.keep(reply)
+    this.latest = { reply, kept, read }
+    const { toolCalls, parts = [] } = detached(read)
+    const response = { ...read, parts: [...parts, { type: 'opaque', provider: this.tag, data: kept } as const] }
+    if (toolCalls !== undefined) response.toolCalls = toolCalls
+    if (read.usage !== undefined) response.usage = { ...read.usage }
+    return response
+  }
+
+  /** A part that stands for content which has gone out in pieces. */
+  marker(): Part {
+    return { type: 'opaque', provider: this.tag, data: null }
+  }
+
+  /** `isIntact` says that this is the reply that the model has just given. */
+  fromResponse(response: CompletionResponse): { reply: Reply; isIntact: boolean } {
+    const { codec, latest } = this
+    const kept = response.parts?.findLast(this.isEnvelope)?.data ?? undefined
+    const bare = { ...response, parts: response.parts?.filter((part) => !this.isEnvelope(part)) }
+    const isLatest = latest !== undefined && !response.cached && equalsCopy(kept, latest.kept)
+    const template = isLatest ? latest.reply : kept === undefined ? undefined : codec.restore(kept)
+    const read = isLatest ? latest.read : template && codec.read(template)
+    const isSame = read && sameBody(bare, read) && bare.finishReason === read.finishReason
+    if (isSame && equalsCopy(bare.usage, read.usage)) {
+      return { reply: response.cached ? codec.markCached(template as Reply) : (template as Reply), isIntact: isLatest }
+    }
+    const reply = codec.write(bare, template)
+    return { reply: response.cached ? codec.markCached(reply) : reply, isIntact: false }
+  }
+}

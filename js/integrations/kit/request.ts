@@ -1,0 +1,136 @@
+/** A framework's request as hooks see it, and the way back for what they have changed. */
+
+import {
+  type CompletionRequest,
+  HooklineError,
+  type JsonSchema,
+  type Message,
+  type Tool,
+  toJsonSchema,
+} from '../../internal.js'
+import { type ReadBody, sameBody } from './blocks.js'
+
+/** The framework's own object that a message or tool was read from. It is enumerable, so it survives a spread. */
+const ORIGIN: unique symbol = Symbol('hookline.origin')
+/** On a tool that the provider runs itself. No other provider is offered it. */
+const HOSTED: unique symbol = Symbol('hookline.hosted')
+const WHOLE: unique symbol = Symbol('hookline.whole')
+
+/** `native` holds what hookline has no field for. It is plain data, so it counts in the cache key. */
+export type Translated<T> = T & { native?: unknown; [ORIGIN]?: unknown; [HOSTED]?: boolean }
+export type TranslatedRequest = CompletionRequest & { native?: unknown; [WHOLE]?: TranslatedRequest }
+
+/** The usual message, which is text and nothing else. */
+export function plainMessage(role: Message['role'], content: string, origin: unknown): Translated<Message> {
+  return { role, content, [ORIGIN]: origin }
+}
+
+/** `rest` is whatever else in `origin` could change a reply. */
+export function messageFrom(
+  role: Message['role'],
+  body: ReadBody,
+  origin: unknown,
+  rest?: unknown,
+): Translated<Message> {
+  const message = plainMessage(role, body.content, origin)
+  if (body.toolCalls !== undefined) message.toolCalls = body.toolCalls
+  if (body.parts !== undefined) message.parts = body.parts
+  if (rest !== undefined || body.native !== undefined) message.native = [rest, body.native]
+  return message
+}
+
+export function resultFrom(
+  toolCallId: string,
+  isError: boolean,
+  body: ReadBody,
+  origin: unknown,
+  rest?: unknown,
+): Translated<Message> {
+  const message = messageFrom('tool', body, origin, rest)
+  message.toolCallId = toolCallId
+  if (isError) message.isError = true
+  return message
+}
+
+function isSame(a: Message, b: Message): boolean {
+  return a === b || (a.role === b.role && a.toolCallId === b.toolCallId && a.isError === b.isError && sameBody(a, b))
+}
+
+/** Adds a message to the framework's list. It can give `origin` as it is unless `changed`. */
+export type MessageWriter<Origin> = (message: Message, origin: Origin | undefined, changed: boolean) => void
+
+/** Calls `write` for each message, unless they are all as they were read. It returns whether it did. */
+export function writeMessages<Origin>(
+  messages: readonly Translated<Message>[],
+  source: readonly Translated<Message>[],
+  write: MessageWriter<Origin>,
+): boolean {
+  const isInPlace = (message: Translated<Message>, at: number): boolean => {
+    const read = source[at]
+    return read !== undefined && (message[ORIGIN] ?? read[ORIGIN]) === read[ORIGIN] && isSame(message, read)
+  }
+  if (messages === source || (messages.length === source.length && messages.every(isInPlace))) return false
+  let byOrigin: Map<unknown, Message> | undefined
+  for (const [at, message] of messages.entries()) {
+    if (isInPlace(message, at)) {
+      write(message, source[at]?.[ORIGIN] as Origin, false)
+      continue
+    }
+    byOrigin ??= new Map(source.map((each) => [each[ORIGIN], each]))
+    const read = message[ORIGIN] === undefined ? undefined : byOrigin.get(message[ORIGIN])
+    if (read?.role === message.role) write(message, message[ORIGIN] as Origin, !isSame(message, read))
+    else write(message, undefined, true)
+  }
+  return true
+}
+
+/** The name of each tool call by its id, for frameworks whose results name their tool. */
+export function toolNames(messages: readonly Message[]): Map<string | undefined, string> {
+  return new Map(messages.flatMap(({ toolCalls = [] }) => toolCalls.map(({ id, name }) => [id, name] as const)))
+}
+
+/** A tool as a provider is told of it. */
+export interface Offer {
+  name: string
+  description: string
+  parameters: JsonSchema
+}
+
+const OFFER: unique symbol = Symbol('hookline.offer')
+
+function execute(): never {
+  throw new HooklineError('INVALID_HOOK_RESULT', 'This tool is run by the framework, so a hook cannot execute it')
+}
+
+export function toolFrom(offer: Offer, origin: unknown, rest?: unknown): Translated<Tool> {
+  const { name, description, parameters } = offer
+  return { name, description, parameters, execute, native: rest, [ORIGIN]: origin, [OFFER]: offer } as Tool
+}
+
+/** A tool that the provider defines, such as a web search. Hooks can see it and take it away. */
+export function hostedTool(name: string, origin: unknown, rest: unknown): Translated<Tool> {
+  return { ...toolFrom({ name, description: '', parameters: {} }, origin, rest), [HOSTED]: true }
+}
+
+/** The framework's tools. `write` is called for those that a hook has added or changed. */
+export function writeTools<Native>(
+  tools: readonly (Translated<Tool> & { [OFFER]?: Offer })[] = [],
+  write: (offer: Offer, origin: Native | undefined) => Native,
+): Native[] {
+  return tools.map((tool) => {
+    const { name, description, parameters, [OFFER]: read } = tool
+    const isSame = name === read?.name && description === read.description && parameters === read.parameters
+    if (isSame || tool[HOSTED]) return tool[ORIGIN] as Native
+    return write({ name, description, parameters: toJsonSchema(tool) }, tool[ORIGIN] as Native | undefined)
+  })
+}
+
+/** The request for any provider. A message's `native` can quote text that has since been redacted, so it stays out. */
+export function forAnyProvider(request: TranslatedRequest): TranslatedRequest {
+  const messages = request.messages.map(({ native, ...message }: Translated<Message>) => message)
+  const tools = request.tools?.filter((tool: Translated<Tool>) => !tool[HOSTED])
+  return { ...request, messages, ...(tools && { tools }), [WHOLE]: request }
+}
+
+/** Undoes `forAnyProvider`, for the framework's own model. */
+export const forOwnModel = (request: TranslatedRequest): TranslatedRequest => request[WHOLE] ?? request

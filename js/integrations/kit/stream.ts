@@ -1,0 +1,177 @@
+/**
+ * One streamed call of a framework's model, through the pipeline.
+ *
+ * Each of the model's events rides on a chunk, and goes out as it came if the chunk does. Events that repeat text or
+ * arguments where hooks cannot see them go out only if nothing in the list can change a chunk.
+ */
+
+import {
+  BUILTIN,
+  type CompletionResponse,
+  hasContent,
+  iterate,
+  ModelCall,
+  type Sink,
+  type StreamChunk,
+} from '../../internal.js'
+import { type Body, detached, sameBody } from './blocks.js'
+import { disarm, type Exchange, type Send, settingOf, withheldTools } from './exchange.js'
+import { Replies } from './reply.js'
+import { forOwnModel } from './request.js'
+
+/** One of the model's events. */
+export interface Reading<Event> {
+  event: Event
+  /** What it adds to the reply: a fragment of text, or tool calls and parts that are now whole. */
+  delta?: Body
+  /** It holds content in a form that hooks do not see, or makes sense only with such events. */
+  echo?: boolean
+  /** An echo with a piece of reasoning or of a tool call. Once it has gone out, nothing is retried. */
+  partial?: boolean
+}
+
+/** The last item of a stream that was complete. `closing` are the events that end it. */
+export interface Ending<Reply, Event> {
+  reply: Reply
+  closing?: Event[]
+}
+
+export type Readings<Reply, Event> = AsyncIterable<Reading<Event> | Ending<Reply, Event>>
+
+/** Writes the framework's events for one stream. */
+export interface EventWriter<Reply, Event> {
+  /** Sends an event as the model gave it. If `isShared`, another call's consumer has the same object. */
+  pass(event: Event, isShared: boolean): void
+  /** Sends content that a hook has changed, or that another provider gave. `template` is the event that held it. */
+  write(delta: Body, template?: Event): void
+  /** Ends the stream. There is a `closing` only if the reply is the one that those events came with. */
+  end(reply: Reply, closing?: Event[]): void
+  /** Sends and ends a whole reply: a cache hit, or one that was held back. By default it is `write` and `end`. */
+  replay?(reply: Reply): void
+}
+
+const READING: unique symbol = Symbol('hookline.reading')
+
+type Chunk<Event> = StreamChunk & { [READING]?: Reading<Event> }
+
+class Relay<Reply, Event> implements Sink<StreamChunk> {
+  private readonly exchange: Exchange<Reply>
+  private readonly open: Send<Readings<Reply, Event>>
+  private readonly writer: EventWriter<Reply, Event>
+  private readonly pace: Sink<unknown>
+  private readonly replies: Replies<Reply>
+  private readonly call: ModelCall
+  private withheld: string[] | undefined
+  private closing: Event[] | undefined
+  private mode: 'live' | 'replay' | undefined
+  /** Whether the model's own events are going out, echoes and all. */
+  private isVerbatim = false
+
+  constructor(
+    exchange: Exchange<Reply>,
+    open: Send<Readings<Reply, Event>>,
+    writer: EventWriter<Reply, Event>,
+    pace: Sink<unknown>,
+  ) {
+    this.exchange = exchange
+    this.open = open
+    this.writer = writer
+    this.pace = pace
+    this.replies = new Replies(exchange.codec)
+    const setting = settingOf(exchange, {
+      complete: () => Promise.reject(new Error('A streamed call uses `stream`')),
+      stream: (request, options) => this.chunks(this.open(forOwnModel(request), options?.signal)),
+    })
+    this.call = ModelCall.streamed(setting, this)
+  }
+
+  async run(): Promise<void> {
+    const { writer, exchange } = this
+    const response: CompletionResponse = await this.call.runStreamed(exchange.options.signal)
+    const { reply, isIntact } = this.replies.fromResponse(disarm(response, this.withheldTools()))
+    if (this.mode !== 'replay') return writer.end(reply, isIntact ? this.closing : undefined)
+    if (writer.replay !== undefined) return writer.replay(reply)
+    writer.write(exchange.codec.read(reply))
+    writer.end(reply)
+  }
+
+  isHungry(nudge?: () => void): boolean {
+    return this.pace.isHungry(nudge)
+  }
+
+  send(chunk: Chunk<Event>): void {
+    const { isEnvelope } = this.replies
+    const reading = chunk[READING]
+    // A whole reply begins with its parts. It is written at the end, from the reply itself.
+    this.mode ??= reading === undefined && chunk.delta.parts?.some(isEnvelope) ? 'replay' : 'live'
+    if (this.mode === 'replay') return
+    if (reading !== undefined) this.isVerbatim ||= this.isTransparent()
+    if (reading !== undefined && this.isVerbatim) return this.writer.pass(reading.event, chunk.cached === true)
+    const parts = chunk.delta.parts?.filter((part) => !isEnvelope(part))
+    // What the last chunk sums up has gone out in echoes.
+    const delta = this.isVerbatim ? { content: chunk.delta.content } : { ...chunk.delta, parts }
+    const allowed = disarm<Body>(delta, this.withheldTools())
+    if (reading !== undefined && !reading.echo && sameBody(allowed, reading.delta ?? {})) {
+      this.writer.pass(reading.event, chunk.cached === true)
+    } else if (hasContent({ id: '', delta: allowed })) {
+      this.writer.write(allowed, reading?.event)
+    }
+  }
+
+  private withheldTools(): string[] {
+    this.withheld ??= withheldTools(this.exchange, this.call)
+    return this.withheld
+  }
+
+  /** Whether chunks reach the consumer as the model gave them. */
+  private isTransparent(): boolean {
+    const { onChunk, list } = this.exchange.plan
+    return onChunk.length === 0 && !list.some((item) => item[BUILTIN]?.scan) && this.withheldTools().length === 0
+  }
+
+  private async *chunks(readings: Readings<Reply, Event>): AsyncGenerator<Chunk<Event>> {
+    const sent = { content: 0, toolCalls: 0, parts: 0 }
+    let hasBegun = false
+    for await (const item of readings) {
+      if ('reply' in item) {
+        const { id, content, toolCalls, parts, finishReason, usage } = this.replies.toResponse(item.reply)
+        this.closing = item.closing
+        const rest = content.slice(sent.content)
+        if (rest !== '') yield { id, delta: { content: rest } }
+        yield {
+          id,
+          delta: { toolCalls: toolCalls?.slice(sent.toolCalls), parts: parts?.slice(sent.parts) },
+          finishReason,
+          usage,
+        }
+        return
+      }
+      const chunk: Chunk<Event> = { id: '', delta: item.delta ? detached(item.delta) : {}, [READING]: item }
+      sent.content += item.delta?.content?.length ?? 0
+      sent.toolCalls += item.delta?.toolCalls?.length ?? 0
+      sent.parts += item.delta?.parts?.length ?? 0
+      if (!hasBegun && item.partial && !hasContent(chunk) && this.isTransparent()) {
+        chunk.delta.parts = [this.replies.marker()]
+      }
+      hasBegun ||= hasContent(chunk)
+      yield chunk
+    }
+  }
+}
+
+/**
+ * Starts at the first pull, and stops the model when the consumer leaves. `open` makes one attempt, and `writer` makes
+ * the writer, which sends through `emit`.
+ */
+export function stream<Reply, Event, Out = Event>(
+  exchange: Exchange<Reply>,
+  open: Send<Readings<Reply, Event>>,
+  writer: (emit: (event: Out) => void) => EventWriter<Reply, Event>,
+): AsyncIterableIterator<Out> {
+  const { request, options } = exchange
+  return iterate<Out>((sink, signal) => {
+    const streamed = { ...exchange, request: { ...request, stream: true }, options: { ...options, signal } }
+    const events = writer((event) => sink.send(event))
+    return new Relay(streamed, open, events, sink as Sink<unknown>).run()
+  }, options.signal)
+}

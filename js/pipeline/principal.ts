@@ -1,0 +1,19 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { aFunction, aName, checkValue, required } from '../options.js'
+
+const PRINCIPALS = new AsyncLocalStorage<string>()
+
+/**
+ * Runs `work` on behalf of `principal`. Every model call and tool call that it starts through an adapter has that
+ * principal, unless the call names one itself.
+ *
+ * @example
+ * const result = await withPrincipal(user.id, () => run(agent, 'Hello'))
+ */
+export function withPrincipal<T>(principal: string, work: () => T): T {
+  checkValue('withPrincipal', 'principal', principal, required(aName))
+  checkValue('withPrincipal', 'work', work, required(aFunction))
+  return PRINCIPALS.run(principal, work)
+}
+
+export const currentPrincipal = (): string | undefined => PRINCIPALS.getStore()
