@@ -17,6 +17,7 @@ import { messagesProblem } from '../pipeline/shapes.js'
 import { aProvider } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'
 import { iterate } from '../stream/channel.js'
+import { aResume } from '../toolkit/approval/decisions.js'
 import { checkTools, type Tool, type ToolList, toolsByName } from '../tools/tool.js'
 import type { Message, Provider } from '../types.js'
 import type { MemoryOptions } from './memory.js'
@@ -62,7 +63,7 @@ const AGENT_RULES = {
   store: aStore,
 }
 
-const RUN_RULES = { signal: aSignal, principal: aName, metadata: anObject, onStep: aFunction }
+const RUN_RULES = { signal: aSignal, principal: aName, metadata: anObject, resume: aResume, onStep: aFunction }
 
 /**
  * Calls a model and its tools, through middleware, until the model answers. It keeps nothing between runs.

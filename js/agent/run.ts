@@ -6,7 +6,8 @@ import { MaxIterationsError } from '../errors.js'
 import { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
 import type { Sink } from '../stream/channel.js'
-import type { Interrupt } from '../tools/chain.js'
+import { passageOf, type Waiting } from '../toolkit/approval/passage.js'
+import type { Decision, Interrupt } from '../tools/chain.js'
 import type { Tool } from '../tools/tool.js'
 import type {
   CallOptions,
@@ -20,22 +21,23 @@ import type {
   ToolResult,
   Usage,
 } from '../types.js'
+import { type Artifact, takeArtifacts } from './artifacts.js'
 import { assistantMessage, cancelledResult, mendRequest, pairToolCalls, toolCallsOf, toolMessage } from './history.js'
 import { type MemoryOptions, trim } from './memory.js'
+import { markPaused } from './paused.js'
+import { resume } from './resume.js'
 import { Turn } from './turn.js'
 
+export type { Artifact }
+
 export interface RunOptions extends CallOptions {
+  /** People's answers to the interrupts of the run whose `messages` are the input. */
+  resume?: readonly Decision[]
   /**
    * Gets the history each time that a run could go on from it: after each step, and when an abort or a hook ends a
    * step early. Calls that were cut short then have a "cancelled" result.
    */
   onStep?(messages: Message[]): unknown
-}
-
-export interface Artifact {
-  name: string
-  content: string
-  metadata?: Record<string, unknown>
 }
 
 export interface AgentResult {
@@ -49,6 +51,7 @@ export interface AgentResult {
   finishReason: FinishReason | 'interrupted'
   /** The tool calls that wait for approval. */
   interrupts: Interrupt[]
+  /** What tools and sub-agents produced during this run. */
   artifacts: Artifact[]
 }
 
@@ -75,8 +78,15 @@ export class Run {
   readonly options: RunOptions & { metadata: Record<string, unknown> }
   readonly messages: Message[]
   readonly artifacts: Artifact[] = []
+  /** The model calls so far, with those before a pause. */
+  steps = 0
+  /** What middleware count per run. It outlasts a pause. */
+  counts: Record<string, number> | undefined
+  /** The calls of the latest turn that have no result yet, by id. */
+  waiting: Map<string, Waiting> | undefined
+  /** The input, if it may hold a paused turn. */
+  private readonly unpaired: Message[] | undefined
   private readonly events: Sink<AgentEvent> | undefined
-  private readonly interrupts: Interrupt[] = []
   private toolResults: ToolResult[] | undefined
   private usage: Usage | undefined
 
@@ -84,23 +94,31 @@ export class Run {
     this.setup = setup
     this.options = { ...options, metadata: options.metadata ?? {} }
     this.messages = pairToolCalls(messages)
+    this.unpaired = this.messages !== messages || options.resume?.length ? messages : undefined
     this.events = events
   }
 
   async execute(): Promise<AgentResult> {
     const { setup, options, events, messages } = this
-    for (let iteration = 0; iteration < setup.maxIterations; iteration++) {
-      const setting = this.setting()
+    const resumed = this.unpaired && (await resume(this, this.unpaired))
+    if (resumed !== undefined) {
+      await options.onStep?.(messages.slice())
+      if (resumed.turn.failure !== undefined) throw resumed.turn.failure.error
+      if (this.waiting?.size) return this.result(resumed.reply)
+    }
+    while (this.steps++ < setup.maxIterations) {
+      const setting = this.setting(messages)
       const call = events ? ModelCall.streamed(setting, contentOf(events)) : new ModelCall(setting)
       const reply = await (events ? call.runStreamed(options.signal) : call.run(options.signal))
       if (reply.usage !== undefined) this.addUsage(reply.cached ? undefined : reply.usage)
       const toolCalls = toolCallsOf(reply)
-      messages.push(assistantMessage(reply, toolCalls))
+      const at = messages.push(assistantMessage(reply, toolCalls)) - 1
       const turn = toolCalls.length > 0 ? new Turn(this, call) : undefined
       if (turn !== undefined) await this.runTools(turn, toolCalls)
+      if (this.waiting?.size) markPaused(this, at, reply.id)
       if (options.onStep !== undefined) await options.onStep(messages.slice())
       if (turn?.failure !== undefined) throw turn.failure.error
-      if (turn === undefined || this.interrupts.length > 0) return this.result(reply)
+      if (turn === undefined || this.waiting?.size) return this.result(reply)
     }
     throw new MaxIterationsError(setup.maxIterations, messages)
   }
@@ -113,40 +131,55 @@ export class Run {
     this.usage.totalTokens += usage.totalTokens ?? usage.promptTokens + usage.completionTokens
   }
 
-  private setting(): Setting {
+  setting(messages: Message[]): Setting {
     const { plan, provider, system, memory, tools, settings } = this.setup
-    const first = this.messages[0]
+    const first = messages[0]
     const hasPrompt = system === undefined || (first?.role === 'system' && first.content === system.content)
-    const all = hasPrompt ? this.messages.slice() : [system, ...this.messages]
+    const all = hasPrompt ? messages.slice() : [system, ...messages]
     const request: CompletionRequest = { ...settings, messages: memory ? trim(all, memory) : all }
     if (tools.length > 0) request.tools = tools
     if (this.events !== undefined) request.stream = true
     return { plan, provider, draft: new Draft(plan, request, this.options), mend: mendRequest }
   }
 
-  /** However this ends, each call has one result in the history or is among the interrupts. */
-  private async runTools(turn: Turn, toolCalls: ToolCall[]): Promise<void> {
+  /** However this ends, each call has one result in the history or is waiting. */
+  async runTools(turn: Turn, toolCalls: ToolCall[]): Promise<void> {
     const { events } = this
-    if (events !== undefined) for (const toolCall of toolCalls) events.send({ type: 'tool_call', data: copy(toolCall) })
+    if (events !== undefined && turn.resumed === undefined) {
+      for (const toolCall of toolCalls) events.send({ type: 'tool_call', data: copy(toolCall) })
+    }
     const running = turn.start(toolCalls, this.setup.toolConcurrency)
     for (let at = 0; at < toolCalls.length; at++) {
       const task = await running[at]
+      const { id } = toolCalls[at] as ToolCall
       if (task?.paused !== undefined) {
-        this.interrupts.push(task.paused.interrupt)
+        this.waiting ??= new Map()
+        this.waiting.set(id, passageOf(task)?.waiting as Waiting)
         continue
       }
-      const { id } = toolCalls[at] as ToolCall
+      // Only the ledger knows how far a resumed call got, so one that was cut short stays as it was.
+      if (task === undefined && turn.resumed !== undefined) continue
       const given = task?.toolResult ?? cancelledResult(id)
       const result = given.toolCallId === id ? given : { ...given, toolCallId: id }
-      this.messages.push(toolMessage(result))
-      this.toolResults ??= []
-      this.toolResults.push(result)
-      if (task !== undefined) events?.send({ type: 'tool_result', data: result })
+      this.addResult(result, turn.resumed?.get(id)?.note, task !== undefined)
+      if (task !== undefined) takeArtifacts(task, this.artifacts)
     }
   }
 
+  /** `note` goes to the model ahead of the result. */
+  addResult(result: ToolResult, note: string | undefined, isEvent: boolean): void {
+    const message = toolMessage(result)
+    if (note !== undefined) message.content = `${note}\n\n${message.content}`
+    this.messages.push(message)
+    this.waiting?.delete(result.toolCallId)
+    this.toolResults ??= []
+    this.toolResults.push(result)
+    if (isEvent) this.events?.send({ type: 'tool_result', data: result })
+  }
+
   private result({ id, content, finishReason }: CompletionResponse): AgentResult {
-    const { messages, interrupts, artifacts, toolResults, usage } = this
+    const { messages, waiting, artifacts, toolResults, usage } = this
+    const interrupts = waiting ? Array.from(waiting.values(), ({ interrupt }) => interrupt) : []
     const result: AgentResult = { id, content, messages, finishReason, interrupts, artifacts }
     if (interrupts.length > 0) result.finishReason = 'interrupted'
     if (toolResults !== undefined) result.toolResults = toolResults

@@ -1,1 +1,1 @@
-export {}
+export { addArtifact } from '../../agent/artifacts.js'

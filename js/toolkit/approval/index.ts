@@ -1,1 +1,1 @@
-export {}
+export { type ToolApprovalOptions, toolApproval } from './tool-approval.js'
