@@ -13,9 +13,9 @@ export const PARAMETERS = z.object({ city: z.string() })
 const times = (count, make) => Array.from({ length: count }, (_, at) => make(at))
 const execute = async () => 'Sunny'
 
-export const AI_USAGE = { inputTokens: { total: 10 }, outputTokens: { total: 5 } }
+const AI_USAGE = { inputTokens: { total: 10 }, outputTokens: { total: 5 } }
 
-export const aiModel = (methods) => ({
+const aiModel = (methods) => ({
   specificationVersion: 'v4',
   provider: 'instant',
   modelId: 'm',
@@ -109,11 +109,12 @@ function withOpenAiAgents({ count, messages, names }) {
   return async () => (await agents.run(agent, input)).finalOutput
 }
 
+/** For each framework, a function that sets the run up. */
 export function frameworkRuns(setting) {
   return {
-    ai: withAi(setting),
-    LangChain: withLangChain(setting),
-    Genkit: withGenkit(setting),
-    'OpenAI Agents': withOpenAiAgents(setting),
+    ai: () => withAi(setting),
+    LangChain: () => withLangChain(setting),
+    Genkit: () => withGenkit(setting),
+    'OpenAI Agents': () => withOpenAiAgents(setting),
   }
 }

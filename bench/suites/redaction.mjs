@@ -1,0 +1,89 @@
+// Redacting a request, beside the same patterns as JavaScript regular expressions with the same checksums.
+
+import { readFileSync } from 'node:fs'
+import { composeMiddleware, createRedactionMiddleware } from 'hookline'
+import { CHINESE, compare, conversation } from '../measure.mjs'
+
+const symbols = (text) => text.replace(/[^0-9A-Z]/g, '')
+const luhn = (text) =>
+  [...symbols(text)]
+    .reverse()
+    .reduce((sum, digit, at) => sum + (at % 2 ? Number('0246813579'[digit]) : Number(digit)), 0) %
+    10 ===
+  0
+const mod97 = (text) => {
+  const all = symbols(text)
+  return (
+    [...all.slice(4), ...all.slice(0, 4)].reduce(
+      (rest, each) => (rest * (each > '9' ? 100 : 10) + Number.parseInt(each, 36)) % 97,
+      0,
+    ) === 1
+  )
+}
+
+const PATTERNS = [
+  [
+    'API_KEY',
+    /\b(?:(?:sk-|xai-|glpat-|xox[abeprs]-|github_pat_|whsec_|[sr]k_live_|[sr]k_test_)[\w-]{16,}|(?:gh[pousr]_|hf_|gsk_|npm_)[A-Za-z0-9]{30,}|AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)/g,
+  ],
+  [
+    'PRIVATE_KEY',
+    /-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:[ \t\r\n]*[A-Za-z0-9+/=]{16,})+)/g,
+  ],
+  ['EMAIL', /[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*@(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}/g],
+  ['IBAN', /\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}\b/g, mod97],
+  ['CARD', /\b[2-6]\d{3}(?:[ -]?\d){9,15}\b/g, luhn],
+  [
+    'PHONE',
+    /(?:\+[1-9](?:[ .-]?\(?\d\)?){7,14}|(?:\b1[ .-])?(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}|\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}|\b0[1-9](?:[ .]\d\d){4})\b/g,
+  ],
+]
+
+const provider = { name: 'instant', complete: async () => ({ id: 'r', content: 'Done', finishReason: 'stop' }) }
+
+function byHand({ messages }) {
+  const placeholders = new Map()
+  const redact = (text, [label, pattern, check]) =>
+    text.replace(pattern, (value) => {
+      if (check && !check(value)) return value
+      if (!placeholders.has(value)) placeholders.set(value, `[${label}_${placeholders.size}]`)
+      return placeholders.get(value)
+    })
+  return provider.complete({
+    messages: messages.map((each) => ({ ...each, content: PATTERNS.reduce(redact, each.content) })),
+  })
+}
+
+const MEGABYTE = 2 ** 20
+const one = (content) => [{ role: 'user', content: Buffer.from(content).toString() }]
+const fill = (unit) => unit.repeat(Math.ceil(MEGABYTE / unit.length)).slice(0, MEGABYTE)
+const secretAt = (at) =>
+  [`user${at}@example.com`, '4111 1111 1111 1111', `+44 20 7946 ${1000 + at}`, 'DE89370400440532013000'][at % 4]
+const withSecrets = (messages) => messages.map((each, at) => ({ ...each, content: `${each.content} ${secretAt(at)}.` }))
+const joined = (messages) => one(messages.map(({ content }) => content).join('\n'))
+const record = (at) => ({
+  id: 100_000 + at * 37,
+  at: new Date(1.7e12 + at * 1e7).toISOString(),
+  total: (at * 1.37).toFixed(2),
+  note: 'Paid\nin full',
+})
+
+const INPUTS = {
+  '1 MB of prose, a value every 500 characters': joined(withSecrets(conversation(2000))),
+  '1 MB of prose without a match': joined(conversation(2100)),
+  '1 MB of source code': one(fill(readFileSync(new URL('../../js/driver/task.ts', import.meta.url), 'utf8'))),
+  '1 MB of JSON records': one(JSON.stringify(Array.from({ length: 12_000 }, (_, at) => record(at)))),
+  '1 MB of Chinese': joined(withSecrets(conversation(800, { words: CHINESE }))),
+  '2,000 messages': withSecrets(conversation(2000)),
+  '2 messages': withSecrets(conversation(2)),
+}
+
+const redacting = composeMiddleware([createRedactionMiddleware()]).wrap(provider)
+for (const [work, messages] of Object.entries(INPUTS)) {
+  await compare({
+    work,
+    ours: () => redacting.complete({ messages }),
+    peers: { RegExp: () => byHand({ messages }) },
+    target: work.startsWith('1 MB') ? 2 : undefined,
+  })
+}
