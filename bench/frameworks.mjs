@@ -46,8 +46,12 @@ function withAi({ count, messages, names }) {
 
 function withLangChain({ count, messages, names }) {
   class Instant extends BaseChatModel {
-    _llmType = () => 'instant'
-    bindTools = () => this
+    _llmType() {
+      return 'instant'
+    }
+    bindTools() {
+      return this
+    }
     async _generate(prompt) {
       const done = prompt.at(-1).type === 'tool'
       const calls = done ? [] : [{ id: 'call', name: 'weather', args: { city: 'Paris' } }]

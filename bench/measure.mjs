@@ -9,12 +9,14 @@ async function time(work, count) {
 }
 
 /** Microseconds a call for each function: the best of its rounds, after a warm-up that also sizes the rounds. */
-export async function measure(works, { roundMs = 60, rounds = ROUNDS } = {}) {
+export async function measure(works, { roundMs = 60, rounds = ROUNDS, warmUpRounds = 2 } = {}) {
   const counts = []
   for (const work of works) {
     let count = 1
     let each = await time(work, count)
     for (; each * count < roundMs * 1000; each = await time(work, count)) count *= 2
+    // Large libraries reach their speed only after thousands of calls.
+    for (let round = 0; round < warmUpRounds; round++) each = await time(work, Math.ceil((roundMs * 1000) / each))
     counts.push(Math.ceil((roundMs * 1000) / each))
   }
   const best = works.map(() => Infinity)

@@ -70,13 +70,15 @@ function fitOf(value: unknown, depth: number): Fit {
   if (!Array.isArray(value) && !isPlain(value)) {
     return value instanceof Uint8Array || value instanceof Date || value instanceof URL ? 'tagged' : 'lossy'
   }
-  let fit: Fit = TAG in value ? 'lossy' : 'json'
-  for (const field of Array.isArray(value) ? value : Object.values(value)) {
-    if (fit === 'lossy') break
-    const fieldFit = fitOf(field, depth + 1)
-    if (fieldFit !== 'json') fit = fieldFit
-  }
+  if (Array.isArray(value)) return value.reduce((fit: Fit, item) => worse(fit, item, depth), 'json')
+  let fit: Fit = 'json'
+  for (const key in value) fit = key === TAG ? 'lossy' : worse(fit, value[key], depth)
   return fit
+}
+
+function worse(fit: Fit, field: unknown, depth: number): Fit {
+  const fieldFit = fit === 'lossy' || typeof field === 'string' ? fit : fitOf(field, depth + 1)
+  return fieldFit === 'json' ? fit : fieldFit
 }
 
 function tag(this: Record<string, unknown>, key: string, json: unknown): unknown {

@@ -162,6 +162,31 @@ describe('changes to the request', () => {
     expect(request).toEqual(before)
   })
 
+  it('treats a long history like a short one', async () => {
+    const edits = [
+      () => {},
+      (context) => void Object.assign(context, { systemPrompt: 'New' }),
+      (context) => void Object.assign(context.request, { temperature: 1 }),
+      (context) => void Object.assign(context, { messages: [user('direct')] }),
+      (context) => void Object.assign(context.request, { messages: [user('request')] }),
+      (context) => void Object.assign(context, { request: ask('new request') }),
+      (context) => void Object.assign(context.messages[0], { content: 'edited' }),
+      (context) => void context.request.messages.unshift(user('added')),
+      (context) => ({ ...context, systemPrompt: undefined }),
+    ]
+    for (const edit of edits) {
+      const [short, long] = await Promise.all(
+        [5, 500].map(async (length) => {
+          const messages = [{ role: 'system', content: 'Old' }, ...Array.from({ length }, () => user('x'))]
+          const request = await sent(edit, { messages })
+          expect(messages[1]).toEqual(user('x'))
+          return { ...request, messages: request.messages.slice(0, 4) }
+        }),
+      )
+      expect(long).toEqual(short)
+    }
+  })
+
   it('offers the tools that middleware bring, and refuses two of one name', async () => {
     const provider = model()
     await through([{ name: 'kit', tools: [tool('brought')] }], provider).complete(ask())

@@ -48,6 +48,16 @@ describe('what is redacted', () => {
     expect(await seen(json)).toBe('{"text":"a\\n<CARD>\\t<EMAIL>\\n<API_KEY>\\n<PHONE>"}')
   })
 
+  it('finds a number wherever it stands in a long text', async () => {
+    const values = { 'MT84 MALT 0110 0001 2345 MTLC AST0 01S': 'IBAN', '(415) 555-0132': 'PHONE', '+49301234': 'PHONE' }
+    for (const [value, label] of Object.entries(values)) {
+      for (let offset = 0; offset < 200; offset++) {
+        const around = (middle) => `${'.'.repeat(offset)}${middle}${'见'.repeat(90)}`
+        expect(await seen(around(value))).toBe(around(`<${label}>`))
+      }
+    }
+  })
+
   it('leaves other text, and its objects, as they are', async () => {
     const text =
       '2024-01-15 10:30:00, v1.2.3, 192.168.1.10, 4111 1111 1111 1112, 1700000000000, task-management-system-overview, @ann, 3.4111111111111111 \0\ud83d'

@@ -74,6 +74,6 @@ for (const [label, chosen] of [
     for (const [name, run] of Object.entries({ hookline: ours, ...runs })) {
       if ((await run()) !== 'Sunny') throw new Error(`${name} did not finish the run`)
     }
-    await compare({ work: work + label, ours, peers: runs, rounds: 5, target })
+    await compare({ work: work + label, ours, peers: runs, rounds: 5, warmUpRounds: label ? 2 : 15, target })
   }
 }

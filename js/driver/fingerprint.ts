@@ -14,6 +14,8 @@ import type { CompletionRequest, Message, Provider } from '../types.js'
 
 /** A stretch ends at this many characters, at which BLAKE3 hashes at full width. */
 const STRETCH_LENGTH = 16_384
+/** A longer text, such as an image, crosses in slices that stay in the processor's cache. */
+const SLICE_LENGTH = 32_768
 /** Values that share parts can be far larger written out than in memory. */
 const MAX_TOKENS = 10_000_000
 
@@ -30,12 +32,8 @@ type Token = string | number | Mark
 const mark = (sign: string): Mark => new Mark(sign)
 const [LIST, FIELDS, END, NULL] = [mark('['), mark('{'), mark('}'), mark('~')]
 const [TRUE, FALSE, BYTES, OTHER] = [mark('+'), mark('!'), mark('#'), mark('@')]
-const ROLES: Record<string, Mark | undefined> = {
-  system: mark('S'),
-  user: mark('U'),
-  assistant: mark('A'),
-  tool: mark('T'),
-}
+const [SYSTEM, USER, ASSISTANT, TOOL] = [mark('S'), mark('U'), mark('A'), mark('T')]
+const [DEFINITION, SETTINGS, OPTIONS] = [mark('D'), mark('$'), mark('O')]
 
 const STRETCHES = new WeakMap<object, { tokens: Token[]; digest: string }>()
 const IDENTITIES = new WeakMap<object, string>()
@@ -47,11 +45,36 @@ const UNKEYABLE = Symbol('unkeyable')
 function encode(tokens: Token[]): string {
   let text = ''
   for (const token of tokens) {
-    text +=
-      typeof token === 'string' ? `${token.length}:${token}` : typeof token === 'number' ? `=${token};` : token.sign
+    if (typeof token !== 'string') text += typeof token === 'number' ? `=${token};` : token.sign
+    else text += token.length > SLICE_LENGTH ? digestSlices(token) : `${token.length}:${token}`
   }
   return text
 }
+
+function digestSlices(long: string): string {
+  let text = '('
+  for (let at = 0; at < long.length; at += SLICE_LENGTH) text += native.digestText(long.slice(at, at + SLICE_LENGTH))
+  return `${text})`
+}
+
+/** The keys of `source` that `isWanted` and hold something, sorted. Most objects have none. */
+function sortedKeys(source: object, isWanted: (key: string) => boolean): string[] | undefined {
+  let keys: string[] | undefined
+  for (const key in source) {
+    if (!isWanted(key) || (source as Record<string, unknown>)[key] === undefined) continue
+    keys ??= []
+    keys.push(key)
+  }
+  return keys?.sort()
+}
+
+const isAny = (): boolean => true
+const isMessageExtra = (key: string): boolean =>
+  key !== 'role' && key !== 'content' && key !== 'id' && key !== 'timestamp' && key !== 'metadata'
+const isToolExtra = (key: string): boolean =>
+  key !== 'name' && key !== 'description' && key !== 'parameters' && key !== 'execute' && key !== 'role'
+const isSetting = (key: string): boolean =>
+  key !== 'messages' && key !== 'tools' && key !== 'stream' && key !== 'providerOptions'
 
 class Writer {
   text = ''
@@ -82,7 +105,9 @@ class Writer {
       this.tokens.push(END)
     } else if (isPlain(value)) {
       // The order of nested keys is kept, because a model reads schemas and arguments in that order.
-      this.fields(value, Object.keys(value), depth)
+      this.tokens.push(FIELDS)
+      for (const key in value) this.field(key, value[key], depth)
+      this.tokens.push(END)
     } else if (value instanceof Uint8Array || value instanceof ArrayBuffer) {
       this.tokens.push(BYTES, native.digestBytes(value instanceof Uint8Array ? value : new Uint8Array(value)))
     } else if (value instanceof Date || value instanceof URL) {
@@ -92,34 +117,35 @@ class Writer {
     }
   }
 
-  fields(source: object, keys: string[], depth: number): void {
-    this.tokens.push(FIELDS)
-    for (const key of keys) {
-      const field = (source as Record<string, unknown>)[key]
-      if (field === undefined) continue
-      this.string(key)
-      this.value(field, depth)
-    }
+  private field(key: string, value: unknown, depth: number): void {
+    if (value === undefined) return
+    this.string(key)
+    this.value(value, depth)
+  }
+
+  /** Writes the fields named by `keys`, if there are any, under `heading`. */
+  fields(heading: Mark, source: object, keys: string[] | undefined): void {
+    if (keys === undefined) return
+    this.tokens.push(heading)
+    for (const key of keys) this.field(key, (source as Record<string, unknown>)[key], 0)
     this.tokens.push(END)
   }
 
   message(message: Message): void {
-    this.tokens.push(ROLES[message.role] ?? OTHER)
-    let others: string[] | undefined
-    for (const key in message) {
-      if (key === 'content' || key === 'id' || key === 'timestamp' || key === 'metadata') continue
-      if (key === 'role' && ROLES[message.role] instanceof Mark) continue
-      if (message[key as keyof Message] !== undefined) others = [...(others ?? []), key]
-    }
-    this.value(message.content, 0)
-    if (others !== undefined) this.fields(message, others.sort(), 0)
+    const { role } = message
+    this.tokens.push(role === 'user' ? USER : role === 'assistant' ? ASSISTANT : role === 'tool' ? TOOL : SYSTEM)
+    this.string(message.content)
+    this.fields(FIELDS, message, sortedKeys(message, isMessageExtra))
   }
 
   tool(tool: Tool): void {
-    const { parameters } = tool
-    const isSent = (key: string): boolean => key !== 'parameters' && typeof tool[key as keyof Tool] !== 'function'
-    this.fields(tool, [...new Set(['name', 'description', ...Object.keys(tool)])].filter(isSent).sort(), 0)
+    const { name, description, parameters } = tool
+    this.tokens.push(DEFINITION)
+    this.value(name, 0)
+    this.value(description, 0)
     this.value(isStandardSchema(parameters) ? schemaDigest(parameters) : parameters, 0)
+    const extras = sortedKeys(tool, isToolExtra)?.filter((key) => typeof tool[key as keyof Tool] !== 'function')
+    this.fields(FIELDS, tool, extras)
   }
 
   /** Ends the stretch if it is long enough. It is remembered for as long as `anchor` lives. */
@@ -140,7 +166,8 @@ class Writer {
   }
 }
 
-function identityOf(object: object): string {
+/** A name for an object that no other object has, in this process or another. */
+export function identityOf(object: object): string {
   let identity = IDENTITIES.get(object)
   if (identity === undefined) {
     identity = `object:${randomUUID()}`
@@ -174,7 +201,7 @@ export function distinguish(wrapper: Provider, wrapped: Provider, hasUserCode: b
  * `originals` are the caller's own messages, of which the request may hold copies. They only anchor the remembered
  * stretches, so a poor match costs time and nothing else. Gives nothing if the request cannot be keyed.
  */
-export function fingerprint(request: CompletionRequest, originals: readonly Message[]): string | undefined {
+export function fingerprint(request: CompletionRequest, originals: readonly object[]): string | undefined {
   const writer = new Writer()
   try {
     for (const tool of request.tools ?? []) {
@@ -188,11 +215,9 @@ export function fingerprint(request: CompletionRequest, originals: readonly Mess
       writer.message(message)
       writer.mayEndStretch(originals[at - offset] ?? message)
     }
-    const isSetting = (key: string): boolean => !['messages', 'tools', 'stream', 'providerOptions'].includes(key)
-    writer.fields(request, Object.keys(request).filter(isSetting).sort(), 0)
-    if (providerOptions && isPlain(providerOptions))
-      writer.fields(providerOptions, Object.keys(providerOptions).sort(), 0)
-    else writer.value(providerOptions ?? {}, 0)
+    writer.fields(SETTINGS, request, sortedKeys(request, isSetting))
+    if (providerOptions && !isPlain(providerOptions)) return undefined
+    if (providerOptions) writer.fields(OPTIONS, providerOptions, sortedKeys(providerOptions, isAny))
     return writer.finish()
   } catch (thrown) {
     if (thrown === UNKEYABLE) return undefined

@@ -106,7 +106,10 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
     const context = this.final ?? this.context
     const { messages = [], tools = [] } = context.request
     const { request } = this
-    if (messages.length > 0 && !sameItems(messages, context.messages)) request.messages.push(DIVIDER, ...messages)
+    if (messages.length > 0 && !sameItems(messages, context.messages)) {
+      if (messagesProblem(messages) !== undefined) return undefined
+      request.messages = [...request.messages, DIVIDER, ...messages]
+    }
     if (!sameItems(tools, context.tools)) request.tools = [...context.tools, ...tools]
     return fingerprint(request, request.messages)
   }

@@ -27,6 +27,8 @@ export interface Setting {
   draft: Draft
   /** Gives the request its last form, after the hooks. */
   mend?: (request: CompletionRequest) => CompletionRequest
+  /** Objects that outlive the call, one for each message, by which the cache remembers digests. */
+  anchors?: readonly object[]
   outlet?: Outlet
 }
 
@@ -148,7 +150,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
   }
 
   protected fingerprint(): string | undefined {
-    return fingerprint(this.request, this.setting.draft.source.messages)
+    return fingerprint(this.request, this.setting.anchors ?? this.setting.draft.source.messages)
   }
 
   protected redact(rewrite: (messages: Message[]) => Message[]): void {

@@ -1,11 +1,10 @@
 /** A request on its way through the hooks: the context that they get, and the request that their changes make. */
 
 import { copy, sameItems } from '../data.js'
-import type { Tool } from '../tools/tool.js'
 import type { CallOptions, CompletionRequest, Message, Provider } from '../types.js'
 import type { MiddlewareContext } from './middleware.js'
 import type { Plan } from './plan.js'
-import { contextProblem, invalidRequest, messagesProblem } from './shapes.js'
+import { contextProblem, invalidRequest, messagesProblem, settingsProblem } from './shapes.js'
 
 /** On a context that hookline made: its plan, and its draft. They are enumerable, so that they survive a spread. */
 export const PLAN: unique symbol = Symbol('hookline.plan')
@@ -15,6 +14,9 @@ export type PlannedContext = MiddlewareContext & { [PLAN]?: Plan; [DRAFT]?: Draf
 
 /** The provider that a call's attempts go to. Once `next` has settled, it is the one that answered or failed last. */
 export const providerOf = (context: PlannedContext): Provider | undefined => context[DRAFT]?.provider
+
+/** Many hooks never look at the messages, so more than this many are copied only when one does. */
+const MAX_EAGER_MESSAGES = 32
 
 /** What a hook may edit in place without touching the caller's history. `metadata` stays the caller's own. */
 function editable(message: Message): Message {
@@ -36,8 +38,10 @@ export class Draft {
   provider: Provider | undefined
   private readonly plan: Plan
   private system: Message | undefined
-  private messages: Message[] = []
-  private tools: readonly Tool[] = []
+  /** The messages after the system prompt, as hooks get them. */
+  private copies: Message[] | undefined
+  /** The context and its request, while no hook has read or replaced their messages. */
+  private unread: [MiddlewareContext, CompletionRequest] | undefined
 
   constructor(plan: Plan, source: CompletionRequest, options: CallOptions) {
     this.plan = plan
@@ -50,38 +54,85 @@ export class Draft {
     const { source, options } = this
     const first = source.messages[0]
     this.system = first?.role === 'system' ? first : undefined
-    const messages = source.messages.map(editable)
-    if (this.system !== undefined) messages.shift()
-    this.messages = messages
-    this.tools = source.tools ?? []
-    const request = { ...source, messages: messages.slice() }
+    const request = { ...source }
     if (source.tools !== undefined) request.tools = source.tools.slice()
     if (source.providerOptions !== undefined) request.providerOptions = copy(source.providerOptions)
-    return {
-      messages: messages.slice(),
-      tools: this.tools.slice(),
+    const context: PlannedContext = {
+      messages: source.messages,
+      tools: source.tools?.slice() ?? [],
       systemPrompt: this.system?.content,
       metadata: options.metadata ?? {},
       request,
       signal: options.signal,
       principal: options.principal,
-      [PLAN]: this.plan,
-      [DRAFT]: this,
     }
+    context[PLAN] = this.plan
+    context[DRAFT] = this
+    if (source.messages.length <= MAX_EAGER_MESSAGES) {
+      context.messages = this.messages().slice()
+      request.messages = this.messages().slice()
+    } else {
+      this.unread = [context, request]
+      for (const holder of this.unread) this.copyOnUse(holder)
+    }
+    return context
   }
 
   /** The request as the hooks have left it. */
   close(context: MiddlewareContext): CompletionRequest {
-    const shapeProblem = contextProblem(context)
-    if (shapeProblem !== undefined) throw invalidRequest(`after the hooks, ${shapeProblem}`)
-    const messages = choose(context.messages, context.request.messages ?? this.messages, this.messages)
-    const problem = messagesProblem(messages)
+    const isUnread = this.unread?.[0] === context && this.unread[1] === context.request
+    const problem = isUnread ? settingsProblem(context) : contextProblem(context)
     if (problem !== undefined) throw invalidRequest(`after the hooks, ${problem}`)
-    const request = { ...context.request, messages: withSystemPrompt(context.systemPrompt, messages, this.system) }
-    const tools = choose(context.tools, context.request.tools, this.tools)
+    const messages = isUnread ? this.unreadMessages(context) : this.editedMessages(context)
+    const request = isUnread ? withMessages(context.request, messages) : { ...context.request, messages }
+    const tools = choose(context.tools, context.request.tools, this.source.tools ?? [])
     if (tools.length > 0 || request.tools !== undefined) request.tools = tools.slice()
     return request
   }
+
+  private unreadMessages({ systemPrompt }: MiddlewareContext): Message[] {
+    const { system, source } = this
+    if (systemPrompt === system?.content) return source.messages
+    return withSystemPrompt(systemPrompt, system ? source.messages.slice(1) : source.messages, system)
+  }
+
+  private editedMessages(context: MiddlewareContext): Message[] {
+    const given = this.messages()
+    const messages = choose(context.messages, context.request.messages ?? given, given)
+    const problem = messagesProblem(messages)
+    if (problem !== undefined) throw invalidRequest(`after the hooks, ${problem}`)
+    return withSystemPrompt(context.systemPrompt, messages, this.system)
+  }
+
+  private messages(): Message[] {
+    if (this.copies === undefined) {
+      this.unread = undefined
+      this.copies = this.source.messages.map(editable)
+      if (this.system !== undefined) this.copies.shift()
+    }
+    return this.copies
+  }
+
+  private copyOnUse(holder: { messages: Message[] }): void {
+    let own: { messages: Message[] } | undefined
+    Object.defineProperty(holder, 'messages', {
+      get: () => {
+        own ??= { messages: this.messages().slice() }
+        return own.messages
+      },
+      set: (messages: Message[]) => {
+        this.unread = undefined
+        own = { messages }
+      },
+    })
+  }
+}
+
+/** Like a spread, but it does not read the messages that it replaces. */
+function withMessages(request: CompletionRequest, messages: Message[]): CompletionRequest {
+  const twin: Record<string | symbol, unknown> = {}
+  for (const key of Reflect.ownKeys(request)) twin[key] = key === 'messages' ? messages : Reflect.get(request, key)
+  return twin as unknown as CompletionRequest
 }
 
 /** `original` is the message that the prompt came from, whose other fields are kept. */

@@ -77,7 +77,7 @@ async function finishHooks<T>(
     if (++at === steps.length || call.stopped) return value
     const { owner, hook } = steps[at] as AnyStep
     returned = (hook as Hook).call(owner, value, context)
-    if (isPromiseLike(returned)) returned = await returned
+    if (returned instanceof Promise || isPromiseLike(returned)) returned = await returned
   }
 }
 

@@ -42,7 +42,9 @@ type Order = Record<HookName | 'implicitHolders' | 'needProvider', number[]> &
     | 'surroundsTools'
     | 'sharesAttempts'
     | 'cancelsAttempts'
-    | 'cancelsTools',
+    | 'cancelsTools'
+    | 'retries'
+    | 'ownsAttempts',
     boolean
   >
 

@@ -3,6 +3,7 @@
 import { isRecord } from '../data.js'
 import { HooklineError, kindOf } from '../errors.js'
 import type { FinishReason, Provider, ToolCall } from '../types.js'
+import type { MiddlewareContext } from './middleware.js'
 
 export type Check = (value: unknown) => string | undefined
 
@@ -17,6 +18,11 @@ const notA = (expected: string, value: unknown): string => `it must be ${expecte
 export const contextProblem: Check = (context) => {
   if (!isRecord(context)) return notA('the context', context)
   if (!Array.isArray(context.messages)) return wrong('messages', 'an array', context.messages)
+  return settingsProblem(context)
+}
+
+/** The problem of a context, leaving its messages aside. */
+export function settingsProblem(context: Partial<Record<keyof MiddlewareContext, unknown>>): string | undefined {
   if (!Array.isArray(context.tools)) return wrong('tools', 'an array', context.tools)
   if (!isRecord(context.request)) return wrong('request', 'an object', context.request)
   if (!isRecord(context.metadata)) return wrong('metadata', 'an object', context.metadata)
@@ -38,6 +44,7 @@ export function messagesProblem(messages: unknown): string | undefined {
     if (role !== 'user' && role !== 'assistant' && role !== 'tool' && role !== 'system') {
       return `\`messages[${at}].role\` must be 'system', 'user', 'assistant' or 'tool'`
     }
+    if (message.parts === undefined && message.toolCalls === undefined) continue
     const problem = listsProblem(message)
     if (problem !== undefined) return `in \`messages[${at}]\`, ${problem}`
   }

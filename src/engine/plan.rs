@@ -86,6 +86,10 @@ pub struct Order {
     /// Whether the engine may cancel a provider call, or a tool, while the caller still waits.
     pub cancels_attempts: bool,
     pub cancels_tools: bool,
+    /// Whether the list has a retry, so that nothing outside it should retry as well.
+    pub retries: bool,
+    /// Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen.
+    pub owns_attempts: bool,
 }
 
 pub struct Plan {
@@ -105,6 +109,7 @@ impl Plan {
         let observers = distinct(list, |builtin| &builtin.observer);
 
         let with = |hook| positions(list, |item| item.hooks.any(hook));
+        let has = |stage| list.iter().any(|item| item.is_stage(stage));
         let reversed = |hook| with(hook).into_iter().rev().collect();
         let implicit_holders = positions(list, Middleware::holds_by_default);
         let order = Order {
@@ -122,9 +127,12 @@ impl Plan {
             decides_model: !(policies.is_empty() && gates.is_empty() && observers.is_empty()),
             guards_tools: !tool_policies.is_empty(),
             surrounds_tools: !(observers.is_empty() && with(Hooks::ON_TOOL_CALL | Hooks::ON_TOOL_RESULT).is_empty()),
-            shares_attempts: list.iter().any(|item| item.is_stage(ModelStage::Cache)),
-            cancels_attempts: list.iter().any(|item| item.is_stage(ModelStage::Timeout)),
+            shares_attempts: has(ModelStage::Cache),
+            cancels_attempts: has(ModelStage::Timeout),
             cancels_tools: tool_policies.iter().any(|(_, policy)| policy.stage() == ToolStage::Timeout),
+            retries: has(ModelStage::Retry),
+            owns_attempts: !gates.is_empty()
+                || [ModelStage::Fallback, ModelStage::Retry, ModelStage::CircuitBreaker].into_iter().any(has),
         };
 
         // A gate listed ahead of a hook refuses before that hook runs, unless a cache is listed ahead of the gate.

@@ -1,5 +1,6 @@
 //! What counts as sensitive, and where it stands in a text. Every search is linear in the text.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -17,12 +18,14 @@ pub enum Kind {
     Iban,
 }
 
+/// Whether a candidate's letters and digits make a real number.
+type Check = fn(&[u8]) -> bool;
+
 #[derive(Clone)]
 pub struct Detector {
     pub label: String,
     pattern: Regex,
-    /// For numbers: whether a candidate's letters and digits make a real one.
-    check: Option<fn(&[u8]) -> bool>,
+    check: Option<Check>,
     is_custom: bool,
 }
 
@@ -43,12 +46,15 @@ const PHONE: &str = concat!(
 );
 const CARD: &str = r"(?-u)\b[2-6]\d{3}(?:[ -]?\d){9,15}\b";
 const IBAN: &str = r"(?-u)\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}\b";
+/// Bounds on what those three patterns find.
+const LONGEST_NUMBER: usize = 64;
+const FEWEST_DIGITS: u8 = 8;
 
 impl Kind {
     pub const ALL: [Self; 6] = [Self::ApiKey, Self::PrivateKey, Self::Email, Self::Phone, Self::Card, Self::Iban];
 
     pub fn detector(self) -> &'static Detector {
-        fn built(label: &str, pattern: &str, check: Option<fn(&[u8]) -> bool>) -> Detector {
+        fn built(label: &str, pattern: &str, check: Option<Check>) -> Detector {
             Detector {
                 label: label.into(),
                 pattern: Regex::new(pattern).expect("the pattern is valid"),
@@ -73,20 +79,21 @@ impl Detector {
         Self { label, pattern, check: None, is_custom: true }
     }
 
-    /// `unescaped` is [`blank_escapes`] of `text`. A user's pattern may mean either.
-    pub fn find(&self, text: &str, unescaped: Option<&str>, mut found: impl FnMut(Range<usize>)) {
-        if self.is_custom && unescaped.is_some() {
-            self.find_in(text, &mut found);
+    pub fn find(&self, text: &Text<'_>, mut found: impl FnMut(Range<usize>)) {
+        if let Some(check) = self.check {
+            return text.numbers().iter().for_each(|area| self.find_number(text.unescaped(), area, check, &mut found));
         }
-        self.find_in(unescaped.unwrap_or(text), &mut found);
+        // A user's pattern may mean the escapes themselves.
+        let raw = (self.is_custom && text.blanked.is_some()).then_some(text.raw);
+        let hits = raw.into_iter().chain([text.unescaped()]).flat_map(|text| self.pattern.find_iter(text));
+        hits.filter(|hit| !hit.is_empty()).for_each(|hit| found(hit.range()));
     }
 
-    fn find_in(&self, text: &str, found: &mut impl FnMut(Range<usize>)) {
-        let Some(check) = self.check else {
-            return self.pattern.find_iter(text).filter(|hit| !hit.is_empty()).for_each(|hit| found(hit.range()));
-        };
-        let mut from = 0;
-        while let Some(hit) = self.pattern.find_at(text, from) {
+    /// Finds the numbers that start within `area`.
+    fn find_number(&self, text: &str, area: &Range<usize>, check: Check, found: &mut impl FnMut(Range<usize>)) {
+        let text = up_to(text, area.end + LONGEST_NUMBER);
+        let mut from = area.start;
+        while let Some(hit) = self.pattern.find_at(text, from).filter(|hit| hit.start() < area.end) {
             from = hit.start() + 1;
             let is_fraction = matches!(text.as_bytes()[..hit.start()], [.., b'0'..=b'9', b'.']);
             if !is_fraction && let Some(length) = longest_valid(hit.as_str().as_bytes(), check) {
@@ -97,20 +104,86 @@ impl Detector {
     }
 }
 
+/// A text, with the work on it that detectors share.
+pub struct Text<'a> {
+    raw: &'a str,
+    blanked: Option<String>,
+    numbers: OnceCell<Vec<Range<usize>>>,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(raw: &'a str) -> Self {
+        Self { raw, blanked: blank_escapes(raw), numbers: OnceCell::new() }
+    }
+
+    fn unescaped(&self) -> &str {
+        self.blanked.as_deref().unwrap_or(self.raw)
+    }
+
+    /// The areas in which a phone number, card or IBAN could start. Their patterns have no literal for a fast
+    /// search, so they share one, and it skips whatever has too few digits.
+    fn numbers(&self) -> &[Range<usize>] {
+        static ANY: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(&[PHONE, CARD, IBAN].join("|")).expect("the pattern is valid"));
+        self.numbers.get_or_init(|| {
+            let text = self.unescaped();
+            let mut areas = Vec::new();
+            for stretch in digit_rich(text.as_bytes()) {
+                let text = up_to(text, stretch.end);
+                let mut from = stretch.start;
+                while let Some(hit) = ANY.find_at(text, from) {
+                    from = hit.end();
+                    areas.push(hit.range());
+                }
+            }
+            areas
+        })
+    }
+}
+
+/// The text up to at least `end`.
+fn up_to(text: &str, end: usize) -> &str {
+    (end..text.len()).find_map(|end| text.get(..end)).unwrap_or(text)
+}
+
+/// Stretches that between them hold every place with `FEWEST_DIGITS` digits within `LONGEST_NUMBER` bytes.
+fn digit_rich(bytes: &[u8]) -> Vec<Range<usize>> {
+    let mut stretches: Vec<Range<usize>> = Vec::new();
+    let mut previous = 0;
+    for (index, block) in bytes.chunks(LONGEST_NUMBER).enumerate() {
+        let digits: u8 = block.iter().map(|byte| u8::from(byte.is_ascii_digit())).sum();
+        if std::mem::replace(&mut previous, digits) + digits >= FEWEST_DIGITS {
+            // A number may begin and end with other characters than digits, so a block more is taken on each side.
+            let (start, end) = (index.saturating_sub(2) * LONGEST_NUMBER, (index + 2) * LONGEST_NUMBER);
+            match stretches.last_mut() {
+                Some(last) if last.end >= start => last.end = end,
+                _ => stretches.push(start..end),
+            }
+        }
+    }
+    stretches
+}
+
 /// Tool results are often JSON, where the letter of an escape such as `\n` would join the word after it. This turns
 /// each such escape into as many line breaks, if there is one.
-pub fn blank_escapes(text: &str) -> Option<String> {
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\(?:[\\nrtbf]|u00[01][0-9a-fA-F])").expect("the pattern is valid"));
+fn blank_escapes(text: &str) -> Option<String> {
     let mut blanked: Option<String> = None;
-    for escape in ESCAPE.find_iter(text) {
-        blanked.get_or_insert_with(|| text.into()).replace_range(escape.range(), &"\n\n\n\n\n\n"[..escape.len()]);
+    let mut end = 0;
+    for start in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        let breaks = match text.as_bytes()[start + 1..] {
+            _ if start < end => continue,
+            [b'\\' | b'n' | b'r' | b't' | b'b' | b'f', ..] => "\n\n",
+            [b'u', b'0', b'0', b'0' | b'1', digit, ..] if digit.is_ascii_hexdigit() => "\n\n\n\n\n\n",
+            _ => continue,
+        };
+        blanked.get_or_insert_with(|| String::with_capacity(text.len())).extend([&text[end..start], breaks]);
+        end = start + breaks.len();
     }
-    blanked
+    blanked.map(|blanked| blanked + &text[end..])
 }
 
 /// A number may run on into the next one, as a card does into its expiry date, so each group's end is tried.
-fn longest_valid(candidate: &[u8], check: fn(&[u8]) -> bool) -> Option<usize> {
+fn longest_valid(candidate: &[u8], check: Check) -> Option<usize> {
     let mut symbols = Vec::with_capacity(candidate.len());
     let mut longest = None;
     for (index, byte) in candidate.iter().enumerate().filter(|(_, byte)| byte.is_ascii_alphanumeric()) {

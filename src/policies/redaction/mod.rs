@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use regex::Regex;
 use serde::Deserialize;
 
-use self::detectors::{Detector, Kind, blank_escapes};
+use self::detectors::{Detector, Kind, Text};
 use crate::engine::{Call, Effect, ModelPolicy, ModelStage, Next, Outcome, Position, Refusal};
 use crate::store::Key;
 
@@ -97,10 +97,9 @@ fn find<'a>(
     let mut found = Vec::new();
     let mut start = 0;
     for text in texts.split('\0') {
-        let unescaped = blank_escapes(text);
+        let prepared = Text::new(text);
         for detector in detectors {
-            detector
-                .find(text, unescaped.as_deref(), |span| found.push((start + span.start..start + span.end, detector)));
+            detector.find(&prepared, |span| found.push((start + span.start..start + span.end, detector)));
         }
         start += text.len() + 1;
     }
