@@ -1,0 +1,180 @@
+// Many calls in flight, with provider faults, aborts, abandoned streams and hooks that throw.
+
+import { getEventListeners } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import * as hookline from 'hookline'
+import { seeded } from '../../__test__/support/random.mjs'
+import { runningTasks } from '../../dist/core.cjs'
+
+const PRINCIPALS = 200
+const HANG_MS = 120_000
+
+class PlannedError extends Error {}
+
+/** The provider, which is also the witness: it sees every attempt, and so whether a limit was exceeded. */
+function witness(random) {
+  const seen = { attempts: 0, open: 0, mostOpen: 0, mostInAMinute: 0 }
+  /** The times of the attempts of the principal with the tightest limit. */
+  const greedy = []
+  async function* stream({ messages }, { principal, signal }) {
+    seen.attempts++
+    seen.mostOpen = Math.max(seen.mostOpen, ++seen.open)
+    if (principal === 'greedy') {
+      greedy.push(Date.now())
+      while (greedy[0] <= Date.now() - 59_900) greedy.shift()
+      seen.mostInAMinute = Math.max(seen.mostInAMinute, greedy.length)
+    }
+    let isOpen = true
+    const close = () => {
+      seen.open -= Number(isOpen)
+      isOpen = false
+    }
+    signal?.addEventListener('abort', close)
+    try {
+      if (random.chance(0.0005)) await sleep(HANG_MS, undefined, { signal })
+      for (const content of [`${principal}: `, messages.findLast(({ role }) => role === 'user').content]) {
+        await sleep(random.below(20))
+        if (random.chance(0.03))
+          throw Object.assign(new PlannedError('fault'), { status: random.pick([400, 429, 500, 529]) })
+        yield { id: 'r', delta: { content } }
+      }
+      const toolCalls = messages.length === 1 && random.chance(0.2) ? [{ id: 'c', name: 'look', arguments: {} }] : []
+      const usage = { promptTokens: 9, completionTokens: 9, totalTokens: 18 }
+      if (random.chance(0.99)) yield { id: 'r', delta: { toolCalls }, finishReason: 'stop', usage }
+    } finally {
+      signal?.removeEventListener('abort', close)
+      close()
+    }
+  }
+  async function complete(request, options) {
+    const reply = { id: 'r', content: '' }
+    for await (const { delta, finishReason, usage } of stream(request, options)) {
+      Object.assign(reply, {
+        content: reply.content + (delta.content ?? ''),
+        toolCalls: delta.toolCalls,
+        finishReason,
+        usage,
+      })
+    }
+    return reply
+  }
+  return { seen, provider: { name: 'flaky', stream, complete } }
+}
+
+function middlewareFor(random, { maxConcurrent, greedyLimit }) {
+  const sometimesThrow = () => {
+    if (random.chance(0.002)) throw new PlannedError('hook')
+  }
+  const hooks = ['beforeRequest', 'afterResponse', 'onChunk', 'onToolCall', 'onToolResult', 'onError']
+  return [
+    hookline.createLoggingMiddleware({ logger: { info() {} } }),
+    { name: 'flaky', ...Object.fromEntries(hooks.map((hook) => [hook, sometimesThrow])) },
+    hookline.createCacheMiddleware({ maxSize: 1000 }),
+    hookline.createBudgetMiddleware({ maxTokens: 1e12, per: 'principal', periodMs: 1000 }),
+    hookline.createRetryMiddleware({ baseDelayMs: 2, maxRetries: 2 }),
+    hookline.createRateLimitMiddleware({ maxRequestsPerMinute: greedyLimit, per: 'principal' }),
+    hookline.createRateLimitMiddleware({ maxConcurrent, wait: { maxQueue: 100_000 } }),
+    hookline.createTimeoutMiddleware({ requestMs: 3000, toolMs: 3000 }),
+  ]
+}
+
+async function residentMb() {
+  for (const _ of [1, 2, 3]) {
+    globalThis.gc()
+    await sleep(50)
+  }
+  return process.memoryUsage.rss() / 2 ** 20
+}
+
+export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
+  const random = seeded(1)
+  const limits = { maxConcurrent: inFlight / 2, greedyLimit: total / 100 }
+  const { seen, provider } = witness(random)
+  const look = hookline.defineTool({
+    name: 'look',
+    description: '',
+    parameters: {},
+    execute: () => sleep(random.below(5)),
+  })
+  const agent = new hookline.Agent({ provider, tools: [look], middleware: middlewareFor(random, limits) })
+  const shared = new AbortController().signal
+  const counts = { started: 0, answered: 0, failed: 0, left: 0, dropped: 0, wrong: 0, unexpected: 0 }
+
+  async function streamed(prompt, options) {
+    const events = agent.stream(prompt, options)
+    const quits = random.chance(0.1)
+    for (let next = await events.next(); !next.done; next = await events.next()) {
+      if (next.value.type === 'done') return next.value.data
+      if (!quits) continue
+      // A few consumers vanish without ending the stream, and only the garbage collector finds out.
+      if (random.chance(0.02)) counts.dropped++
+      else await events.return()
+      return undefined
+    }
+    throw new Error('A stream ended without `done`')
+  }
+
+  async function call() {
+    const principal = random.chance(0.1) ? 'greedy' : `p${random.below(PRINCIPALS)}`
+    const prompt = `question ${random.below(random.chance(0.3) ? 3 : 1e9)}`
+    const controller = random.chance(0.1) ? new AbortController() : undefined
+    const timer = controller && setTimeout(() => controller.abort(new PlannedError('abort')), random.below(200))
+    const options = { principal, signal: controller?.signal ?? (random.chance(0.5) ? shared : undefined) }
+    try {
+      const result = await (random.chance(0.4) ? streamed(prompt, options) : agent.run(prompt, options))
+      counts[result === undefined ? 'left' : result.content === `${principal}: ${prompt}` ? 'answered' : 'wrong']++
+    } catch (error) {
+      const isPlanned =
+        error instanceof PlannedError ||
+        ['RATE_LIMITED', 'TIMEOUT', 'INCOMPLETE_STREAM', 'INVALID_REPLY'].includes(error.code)
+      if (counts[isPlanned ? 'failed' : 'unexpected']++ === 0 && !isPlanned) console.error(error)
+    }
+    clearTimeout(timer)
+  }
+
+  async function runUntil(count) {
+    const lane = async () => {
+      while (counts.started < count) {
+        counts.started++
+        await call()
+      }
+    }
+    const hang = setTimeout(() => {
+      console.error('Calls hang:', counts)
+      process.exit(1)
+    }, HANG_MS + count)
+    await Promise.all(Array.from({ length: inFlight }, lane))
+    clearTimeout(hang)
+    return residentMb()
+  }
+
+  const start = performance.now()
+  const warm = await runUntil(total / 4)
+  const growthMb = (await runUntil(total)) - warm
+  const seconds = (performance.now() - start) / 1000
+  const settled = counts.answered + counts.failed + counts.left
+  const listeners = getEventListeners(shared, 'abort').length
+  return [
+    [
+      settled === total,
+      `${settled} of ${total} calls settled as planned, in ${seconds.toFixed(0)} s: ${JSON.stringify(counts)}`,
+    ],
+    [counts.wrong === 0, `${counts.wrong} replies reached the wrong principal or question`],
+    [
+      seen.mostOpen <= limits.maxConcurrent,
+      `at most ${seen.mostOpen} attempts at once, of ${limits.maxConcurrent} allowed`,
+    ],
+    [
+      seen.mostInAMinute <= limits.greedyLimit,
+      `at most ${seen.mostInAMinute} attempts of one principal in a minute, of ${limits.greedyLimit} allowed`,
+    ],
+    [
+      runningTasks() + seen.open + listeners === 0,
+      `left: ${runningTasks()} engine tasks, ${seen.open} attempts, ${listeners} listeners`,
+    ],
+    [
+      growthMb < maxGrowthMb,
+      `resident memory grew by ${growthMb.toFixed(1)} MB after the first quarter, from ${warm.toFixed(0)} MB`,
+    ],
+  ]
+}
