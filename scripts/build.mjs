@@ -31,6 +31,7 @@ function buildTypes() {
   rmSync('dist/types', { recursive: true, force: true })
   run('typescript', 'tsc', ['--project', '.'])
   cpSync('js/binding.d.ts', 'dist/types/binding.d.ts')
+  for (const name of ['index', 'testing']) writeFileSync(`dist/types/${name}.d.mts`, `export * from './${name}.js'\n`)
   // A peer's classes are different types for `import` and for `require`, so the subpaths are declared twice too.
   if (!existsSync('dist/types/integrations')) return
   cpSync('dist/types/integrations', 'dist/types/integrations-esm', { recursive: true })

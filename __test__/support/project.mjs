@@ -5,6 +5,7 @@ import {
   existsSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   realpathSync,
   rmSync,
@@ -19,6 +20,17 @@ import { promisify } from 'node:util'
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 
 export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'))
+
+/** The file name of the engine that was built here, and its platform. */
+export const ENGINE = readdirSync(join(ROOT, 'dist')).find((file) =>
+  file.includes(`.${process.platform}-${process.arch}`),
+)
+export const PLATFORM = ENGINE.split('.')[1]
+
+/** Every `hookline/…` that is code. */
+export const SUBPATHS = Object.entries(readJson(ROOT, 'package.json').exports).flatMap(([subpath, target]) =>
+  subpath !== '.' && target.import ? [`hookline${subpath.slice(1)}`] : [],
+)
 
 /** Writes `files`, a map from path to text or JSON, under `folder`. */
 export function writeFiles(folder, files) {
