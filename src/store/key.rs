@@ -50,11 +50,20 @@ impl fmt::Display for Key {
 pub fn digest_text(units: &[u16]) -> blake3::Hash {
     // Latin-1 text is hashed at one byte a character, which halves the work. The key keeps the two encodings apart.
     const WIDE: &[u8; 32] = b"hookline: text in UTF-16 units..";
-    if units.iter().fold(0, |bits, unit| bits | unit) <= 0xff {
-        blake3::hash(&units.iter().map(|&unit| unit as u8).collect::<Vec<u8>>())
-    } else {
-        blake3::keyed_hash(WIDE, units.iter().map(|unit| unit.to_le_bytes()).collect::<Vec<_>>().as_flattened())
+    // BLAKE3 gains from hashing several kilobytes side by side. Below that, the processor's SHA-256 is faster.
+    const SHORT: usize = 4096;
+    if units.iter().fold(0, |bits, unit| bits | unit) > 0xff {
+        return blake3::keyed_hash(
+            WIDE,
+            units.iter().map(|unit| unit.to_le_bytes()).collect::<Vec<_>>().as_flattened(),
+        );
     }
+    let bytes: Vec<u8> = units.iter().map(|&unit| unit as u8).collect();
+    if bytes.len() >= SHORT {
+        return blake3::hash(&bytes);
+    }
+    let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
+    blake3::Hash::from_slice(digest.as_ref()).expect("both digests have 32 bytes")
 }
 
 #[cfg(test)]
