@@ -13,7 +13,7 @@ if receipt then
   if last_serial == serial then return { now, answers } end
   if last_serial > serial then return { now } end
 end
-if now > deadline then return { now } end
+if now >= deadline then return { now } end
 
 local function apply(kind, ...)
   return operations[kind](...)

@@ -146,9 +146,8 @@ impl Backend for Redis {
                         calls.push(call);
                     }
                     Err(error) => {
-                        is_answering = true;
-                        let refusal = self.dialer.explain(&error);
-                        call.places.into_iter().for_each(|place| outcomes[place] = Some(Err(refusal.clone())));
+                        cause = self.dialer.explain(&error);
+                        call.places.into_iter().for_each(|place| outcomes[place] = Some(Err(cause.clone())));
                     }
                 }
             }
@@ -157,6 +156,8 @@ impl Backend for Redis {
             }
         }
         if !is_answering {
+            // Whatever the cause, the address may lead to a better server by now.
+            self.link = None;
             return Err(cause);
         }
         Ok(outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|| Err(cause.clone()))).collect())

@@ -71,6 +71,8 @@ fn create(path: &Path) -> io::Result<()> {
     match file.write(true).create_new(true).open(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
         _ if path.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        // SQLite takes a file of one byte for an empty one, and would write over it.
+        _ if path.metadata()?.len() == 1 => Err(io::Error::other("file is not a database")),
         _ => Ok(()),
     }
 }

@@ -145,3 +145,33 @@ impl Clerk {
         Ok(answers)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_lite::future::block_on;
+
+    use super::*;
+    use crate::store::{Key, Pending, SharedStore, Store};
+
+    #[test]
+    fn a_locked_file_fails_operations_without_applying_them_and_recovers() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        let other = file::open(&path).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let store = SharedStore::new(Sqlite::new(path), Duration::from_millis(300));
+        let swap = || store.swap(Key::default(), 0, "claimed".into(), 60_000, 1000);
+        // The second fails in the queue, or finds the store known to be down.
+        assert!([swap(), swap()].map(block_on).iter().all(Result::is_err));
+        let within_a_minute = |check: &dyn Fn() -> bool| {
+            (0..6000).any(|_| {
+                thread::sleep(Duration::from_millis(10));
+                check()
+            })
+        };
+        assert!(within_a_minute(&|| matches!(swap(), Pending::Ready(_))));
+
+        other.execute_batch("COMMIT").unwrap();
+        assert!(within_a_minute(&|| block_on(store.read(Key::default(), 1000)) == Ok(None)));
+    }
+}

@@ -28,6 +28,8 @@ pub struct Tables<'a> {
     system_now: Millis,
     /// The meters that the batch has read, and whether it changed them. Each is decoded and written once.
     meters: HashMap<(Key, Key), (Meter, bool)>,
+    /// The permits that the batch has counted, so that it counts each key's once.
+    in_flight: HashMap<(Key, Key), u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +73,7 @@ impl<'a> Tables<'a> {
             sql.run(update, [postcard::to_allocvec(&clock)?])?;
         }
         let system_now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
-        Ok(Self { sql, now, system_now, meters: HashMap::default() })
+        Ok(Self { sql, now, system_now, meters: HashMap::default(), in_flight: HashMap::default() })
     }
 
     pub fn apply(&mut self, operation: &Operation) -> Result<Answer> {
@@ -84,13 +86,17 @@ impl<'a> Tables<'a> {
                 return self.admit(&quota, demand, permit).map(Answer::Admission);
             }
             Operation::Settle(quota, lease, settlement) => {
-                let release = "DELETE FROM permits WHERE space = ? AND key = ? AND permit = ?";
-                sql.run(release, params![quota.space.0, lease.key.0, lease.permit])?;
+                let release = "DELETE FROM permits WHERE space = ? AND key = ? AND permit = ? AND expires_at > ?";
+                let released = sql.run(release, params![quota.space.0, lease.key.0, lease.permit, self.system_now])?;
+                self.in_flight.entry((quota.space, lease.key)).and_modify(|count| *count -= released as u64);
                 let (meter, changed) = self.meter(quota.space, lease.key)?;
                 meter.settle(&quota, lease, settlement, now);
                 *changed = true;
             }
-            Operation::Renew { space, key, permit } => self.lease(space, key, permit)?,
+            Operation::Renew { space, key, permit } => {
+                self.lease(space, key, permit)?;
+                self.in_flight.remove(&(space, key));
+            }
             Operation::Pause { space, lane, for_ms } => {
                 let pause =
                     "INSERT INTO pauses VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = max(expires_at, ?3)";
@@ -177,24 +183,31 @@ impl<'a> Tables<'a> {
     }
 
     fn admit(&mut self, quota: &Quota, demand: Demand, permit: u64) -> Result<Admission> {
-        let Self { sql, now, system_now, .. } = *self;
+        let Self { sql, now, .. } = *self;
         let pause = "SELECT expires_at - ?3 FROM pauses WHERE space = ?1 AND lane = ?2 AND expires_at > ?3";
         if let Some(wait_ms) = sql.value(pause, params![quota.space.0, demand.lane, now])? {
             return Ok(Admission::Refused { limit: Limit::Pause, wait_ms });
         }
-        let permits = "SELECT count(*) FROM permits WHERE space = ? AND key = ? AND expires_at > ?";
-        let in_flight = match quota.max_concurrent {
-            Some(_) => sql.value(permits, params![quota.space.0, demand.key.0, system_now])?,
-            None => None,
-        };
+        let in_flight = if quota.max_concurrent.is_some() { *self.in_flight(quota.space, demand.key)? } else { 0 };
         let (meter, changed) = self.meter(quota.space, demand.key)?;
-        let admission = meter.admit(quota, demand, in_flight.unwrap_or(0), now);
+        let admission = meter.admit(quota, demand, in_flight, now);
         let Admission::Admitted(lease) = admission else { return Ok(admission) };
         *changed = true;
         if quota.max_concurrent.is_some() {
             self.lease(quota.space, demand.key, permit)?;
+            *self.in_flight(quota.space, demand.key)? += 1;
         }
         Ok(Admission::Admitted(Lease { permit, ..lease }))
+    }
+
+    fn in_flight(&mut self, space: Key, key: Key) -> Result<&mut u64> {
+        let query = "SELECT count(*) FROM permits WHERE space = ? AND key = ? AND expires_at > ?";
+        Ok(match self.in_flight.entry((space, key)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(self.sql.value(query, params![space.0, key.0, self.system_now])?.unwrap_or(0))
+            }
+        })
     }
 
     fn lease(&self, space: Key, key: Key, permit: u64) -> Result<()> {

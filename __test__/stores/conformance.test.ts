@@ -1,0 +1,181 @@
+// One suite for every store. src/store/conformance.rs compares their arithmetic, on virtual time.
+import { createBudgetMiddleware, createCacheMiddleware, createRateLimitMiddleware, memoryStore } from 'hookline'
+import { describe, expect, test } from 'vitest'
+import { ask, failureOf, httpError, model, reply, through, untilAborted, usage } from '../support/calls.js'
+import { atOnce, eventually, heldModel, limited, open, usePlaces, verdictOf } from './places.js'
+
+const kinds = [
+  { kind: 'memory', skip: false, twoStores: () => Array(2).fill(memoryStore()) },
+  ...usePlaces().map(({ kind, skip, newPlace }) => ({
+    kind,
+    skip,
+    twoStores: () => Array(2).fill(newPlace()).map(open),
+  })),
+]
+
+for (const { kind, skip, twoStores } of kinds) {
+  describe.skipIf(skip)(`a cache on ${kind}`, () => {
+    function cached(options = {}, provider = model()) {
+      const caches = twoStores().map((store) => createCacheMiddleware({ ...options, store }))
+      const [one, other] = caches.map((cache) => {
+        const wrapped = through([cache], provider)
+        return (text, callOptions?) => wrapped.complete(ask(text), callOptions)
+      })
+      const hits = async (...texts) => {
+        const found = []
+        for (const text of texts) if ((await one(text)).cached) found.push(text)
+        return found
+      }
+      return { one, other, hits, caches }
+    }
+
+    test('gives a reply back exactly, to another instance too', async () => {
+      const original = reply(`é😀\0"\ud83d${'long '.repeat(200_000)}`, { usage: usage(3, 4) })
+      const { one, other } = cached(
+        {},
+        model(() => original),
+      )
+      await one('a')
+      expect(await other('a')).toEqual({ ...original, cached: true })
+      expect((await other('a', { principal: 'ann' })).cached).toBeUndefined()
+    })
+
+    test('drops the least recently used reply beyond maxSize', async () => {
+      expect(await cached({ maxSize: 2 }).hits('a', 'b', 'a', 'c', 'a', 'b')).toEqual(['a', 'a'])
+    })
+
+    test('drops the least recently used reply beyond maxBytes', async () => {
+      const large = model(() => reply('é'.repeat(2000)))
+      expect(await cached({ maxBytes: 10_000 }, large).hits('a', 'b', 'a', 'c', 'a', 'b')).toEqual(['a', 'a'])
+    })
+
+    test('forgets a reply after ttlMs, however often it is read', async () => {
+      const { hits } = cached({ ttlMs: 150 })
+      await hits('a')
+      await eventually(async () => expect(await hits('a')).toEqual([]))
+    })
+
+    test('takes bounds of Infinity', async () => {
+      const { hits } = cached({ ttlMs: Infinity, maxSize: Infinity, maxBytes: Infinity })
+      expect(await hits('a', 'a')).toEqual(['a'])
+    })
+
+    test('is cleared for every instance', async () => {
+      const { hits, caches } = cached()
+      await hits('a', 'b')
+      await caches[1].clear()
+      expect(await hits('a', 'b', 'a')).toEqual(['a'])
+    })
+  })
+
+  describe.skipIf(skip)(`a rate limit on ${kind}`, () => {
+    test('admits exactly the limit between instances', async () => {
+      const calls = twoStores().map((store) => limited(store, { maxRequestsPerMinute: 700 }))
+      let turn = 0
+      expect(await atOnce(2000, () => calls[turn++ % 2]())).toEqual({ ok: 700, RATE_LIMITED: 1300 })
+    })
+
+    test('keeps names and principals apart', async () => {
+      const [store] = twoStores()
+      const [a, b] = ['a', 'b'].map((name) => limited(store, { maxRequestsPerMinute: 1, per: 'principal', name }))
+      const [ann, odd] = [{ principal: 'ann' }, { principal: "{ann}'; --\r\n\0" }]
+      expect([await a(ann), await a(odd), await b(ann), await a(ann)]).toEqual(['ok', 'ok', 'ok', 'RATE_LIMITED'])
+    })
+
+    test('settles reserved tokens to the real usage', async () => {
+      const [store] = twoStores()
+      const limiter = createRateLimitMiddleware({ maxTokensPerMinute: 1000, store })
+      const provider = through(
+        [limiter],
+        model(() => reply('Hi', { usage: usage(100, 100) })),
+      )
+      const call = () => verdictOf(provider.complete(ask('Hello', { maxTokens: 500 })))
+      expect([await call(), await call(), await call(), await call()]).toEqual(['ok', 'ok', 'ok', 'RATE_LIMITED'])
+    })
+
+    test('paces requests beyond the burst', async () => {
+      const [store] = twoStores()
+      const provider = through([createRateLimitMiddleware({ maxRequestsPerMinute: 3, burst: 2, store })], model())
+      await Promise.all([provider.complete(ask()), provider.complete(ask())])
+      const refusal = await failureOf(provider.complete(ask()))
+      expect(refusal.message).toContain('a burst of 2')
+      expect(refusal.retryAfterMs).toBeLessThanOrEqual(20_000)
+    })
+
+    test('shares permits, and lets a waiting call have one that another instance returns', async () => {
+      const [one, other] = twoStores()
+      const held = heldModel()
+      const holding = atOnce(2, limited(one, { maxConcurrent: 2 }, held))
+      await eventually(() => expect(held.calls).toHaveLength(2))
+      expect(await limited(other, { maxConcurrent: 2 })()).toBe('RATE_LIMITED')
+      const waiting = limited(other, { maxConcurrent: 2, wait: true })()
+      held.finish()
+      expect([await holding, await waiting]).toEqual([{ ok: 2 }, 'ok'])
+    })
+
+    test('gets back the permits of calls that fail or are aborted, even during admission', async () => {
+      const [store] = twoStores()
+      const limits = { maxConcurrent: 1, wait: { maxMs: 5000 } }
+      const failing = model(() => Promise.reject(new Error('broken')))
+      expect(await limited(store, limits, failing)()).toBe('broken')
+      const hanging = model((_, { signal }) => untilAborted(signal))
+      for (const reachesProvider of [true, false]) {
+        const controller = new AbortController()
+        const call = limited(store, limits, hanging)({ signal: controller.signal })
+        if (reachesProvider) await eventually(() => expect(hanging.calls).toHaveLength(1))
+        controller.abort(new Error('left'))
+        expect(await call).toBe('left')
+      }
+      expect(await limited(store, limits)()).toBe('ok')
+    })
+
+    test("pauses every instance on a provider's 429", async () => {
+      const [one, other] = twoStores()
+      const throttled = model(() => Promise.reject(httpError(429, { 'retry-after': '120' })))
+      await limited(one, {}, throttled)()
+      const provider = through([createRateLimitMiddleware({ maxRequestsPerMinute: 100, store: other })], model())
+      expect((await failureOf(provider.complete(ask()))).message).toContain('the provider asked for a pause')
+    })
+  })
+
+  describe.skipIf(skip)(`a budget on ${kind}`, () => {
+    function budgeted(store, options, provider = model()) {
+      const wrapped = through([createBudgetMiddleware({ ...options, store })], provider)
+      return () => wrapped.complete(ask('Hello', { maxTokens: 90 }))
+    }
+
+    test('is never overspent by concurrent calls', async () => {
+      const prices = { inputPerMillion: 0, outputPerMillion: 1000 }
+      const calls = twoStores().map((store) => budgeted(store, { maxCost: 9, prices }))
+      let turn = 0
+      expect(await atOnce(300, () => verdictOf(calls[turn++ % 2]()))).toEqual({ ok: 100, BUDGET_EXCEEDED: 200 })
+    })
+
+    test('is charged the real usage', async () => {
+      const [one, other] = twoStores()
+      const costly = model(() => reply('Hi', { usage: usage(900, 77) }))
+      await budgeted(one, { maxTokens: 1000 }, costly)()
+      const refusal = await failureOf(budgeted(other, { maxTokens: 1000 })())
+      expect(refusal.message).toContain('has spent 977 of 1000 tokens')
+      expect(refusal.retryAfterMs).toBeUndefined()
+    })
+
+    test('renews after its period', async () => {
+      const call = budgeted(twoStores()[0], { maxTokens: 150, periodMs: 150 })
+      await call()
+      expect(await eventually(call)).toMatchObject({ content: 'Re: Hello' })
+    })
+  })
+
+  describe.skipIf(skip)(`closing ${kind}`, () => {
+    test('makes limits refuse and the cache miss, and can be repeated', async () => {
+      const [store] = twoStores()
+      const provider = through([createCacheMiddleware({ store })], model())
+      await provider.complete(ask())
+      await Promise.all([store.close(), store.close()])
+      await store.close()
+      expect((await provider.complete(ask())).cached).toBeUndefined()
+      expect(await limited(store)()).toBe('STORE_UNAVAILABLE')
+    })
+  })
+}

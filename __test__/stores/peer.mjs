@@ -1,0 +1,46 @@
+// Another process on the same store. It does the tasks that its parent sends, and reports on each.
+import * as hookline from 'hookline'
+
+const [factory, ...args] = JSON.parse(process.argv[2])
+const store = (factory === 'redisStore' ? hookline.redisStore : hookline.sqliteStore)(...args)
+const request = { messages: [{ role: 'user', content: 'Hello' }], maxTokens: 98 }
+const reply = { id: 'r1', content: 'Hi', finishReason: 'stop' }
+
+function behind({ limit, budget }, complete) {
+  const middleware = limit
+    ? hookline.createRateLimitMiddleware({ ...limit, store })
+    : hookline.createBudgetMiddleware({ ...budget, store })
+  return hookline.composeMiddleware([middleware]).wrap({ name: 'model', complete })
+}
+
+const tasks = {
+  /** Makes `calls` calls from 10 callers, and reports how each ended. */
+  async call({ calls, ...policy }) {
+    const provider = behind(policy, async () => reply)
+    const verdicts = []
+    const caller = async () => {
+      for (let made = 0; made < calls / 10; made++) {
+        verdicts.push(
+          await provider.complete(request).then(
+            () => 'ok',
+            (error) => error.code,
+          ),
+        )
+      }
+    }
+    await Promise.all(Array.from({ length: 10 }, caller))
+    return verdicts
+  },
+  /** Reports once calls are flowing, and goes on with them. */
+  async churn(policy) {
+    await tasks.call({ ...policy, calls: 10 })
+    void tasks.call({ ...policy, calls: 100_000 })
+    return 'churning'
+  },
+  /** Reports once a call has reached the provider, which never answers. */
+  hold: (policy) =>
+    new Promise((resolve) => behind(policy, () => new Promise(() => resolve('holding'))).complete(request)),
+}
+
+process.on('message', async ({ task, ...settings }) => process.send(await tasks[task](settings)))
+process.send('ready')

@@ -1,0 +1,325 @@
+import { execFileSync } from 'node:child_process'
+import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
+import { connect, createServer } from 'node:net'
+import { join } from 'node:path'
+import { inspect } from 'node:util'
+import {
+  createBudgetMiddleware,
+  createCacheMiddleware,
+  createRateLimitMiddleware,
+  redisStore,
+  StoreError,
+} from 'hookline'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { ask, failureOf, httpError, model, through } from '../support/calls.js'
+import { node, ROOT } from '../support/project.mjs'
+import { hasRedis } from '../support/redis.mjs'
+import {
+  atOnce,
+  closedAfterTest,
+  command,
+  eventually,
+  heldModel,
+  isUnix,
+  LEAST_USER,
+  limited,
+  PATIENT,
+  redisForTest,
+  tally,
+  tempFolder,
+} from './places.js'
+
+const storeAt = (url, options = {}) => closedAfterTest(redisStore(url, { ...PATIENT, ...options }))
+const refusalOf = (store) =>
+  failureOf(through([createRateLimitMiddleware({ maxRequestsPerMinute: 9, store })], model()).complete(ask()))
+
+/** Stands between a store and its server. It counts requests, and can cut the line in place of the next reply. */
+async function relayTo(server) {
+  const relay = { port: server.port, requests: 0, losesNextReply: false, url: '' }
+  const listener = createServer((client) => {
+    const upstream = connect(relay.port, '127.0.0.1')
+    const cut = () => [client, upstream].map((socket) => socket.destroy())
+    for (const socket of [client, upstream]) socket.on('error', cut).on('close', cut)
+    client.on('data', () => relay.requests++).pipe(upstream)
+    upstream.on('data', (data) => {
+      if (relay.losesNextReply) cut()
+      else client.write(data)
+      relay.losesNextReply = false
+    })
+  })
+  await once(listener.listen(0, '127.0.0.1'), 'listening')
+  onTestFinished(() => void listener.close())
+  relay.url = `redis://127.0.0.1:${listener.address().port}`
+  return relay
+}
+
+describe('redisStore', () => {
+  test.each([
+    [undefined, {}, '`url` must be'],
+    ['127.0.0.1:6379', {}, '`url` must look like'],
+    ['https://:hunter2@127.0.0.1', {}, '`url` must look like'],
+    ['redis://:hunter2@127.0.0.1/first', {}, 'database number'],
+    ['redis://localhost:12#hunter2@127.0.0.1', {}, 'percent-encoded'],
+    ['redis://localhost:12?hunter2@127.0.0.1', {}, 'percent-encoded'],
+    ['redis://127.0.0.1', { prefix: 'a{}' }, '`prefix`'],
+    ['redis://127.0.0.1', { timeoutMs: 0 }, '`timeoutMs`'],
+    ['redis://127.0.0.1', { keyPrefix: 'a' }, 'unknown option `keyPrefix`'],
+    ['rediss://127.0.0.1', { ca: 'ca.pem' }, 'not its path'],
+    ['rediss://127.0.0.1', { ca: '' }, '`ca` holds no PEM'],
+    ['rediss://127.0.0.1', { key: 'hunter2' }, '`cert` and `key` go together'],
+  ])('names the mistake in %s %o, and quotes no secret', (url, options, expected) => {
+    const attempt = () => redisStore(url, options)
+    expect(attempt).toThrow(
+      expect.objectContaining({ code: 'INVALID_OPTION', message: expect.stringContaining(expected) }),
+    )
+    expect(attempt).not.toThrow('hunter2')
+  })
+})
+
+describe.skipIf(!hasRedis)('a Redis store', () => {
+  test('has versioned keys that expire, and that hold no prompt or principal', async () => {
+    const { url } = await redisForTest()
+    const store = storeAt(url, { prefix: 'shop' })
+    const middleware = [
+      createCacheMiddleware({ store }),
+      createBudgetMiddleware({ maxTokens: 1e6, periodMs: 60_000, per: 'principal', store }),
+      createRateLimitMiddleware({ maxRequestsPerMinute: 9, maxConcurrent: 9, per: 'principal', store }),
+    ]
+    const held = heldModel()
+    const call = (provider, text) => through(middleware, provider).complete(ask(text), { principal: 'ann' })
+    await call(model(), 'first')
+    const inFlight = call(held, 'second')
+    await eventually(() => expect(held.calls).toHaveLength(1))
+    const throttled = model(() => Promise.reject(httpError(429, { 'retry-after': '60' })))
+    await failureOf(call(throttled, 'third'))
+
+    const keys = await command(url, 'KEYS', '*')
+    const parts = /entries|by-use|by-expiry|pauses|receipt:[\da-f]+|[\da-f]{32}(:permits)?/.source
+    expect(keys).toHaveLength(9)
+    for (const key of keys) {
+      expect(key).toMatch(new RegExp(`^shop:v1:(cache|limit|budget):\\{[\\da-f]{32}\\}:(${parts})$`))
+      expect(await command(url, 'PTTL', key)).not.toBe(-1)
+    }
+    held.finish()
+    await inFlight
+  })
+
+  test('keeps prefixes and databases apart', async () => {
+    const { url } = await redisForTest()
+    const stores = [storeAt(url), storeAt(url, { prefix: 'other' }), storeAt(`${url}/1`), storeAt(new URL(url))]
+    const verdicts = []
+    for (const store of stores) verdicts.push(await limited(store, { maxRequestsPerMinute: 1 })())
+    expect(verdicts).toEqual(['ok', 'ok', 'ok', 'RATE_LIMITED'])
+  })
+
+  test("goes by the server's clock", async () => {
+    const call = limited(storeAt((await redisForTest()).url), { maxRequestsPerMinute: 1 })
+    await call()
+    vi.useFakeTimers({ now: Date.now() + 3_600_000, toFake: ['Date'] })
+    onTestFinished(() => void vi.useRealTimers())
+    expect(await call()).toBe('RATE_LIMITED')
+  })
+
+  test('takes one round trip for an admission', async () => {
+    const relay = await relayTo(await redisForTest())
+    const call = limited(storeAt(relay.url), { burst: 1000 })
+    await call()
+    relay.requests = 0
+    for (let made = 0; made < 20; made++) await call()
+    expect(relay.requests).toBe(20)
+  })
+
+  test('applies an operation once when its reply is lost', async () => {
+    const relay = await relayTo(await redisForTest())
+    const call = limited(storeAt(relay.url), { maxRequestsPerMinute: 3 })
+    await call()
+    relay.losesNextReply = true
+    expect([await call(), await call(), await call()]).toEqual(['ok', 'ok', 'RATE_LIMITED'])
+    expect(relay.losesNextReply).toBe(false)
+  })
+
+  test.each([
+    ['flushes its scripts', ['SCRIPT', 'FLUSH']],
+    ['drops an idle connection', ['CLIENT', 'KILL', 'TYPE', 'normal']],
+  ])('refuses no call when the server %s', async (_, disruption) => {
+    const { url } = await redisForTest()
+    const call = limited(storeAt(url), { maxRequestsPerMinute: 2 })
+    await call()
+    await command(url, ...disruption)
+    expect([await call(), await call()]).toEqual(['ok', 'RATE_LIMITED'])
+  })
+
+  test.each(['entries', 'by-use', 'by-expiry'])(
+    'keeps a cache in bounds after the server evicts its %s',
+    async (part) => {
+      const { url } = await redisForTest()
+      const provider = through([createCacheMiddleware({ maxSize: 2, store: storeAt(url) })], model())
+      for (const text of ['a', 'b']) await provider.complete(ask(text))
+      await command(url, 'DEL', ...(await command(url, 'KEYS', `*:${part}`)))
+      const hits = []
+      for (const text of ['c', 'd', 'e', 'd', 'a', 'c'])
+        if ((await provider.complete(ask(text))).cached) hits.push(text)
+      expect(hits).toEqual(['d'])
+    },
+  )
+
+  test('connects afresh when its server has become a replica', async () => {
+    const [server, primary] = [await redisForTest(), await redisForTest()]
+    const relay = await relayTo(server)
+    const call = limited(storeAt(relay.url))
+    await call()
+    await command(server.url, 'REPLICAOF', '127.0.0.1', primary.port)
+    relay.port = primary.port
+    expect(await call()).toBe('ok')
+  })
+
+  test('says so when the server is out of memory, and recovers', async () => {
+    const { url } = await redisForTest({ args: ['--maxmemory', '1'] })
+    const store = storeAt(url)
+    expect((await refusalOf(store)).message).toContain('maxmemory')
+    await command(url, 'CONFIG', 'SET', 'maxmemory', '0')
+    expect(await limited(store)()).toBe('ok')
+  })
+
+  test('lets go of its connection when it is collected', async () => {
+    const { url } = await redisForTest()
+    const source = `
+      import { createCacheMiddleware, redisStore } from 'hookline'
+      import { Redis } from 'ioredis'
+      const observer = new Redis('${url}')
+      const clients = async () => (await observer.client('LIST')).trim().split('\\n').length
+      await (async () => {
+        const cache = createCacheMiddleware({ store: redisStore('${url}', { timeoutMs: 30000 }) })
+        await cache.clear()
+        console.log(await clients(), cache.name)
+      })()
+      while ((await clients()) > 1) gc()
+      observer.disconnect()`
+    expect((await node(ROOT, ['--expose-gc', '--input-type=module', '--eval', source])).stdout).toBe('2 cache\n')
+  })
+})
+
+describe.skipIf(!hasRedis)('when Redis is down', () => {
+  test('the cache misses, limits and budgets refuse, and the first call after its return succeeds', async () => {
+    const server = await redisForTest()
+    await server.kill()
+    const store = storeAt(server.url)
+    const cached = through([createCacheMiddleware({ store })], model())
+    expect(await cached.complete(ask())).toMatchObject({ content: 'Re: Hello' })
+    const budgeted = through([createBudgetMiddleware({ maxTokens: 1e6, store })], model())
+    for (const refusal of [await refusalOf(store), await failureOf(budgeted.complete(ask()))]) {
+      expect(refusal).toBeInstanceOf(StoreError)
+      expect(refusal.message).toContain(`cannot reach its store: Redis at 127.0.0.1:${server.port}`)
+    }
+    await server.restart()
+    expect(await limited(store)()).toBe('ok')
+  })
+
+  test.skipIf(!isUnix)('a stall fails calls at once after the first, and charges none of them later', async () => {
+    const server = await redisForTest()
+    const call = limited(storeAt(server.url, { timeoutMs: 1000 }), { maxRequestsPerMinute: 2 })
+    await eventually(async () => expect(await call()).toBe('ok'))
+    server.freeze()
+    expect(await atOnce(50, call)).toEqual({ STORE_UNAVAILABLE: 50 })
+    // At a second each, these would outlast the test.
+    for (let made = 0; made < 200; made++) expect(await call()).toBe('STORE_UNAVAILABLE')
+    server.thaw()
+    await eventually(async () => expect(await call()).toBe('ok'))
+    await eventually(async () => expect(await call()).toBe('RATE_LIMITED'))
+  })
+
+  test.skipIf(!isUnix)('close() does not wait for a stalled server', async () => {
+    const server = await redisForTest()
+    server.freeze()
+    const store = storeAt(server.url, { timeoutMs: 100 })
+    expect((await refusalOf(store)).message).toContain('no answer within 100 ms')
+    await expect(store.close()).resolves.toBeUndefined()
+  })
+
+  test('restarts under load hang no call, and never let more than the limit through', async () => {
+    const server = await redisForTest({ args: ['--appendonly', 'yes', '--appendfsync', 'always'] })
+    const provider = model()
+    const calls = [0, 1, 2, 3].map(() => limited(storeAt(server.url), { maxRequestsPerMinute: 3000 }, provider))
+    const verdicts = []
+    const caller = async (call) => {
+      while (verdicts.at(-1) !== 'RATE_LIMITED' && verdicts.length < 100_000) verdicts.push(await call())
+    }
+    const load = Promise.all([...calls, ...calls].map(caller))
+    for (const admitted of [100, 1000]) {
+      await eventually(() => expect(provider.calls.length).toBeGreaterThan(admitted))
+      await server.restart()
+    }
+    await load
+    const { ok, RATE_LIMITED, STORE_UNAVAILABLE, ...others } = tally(verdicts)
+    expect(others).toEqual({})
+    expect(ok).toBeLessThanOrEqual(3000)
+    // At each crash, a caller's request may have been counted and not answered.
+    expect(ok).toBeGreaterThanOrEqual(3000 - 2 * 8)
+  })
+
+  test('a call in flight gets its permit back after a restart that lost it', async () => {
+    const server = await redisForTest()
+    const held = heldModel()
+    const inFlight = limited(storeAt(server.url), { maxConcurrent: 1 }, held)()
+    await eventually(() => expect(held.calls).toHaveLength(1))
+    await server.restart()
+    const call = limited(storeAt(server.url), { maxConcurrent: 1 })
+    await eventually(async () => expect(await call()).toBe('RATE_LIMITED'))
+    held.finish()
+    expect([await inFlight, await call()]).toEqual(['ok', 'ok'])
+  })
+})
+
+describe.skipIf(!hasRedis)('credentials', () => {
+  test('a user needs only the commands that the manual lists', async () => {
+    const store = storeAt(LEAST_USER.url(await redisForTest({ args: LEAST_USER.args })))
+    const cache = createCacheMiddleware({ maxSize: 1, store })
+    const budget = createBudgetMiddleware({ maxTokens: 1e6, store })
+    const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 9, maxConcurrent: 1, store })
+    const provider = through([cache, budget, limiter], model())
+    for (const text of ['a', 'b']) await provider.complete(ask(text))
+    expect((await provider.complete(ask('b'))).cached).toBe(true)
+    await cache.clear()
+  })
+
+  test.each([
+    ['a wrong password', ['--requirepass', 'right'], ':hunter2@', '', /WRONGPASS/],
+    ['no password', ['--requirepass', 'hunter2'], '', '', /authentication/i],
+    ['a server without AUTH', ['--rename-command', 'AUTH', ''], ':hunter2@', '', /auth/i],
+    ['a server without HELLO', ['--rename-command', 'HELLO', ''], ':hunter2@', '?protocol=resp3', /hello/i],
+  ])('%s is reported without the password', async (_, args, user, query, expected) => {
+    const { port } = await redisForTest({ args })
+    const refusal = await refusalOf(storeAt(`redis://${user}127.0.0.1:${port}${query}`))
+    expect(refusal.message).toMatch(expected)
+    expect(inspect(refusal)).not.toContain('hunter2')
+  })
+
+  test('TLS trusts only the given authority, and presents a client certificate', async () => {
+    const folder = tempFolder()
+    const issue = (name, ...more) => {
+      const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-keyout', `${name}.key`]
+      const args = ['req', '-x509', ...key, '-subj', `/CN=${name}`, '-out', `${name}.pem`, ...more]
+      execFileSync('openssl', args, { cwd: folder, stdio: 'pipe' })
+    }
+    issue('ca')
+    issue('stranger')
+    const leaf = ['-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=CA:FALSE']
+    issue('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', ...leaf)
+    const files = { 'ca-cert': 'ca.pem', cert: 'leaf.pem', key: 'leaf.key' }
+    const args = Object.entries(files).flatMap(([name, file]) => [`--tls-${name}-file`, join(folder, file)])
+    const { url, port } = await redisForTest({ tls: true, args })
+    const [ca, cert, key, stranger] = [...Object.values(files), 'stranger.pem'].map((file) =>
+      readFileSync(join(folder, file)),
+    )
+
+    expect(await limited(storeAt(url, { ca, cert, key }))()).toBe('ok')
+    const savedOnWindows = `\ufeff${ca}`.replaceAll('\n', '\r\n')
+    expect(await limited(storeAt(url, { ca: savedOnWindows, cert, key }))()).toBe('ok')
+    expect((await refusalOf(storeAt(url, { cert, key }))).message).toContain('certificate')
+    expect((await refusalOf(storeAt(url, { ca: stranger, cert, key }))).message).toContain('certificate')
+    expect((await refusalOf(storeAt(`rediss://localhost:${port}`, { ca, cert, key }))).message).toContain('certificate')
+    expect(await limited(storeAt(url, { ca }))()).toBe('STORE_UNAVAILABLE')
+    expect(() => redisStore(`redis://127.0.0.1:${port}`, { ca })).toThrow('need a rediss:// URL')
+  })
+})
