@@ -34,6 +34,7 @@ export {
 } from './pipeline/middleware.js'
 export { composeMiddleware, type Pipeline } from './pipeline/pipeline.js'
 export type { MiddlewareList } from './pipeline/plan.js'
+export { withPrincipal } from './pipeline/principal.js'
 export type { WrappedProvider } from './pipeline/wrap.js'
 export * from './stores/index.js'
 export * from './toolkit/agents/index.js'

@@ -5,6 +5,7 @@ import {
   createRetryMiddleware,
   defineTool,
   memoryStore,
+  withPrincipal,
 } from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it } from 'vitest'
@@ -120,6 +121,14 @@ describe('the key', () => {
         await through([cache], provider).complete(ask(), { principal })
     }
     expect(providers.map(({ calls }) => calls.length)).toEqual([3, 3, 3, 3, 0])
+  })
+
+  it('takes the principal from withPrincipal, also for a stream that is read elsewhere', async () => {
+    const provider = model()
+    const wrapped = through([createCacheMiddleware()], provider)
+    await withPrincipal('ann', () => wrapped.complete(ask()))
+    for (const name of ['ann', 'bob']) await collect(withPrincipal(name, () => wrapped.stream(ask())))
+    expect(provider.calls.map(({ options }) => options.principal)).toEqual(['ann', 'bob'])
   })
 
   it('keeps pipelines that wrap one provider apart', async () => {

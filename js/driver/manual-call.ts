@@ -6,6 +6,7 @@ import { native } from '../native.js'
 import { withSystemPrompt } from '../pipeline/draft.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
+import { currentPrincipal } from '../pipeline/principal.js'
 import { contextProblem, invalidRequest, messagesProblem } from '../pipeline/shapes.js'
 import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
 import { fingerprint } from './fingerprint.js'
@@ -46,7 +47,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
   constructor(plan: Plan, entry: Entry, context: MiddlewareContext, report?: Report, final?: MiddlewareContext) {
     super(plan, entry)
     this.current = context
-    this.givenPrincipal = context.principal
+    this.givenPrincipal = context.principal ?? currentPrincipal()
     this.report = report
     this.final = final
   }

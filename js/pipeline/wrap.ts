@@ -7,6 +7,7 @@ import { iterate } from '../stream/channel.js'
 import type { CallOptions, CompletionRequest, Provider, StreamChunk } from '../types.js'
 import { Draft } from './draft.js'
 import type { Plan } from './plan.js'
+import { currentPrincipal } from './principal.js'
 import { invalidRequest, messagesProblem } from './shapes.js'
 
 /** It streams even if the provider inside cannot. */
@@ -22,6 +23,12 @@ export function checkCallOptions(where: string, { signal, principal, metadata }:
   if (signal !== undefined) checkValue(where, 'signal', signal, aSignal)
   if (principal !== undefined) checkValue(where, 'principal', principal, aName)
   if (metadata !== undefined) checkValue(where, 'metadata', metadata, anObject)
+}
+
+/** The options, with the principal from `withPrincipal` if they name none. */
+export function withCurrentPrincipal<T extends CallOptions>(options: T): T {
+  const principal = options.principal ?? currentPrincipal()
+  return principal === options.principal || principal === undefined ? options : { ...options, principal }
 }
 
 /** What a model call through `plan` starts from. The request gains the tools that the middleware bring. */
@@ -47,16 +54,19 @@ export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
     model: provider.model,
     complete(request, options = {}) {
       try {
-        return new ModelCall(settingFor(plan, provider, request, options)).run(options.signal)
+        return new ModelCall(settingFor(plan, provider, request, withCurrentPrincipal(options))).run(options.signal)
       } catch (error) {
         return Promise.reject(error)
       }
     },
-    stream: (request, options = {}) =>
-      iterate<StreamChunk>((sink, signal) => {
+    stream(request, given = {}) {
+      // The stream may be read outside the scope in which it was made.
+      const options = withCurrentPrincipal(given)
+      return iterate<StreamChunk>((sink, signal) => {
         const setting = settingFor(plan, provider, { ...request, stream: true }, { ...options, signal })
         return ModelCall.streamed(setting, sink).runStreamed(signal)
-      }, options.signal),
+      }, options.signal)
+    },
   }
   distinguish(wrapper, provider, plan.hasModelHooks || plan.fallbacks.length > 0 || plan.tools.length > 0)
   return wrapper
