@@ -3,6 +3,7 @@ import { AnthropicProvider } from 'hookline/anthropic'
 import { OpenAIProvider } from 'hookline/openai'
 import { afterAll, beforeEach } from 'vitest'
 import { z } from 'zod'
+import { ask, collect, textOf } from '../support/calls.js'
 import { type ModelServer, startModelServer } from '../support/model-server.mjs'
 
 /** A server for the whole file, with an empty script at the start of each test. */
@@ -26,8 +27,6 @@ export const VENDORS = [
   { vendor: 'anthropic', make: anthropic },
 ]
 
-export const ask = (content = 'Hello'): CompletionRequest => ({ messages: [{ role: 'user', content }] })
-
 export const weather = defineTool({
   name: 'weather',
   description: 'The weather in a city',
@@ -37,15 +36,8 @@ export const weather = defineTool({
 
 export const callWeather = (city = 'Paris') => ({ name: 'weather', arguments: { city } })
 
-export async function collect<T>(stream: AsyncIterable<T>, into: T[] = []): Promise<T[]> {
-  for await (const item of stream) into.push(item)
-  return into
-}
-
-export const textOf = (chunks: StreamChunk[]): string => chunks.map(({ delta }) => delta.content ?? '').join('')
-
 /** The reply that a provider's chunks add up to. */
-export async function streamed(provider: Required<Pick<Provider, 'stream'>>, request = ask()) {
+export async function streamed(provider: Required<Pick<Provider, 'stream'>>, request = ask() as CompletionRequest) {
   const chunks = await collect(provider.stream(request))
   const toolCalls = chunks.flatMap(({ delta }) => delta.toolCalls ?? [])
   const parts = chunks.flatMap(({ delta }) => delta.parts ?? [])
@@ -58,15 +50,3 @@ export const chatChunk = (delta: object, finish: string | null = null) => ({
   id: 'c1',
   choices: [{ index: 0, delta, finish_reason: finish }],
 })
-
-/** Mulberry32. */
-export function seeded(seed: number) {
-  let state = seed
-  const below = (limit: number): number => {
-    state = (state + 0x6d2b79f5) | 0
-    let mixed = Math.imul(state ^ (state >>> 15), 1 | state)
-    mixed = (mixed + Math.imul(mixed ^ (mixed >>> 7), 61 | mixed)) ^ mixed
-    return ((mixed ^ (mixed >>> 14)) >>> 0) % limit
-  }
-  return { below, pick: <T>(choices: readonly T[]): T => choices[below(choices.length)] as T }
-}

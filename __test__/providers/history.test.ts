@@ -8,7 +8,8 @@ import {
   type Message,
 } from 'hookline'
 import { describe, expect, test } from 'vitest'
-import { anthropic, callWeather, collect, openai, useServer, VENDORS, weather } from './fixtures.js'
+import { collect } from '../support/calls.js'
+import { anthropic, callWeather, openai, useServer, VENDORS, weather } from './fixtures.js'
 
 const server = await useServer()
 const other = await useServer()

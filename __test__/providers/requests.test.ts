@@ -5,7 +5,8 @@ import { AnthropicProvider } from 'hookline/anthropic'
 import { OpenAIProvider } from 'hookline/openai'
 import { AzureOpenAI, OpenAI } from 'openai'
 import { describe, expect, test } from 'vitest'
-import { anthropic, ask, callWeather, openai, streamed, useServer, VENDORS, weather } from './fixtures.js'
+import { ask } from '../support/calls.js'
+import { anthropic, callWeather, openai, streamed, useServer, VENDORS, weather } from './fixtures.js'
 
 const server = await useServer()
 const sent = (at = 0) => server.requests[at]?.body

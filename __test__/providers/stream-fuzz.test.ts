@@ -1,9 +1,11 @@
 import { HooklineError } from 'hookline'
 import { expect, test } from 'vitest'
+import { ask } from '../support/calls.js'
 import * as chat from '../support/model-server/chat.mjs'
 import * as messages from '../support/model-server/messages.mjs'
 import { normalise } from '../support/model-server/reply.mjs'
-import { anthropic, ask, chatChunk, openai, seeded, streamed, useServer } from './fixtures.js'
+import { seeded } from '../support/random.mjs'
+import { anthropic, chatChunk, openai, streamed, useServer } from './fixtures.js'
 
 const server = await useServer()
 type Random = ReturnType<typeof seeded>

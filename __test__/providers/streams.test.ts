@@ -1,18 +1,7 @@
 import { Agent, composeMiddleware, createCacheMiddleware, createTimeoutMiddleware, type StreamChunk } from 'hookline'
 import { describe, expect, test, vi } from 'vitest'
-import {
-  anthropic,
-  ask,
-  callWeather,
-  chatChunk,
-  collect,
-  openai,
-  streamed,
-  textOf,
-  useServer,
-  VENDORS,
-  weather,
-} from './fixtures.js'
+import { ask, collect, textOf } from '../support/calls.js'
+import { anthropic, callWeather, chatChunk, openai, streamed, useServer, VENDORS, weather } from './fixtures.js'
 
 const server = await useServer()
 
@@ -34,7 +23,10 @@ describe.each(VENDORS)('$vendor', ({ make }) => {
     server.script([{ text: ['a', 'b', 'c'], cut: { after: 2, by: 'close' } }, 'Whole'])
     const provider = composeMiddleware([createCacheMiddleware()]).wrap(make(server))
     const chunks: StreamChunk[] = []
-    await expect(collect(provider.stream(ask()), chunks)).rejects.toMatchObject({ code: 'INCOMPLETE_STREAM' })
+    const read = async () => {
+      for await (const chunk of provider.stream(ask())) chunks.push(chunk)
+    }
+    await expect(read()).rejects.toMatchObject({ code: 'INCOMPLETE_STREAM' })
     expect(textOf(chunks)).toBe('ab')
     expect((await streamed(provider)).content).toBe('Whole')
   })

@@ -17,7 +17,7 @@ pub enum Kind {
     Transient,
     /// Out of credit, or of today's quota. Waiting a minute changes nothing.
     Exhausted,
-    /// The provider refuses this key or model.
+    /// The provider refuses this key or model, or a request that is larger than this account's whole limit.
     Rejected,
     /// The request itself is at fault.
     Invalid,
@@ -63,7 +63,7 @@ impl Fault {
     /// The body counts before the status, the status before a code, and the message only when there is nothing else.
     pub fn classify(chain: &[Link], now: Millis) -> Self {
         let first = |rule: fn(&Link) -> Option<Kind>| chain.iter().find_map(rule);
-        let kind = [by_exhaustion, by_status, by_code, by_message].into_iter().find_map(first);
+        let kind = [by_body, by_status, by_code, by_message].into_iter().find_map(first);
         Self { kind: kind.unwrap_or(Kind::Unknown), wait_hint_ms: chain.iter().find_map(|link| link.wait_hint(now)) }
     }
 
@@ -73,6 +73,16 @@ impl Fault {
 }
 
 impl Link {
+    /// Genkit's plugin for OpenAI keeps most statuses only in its message, as in "UNKNOWN: 502 Bad gateway".
+    fn status(&self) -> Option<u16> {
+        let in_message = || self.genkit_message()?.split(' ').next()?.parse().ok().filter(|status| *status < 600);
+        self.status.or_else(in_message)
+    }
+
+    fn genkit_message(&self) -> Option<&str> {
+        self.message.split_once(": ").filter(|_| self.name == "GenkitError").map(|(_, message)| message)
+    }
+
     fn wait_hint(&self, now: Millis) -> Option<Millis> {
         wait_hint::from_millis(&self.retry_after_ms)
             .or_else(|| wait_hint::from_retry_after(&self.retry_after, now))
@@ -85,24 +95,42 @@ impl Link {
     }
 }
 
-/// Gemini's per-minute 429 uses OpenAI's sentence for an empty account, so "exceeded your current quota" is no sign.
-fn by_exhaustion(link: &Link) -> Option<Kind> {
+fn any_of(signs: &[&str]) -> Regex {
+    Regex::new(&format!("(?i-u){}", signs.join("|"))).expect("the pattern is valid")
+}
+
+/// Finds the failures that look like a rate limit or a bad request, and are neither.
+fn by_body(link: &Link) -> Option<Kind> {
     static EXHAUSTED: LazyLock<Regex> = LazyLock::new(|| {
-        let signs = [
-            "insufficient_quota|billing_error|billing_hard_limit|credit.balance|usage_limit_exceeded|BUDGET_EXCEEDED",
-            "spend(ing)?.(limit|cap)|API usage limits",
+        any_of(&[
+            "insufficient_quota|billing_error|billing_hard_limit|usage_limit_exceeded|BUDGET_EXCEEDED",
+            "credit[ _]balance|spend(ing)?[ _](limit|cap)|API usage limits",
             r#"quota_?(id|limit)[\\"':\s]+[\w-]*(PerDay|Daily)"#,
             r"per day \((RPD|TPD)\)",
-        ];
-        Regex::new(&format!("(?i){}", signs.join("|"))).expect("the pattern is valid")
+            // Gemini's per-minute 429 uses this sentence too. Only the link after it shows an empty OpenAI account.
+            r"exceeded your current quota[ -~]{0,160}openai\.com",
+        ])
     });
-    let server_fault = link.status.is_some_and(|status| status >= 500);
-    (link.status == Some(402) || !server_fault && link.mentions(&EXHAUSTED)).then_some(Kind::Exhausted)
+    // The message of a bad request may quote the request, so only its first words count.
+    static OUT_OF_CREDIT: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[
+            r#"(^|^(\w+: )?400 |"message": ?")(Your credit balance is too low|You have reached your specified)"#,
+            "^billing_hard_limit_reached$",
+        ])
+    });
+    static NEVER_FITS: LazyLock<Regex> = LazyLock::new(|| any_of(&[r"Request too large for [ -~]{0,200} per min"]));
+    match link.status() {
+        Some(402) => Some(Kind::Exhausted),
+        Some(400 | 404 | 413 | 422) => link.mentions(&OUT_OF_CREDIT).then_some(Kind::Exhausted),
+        Some(500..) => None,
+        _ if link.mentions(&EXHAUSTED) => Some(Kind::Exhausted),
+        _ => link.mentions(&NEVER_FITS).then_some(Kind::Rejected),
+    }
 }
 
 /// A failure inside a stream has status 200, or none.
 fn by_status(link: &Link) -> Option<Kind> {
-    Some(match (link.status.filter(|status| *status >= 400)?, link.should_retry.as_str()) {
+    Some(match (link.status().filter(|status| *status >= 400)?, link.should_retry.as_str()) {
         (400 | 413 | 422, verdict) if verdict != "true" => Kind::Invalid,
         (_, "false") => Kind::Rejected,
         (429, _) => Kind::Throttled,
@@ -130,7 +158,8 @@ fn by_code(link: &Link) -> Option<Kind> {
         | "APIConnectionError" | "APIConnectionTimeoutError" | "TimeoutError"
         // Our own.
         | "TIMEOUT" | "INCOMPLETE_STREAM" => Some(Kind::Transient),
-        "invalid_request_error" | "request_too_large" | "INVALID_ARGUMENT" | "OUT_OF_RANGE" | "REQUEST_TOO_LARGE"
+        "invalid_request_error" | "request_too_large" | "context_length_exceeded" | "INVALID_REQUEST"
+        | "INVALID_ARGUMENT" | "OUT_OF_RANGE" | "REQUEST_TOO_LARGE"
         | "INVALID_OPTION" | "PRINCIPAL_REQUIRED" | "AbortError" | "APIUserAbortError" => Some(Kind::Invalid),
         "authentication_error" | "permission_error" | "not_found_error" | "UNAUTHENTICATED" | "PERMISSION_DENIED"
         | "NOT_FOUND" | "FAILED_PRECONDITION" | "UNIMPLEMENTED" | "CIRCUIT_OPEN" | "INVALID_REPLY" => {
@@ -139,7 +168,11 @@ fn by_code(link: &Link) -> Option<Kind> {
         _ => None,
     });
     let failed_fetch = link.name == "TypeError" && matches!(link.message.as_str(), "fetch failed" | "terminated");
-    named.or((failed_fetch || link.retryable == Some(true)).then_some(Kind::Transient))
+    let broke_off = failed_fetch
+        || link.genkit_message() == Some("Connection error.")
+        // Gemini's SDK, for a stream that closes in the middle of an event.
+        || link.message.starts_with("Incomplete JSON segment");
+    named.or((broke_off || link.retryable == Some(true)).then_some(Kind::Transient))
 }
 
 fn by_message(link: &Link) -> Option<Kind> {

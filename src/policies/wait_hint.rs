@@ -20,13 +20,19 @@ pub fn from_retry_after(text: &str, now: Millis) -> Option<Millis> {
     })
 }
 
-/// Google's `retryDelay`, or its sentence. The text may be JSON inside JSON, so the quotes may be escaped.
+/// Google's `retryDelay`, or the sentence of Google, OpenAI or Azure, which is all that an error inside a stream has.
+/// The text may be JSON inside JSON, so the quotes may be escaped.
 pub fn from_body(text: &str) -> Option<Millis> {
     static DELAY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)(?:retryDelay[\\"':\s]+|Please retry in )([0-9.]+)(ms|s)"#).expect("the pattern is valid")
+        let lead = r#"retryDelay[\\"':\s]+|Please (?:retry|try again) (?:in|after) "#;
+        Regex::new(&format!(r"(?-u)(?:{lead})(?:([0-9]+)h)?(?:([0-9]+)m)?([0-9.]+) ?(ms|s)"))
+            .expect("the pattern is valid")
     });
-    let delays = DELAY.captures_iter(text);
-    delays.filter_map(|found| scaled(&found[1], if &found[2] == "ms" { 1.0 } else { 1_000.0 })).max()
+    let delays = DELAY.captures_iter(text).filter_map(|found| {
+        let part = |group, ms_per_unit| found.get(group).map_or(Some(0), |digits| scaled(digits.as_str(), ms_per_unit));
+        Some(part(1, 3_600_000.0)? + part(2, 60_000.0)? + part(3, if &found[4] == "ms" { 1.0 } else { 1_000.0 })?)
+    });
+    delays.max()
 }
 
 fn scaled(text: &str, ms_per_unit: f64) -> Option<Millis> {
@@ -49,6 +55,9 @@ mod tests {
         assert_eq!(from_body(r#"{\"retryDelay\": \"36s\"}"#), Some(36_000));
         assert_eq!(from_body(r#""retryDelay":"900ms""#), Some(900));
         assert_eq!(from_body("Please retry in 2.5s."), Some(2_500));
+        assert_eq!(from_body("Please try again in 1h2m3.5s."), Some(3_723_500));
+        assert_eq!(from_body("Please try again in 20ms."), Some(20));
+        assert_eq!(from_body("Please retry after 7 seconds."), Some(7_000));
     }
 
     #[test]
