@@ -10,7 +10,7 @@ const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), '
 /** The lines of a Markdown file that are sentences. */
 const prose = (path) =>
   read(path)
-    .replace(/```[^]*?```|\(http[^)]*\)|<[^>]*>/g, '')
+    .replace(/```.*?```|\(http[^)]*\)|<[^>]*>/gs, '')
     .split('\n')
     .filter((line) => line.length > 30 && !/^\s*[|[!]/.test(line))
     .join('\n')

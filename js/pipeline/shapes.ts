@@ -29,9 +29,8 @@ export function settingsProblem(context: Partial<Record<keyof MiddlewareContext,
   const { systemPrompt, principal } = context
   if (systemPrompt !== undefined && typeof systemPrompt !== 'string')
     return wrong('systemPrompt', 'a string', systemPrompt)
-  return principal === undefined || typeof principal === 'string'
-    ? undefined
-    : wrong('principal', 'a string', principal)
+  if (principal === undefined || (typeof principal === 'string' && principal !== '')) return undefined
+  return wrong('principal', 'a non-empty string', principal)
 }
 
 export function messagesProblem(messages: unknown): string | undefined {

@@ -6,7 +6,7 @@ import { unwatch, watch } from '../driver/abort.js'
 export interface Sink<T> {
   send(value: T): void
   /** Whether the consumer has taken all that was sent and asked for more. If not, `nudge` is called when it has. */
-  isHungry(nudge?: () => void): boolean
+  isHungry(nudge: () => void): boolean
 }
 
 type Producer<T> = (sink: Sink<T>, signal: AbortSignal) => Promise<unknown>
@@ -23,6 +23,7 @@ class Channel<T> implements Sink<T> {
   private taken = 0
   private readonly pulls: Pull<T>[] = []
   private ended = false
+  private orphaned = false
   private failure: { error: unknown } | undefined
 
   constructor(produce: Producer<T>, signal: AbortSignal | undefined) {
@@ -30,7 +31,7 @@ class Channel<T> implements Sink<T> {
     this.signal = signal
   }
 
-  isHungry(nudge?: () => void): boolean {
+  isHungry(nudge: () => void): boolean {
     if (this.pulls.length === 0) this.onHunger = nudge
     return this.pulls.length > 0
   }
@@ -40,6 +41,7 @@ class Channel<T> implements Sink<T> {
     const pull = this.pulls.shift()
     if (pull === undefined) this.buffer.push(value)
     else pull.resolve({ done: false, value })
+    if (this.orphaned) this.orphan()
   }
 
   pull(): Promise<IteratorResult<T, undefined>> {
@@ -71,6 +73,12 @@ class Channel<T> implements Sink<T> {
     this.end(undefined)
     this.failure = undefined
     if (wasRunning) this.controller?.abort(new DOMException('The stream was left before its end', 'AbortError'))
+  }
+
+  /** The iterator is gone, so the pulls that are waiting are the last. */
+  orphan(): void {
+    this.orphaned = true
+    if (this.pulls.length === 0) this.leave()
   }
 
   private clear(): void {
@@ -107,7 +115,7 @@ class Channel<T> implements Sink<T> {
 }
 
 /** A consumer that drops its iterator without ending it would otherwise hold a permit and a socket for ever. */
-const ABANDONED = new FinalizationRegistry<Channel<unknown>>((channel) => channel.isHungry() || channel.leave())
+const ABANDONED = new FinalizationRegistry<Channel<unknown>>((channel) => channel.orphan())
 
 /** Starts `produce` at the first pull. Its signal fires when `signal` does, or when the consumer leaves early. */
 export function iterate<T>(produce: Producer<T>, signal: AbortSignal | undefined): AsyncIterableIterator<T> {
