@@ -15,6 +15,9 @@ export type PlannedContext = MiddlewareContext & { [PLAN]?: Plan; [DRAFT]?: Draf
 /** The provider that a call's attempts go to. Once `next` has settled, it is the one that answered or failed last. */
 export const providerOf = (context: PlannedContext): Provider | undefined => context[DRAFT]?.provider
 
+/** The request that a context stands for. */
+export const requestOf = (context: PlannedContext): CompletionRequest | undefined => context[DRAFT]?.close(context)
+
 /** Many hooks never look at the messages, so more than this many are copied only when one does. */
 const MAX_EAGER_MESSAGES = 32
 

@@ -6,7 +6,7 @@ import { unwatch, watch } from '../driver/abort.js'
 export interface Sink<T> {
   send(value: T): void
   /** Whether the consumer has taken all that was sent and asked for more. If not, `nudge` is called when it has. */
-  isHungry(nudge: () => void): boolean
+  isHungry(nudge?: () => void): boolean
 }
 
 type Producer<T> = (sink: Sink<T>, signal: AbortSignal) => Promise<unknown>
@@ -31,7 +31,7 @@ class Channel<T> implements Sink<T> {
     this.signal = signal
   }
 
-  isHungry(nudge: () => void): boolean {
+  isHungry(nudge?: () => void): boolean {
     if (this.pulls.length === 0) this.onHunger = nudge
     return this.pulls.length > 0
   }
