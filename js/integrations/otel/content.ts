@@ -1,0 +1,72 @@
+/** The opt-in attributes, in the JSON forms of the conventions. */
+
+import type { Attributes } from '@opentelemetry/api'
+import {
+  type CompletionRequest,
+  type CompletionResponse,
+  Draft,
+  describeSchema,
+  type Message,
+  type MiddlewareContext,
+  native,
+  type Part,
+} from '../../internal.js'
+
+/** The key goes along, because a password is known only by its field's name. */
+function scrubbed(key: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return String(value)
+  if (typeof value !== 'string') return value
+  const label = `${native.scrub(key)}: `
+  return native.scrub(label + value).slice(label.length)
+}
+
+/** JSON without credentials. A value that has no JSON form is left out of the span, and never fails the call. */
+export function encode(value: unknown): string | undefined {
+  try {
+    return JSON.stringify(value, scrubbed)
+  } catch {
+    return undefined
+  }
+}
+
+/** Media are named, without their bytes. Signatures and opaque data are left out. */
+function describePart(part: Part): object[] {
+  if (part.type === 'opaque') return []
+  if (part.type === 'reasoning') return [{ type: 'reasoning', content: part.text }]
+  const media = { modality: part.type, mime_type: part.mediaType }
+  const isLink = part.url !== undefined && !part.url.startsWith('data:')
+  return [isLink ? { type: 'uri', ...media, uri: part.url } : { type: 'blob', ...media }]
+}
+
+function partsOf({ content, parts = [], toolCalls = [], toolCallId }: Omit<Message, 'role'>): object[] {
+  const others = parts.flatMap(describePart)
+  if (toolCallId !== undefined) return [{ type: 'tool_call_response', id: toolCallId, response: content }, ...others]
+  const calls = toolCalls.map(({ id, name, arguments: args }) => ({ type: 'tool_call', id, name, arguments: args }))
+  return [...others, ...(content === '' ? [] : [{ type: 'text', content }]), ...calls]
+}
+
+/** A context has each list twice, and only the draft that it came from knows which one the hooks changed. */
+function requestOf(context: MiddlewareContext): CompletionRequest {
+  const hidden: unknown[] = Object.getOwnPropertySymbols(context).map((key) => Reflect.get(context, key))
+  return hidden.find((value) => value instanceof Draft)?.close(context) ?? context.request
+}
+
+export function requestContent(context: MiddlewareContext): Attributes {
+  const { messages, tools } = requestOf(context)
+  const system = messages[0]?.role === 'system' ? messages[0] : undefined
+  const history = messages.slice(system ? 1 : 0).map((message) => ({ role: message.role, parts: partsOf(message) }))
+  const definitions = tools?.map(({ name, description, parameters }) => {
+    const schema = describeSchema(parameters)
+    return { type: 'function', name, description, parameters: schema instanceof Error ? undefined : schema }
+  })
+  return {
+    'gen_ai.system_instructions': encode(system && partsOf(system)),
+    'gen_ai.input.messages': encode(history),
+    'gen_ai.tool.definitions': encode(definitions),
+  }
+}
+
+export function replyContent(reply: CompletionResponse): Attributes {
+  const reason = reply.finishReason === 'tool_calls' ? 'tool_call' : reply.finishReason
+  return { 'gen_ai.output.messages': encode([{ role: 'assistant', parts: partsOf(reply), finish_reason: reason }]) }
+}
