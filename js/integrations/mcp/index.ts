@@ -1,0 +1,4 @@
+/** `hookline/mcp`: a server's tools as our tools, and a bridge as a server. */
+
+export { type McpToolsOptions, mcpTools } from './client.js'
+export { createMcpServer, type McpRequest, type McpServerOptions } from './server.js'

@@ -1,0 +1,129 @@
+import { Server } from '@modelcontextprotocol/sdk/server/index.js'
+import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js'
+import {
+  CallToolRequestSchema,
+  type CallToolResult,
+  ErrorCode,
+  ListToolsRequestSchema,
+  McpError,
+  type Tool as McpTool,
+  type ServerNotification,
+  type ServerRequest,
+} from '@modelcontextprotocol/sdk/types.js'
+import {
+  aFunction,
+  aName,
+  aString,
+  checkOptions,
+  checkValue,
+  type Decision,
+  either,
+  type Interrupt,
+  isRecord,
+  isStandardSchema,
+  type MaybePromise,
+  messageOf,
+  native,
+  required,
+  rule,
+  type Tool,
+  ToolBridge,
+  ToolError,
+  ToolPausedError,
+  toJsonSchema,
+} from '../../internal.js'
+import { hintsOf } from './hints.js'
+import { failure, toMcpResult } from './results.js'
+
+/** What the SDK knows of a request: `authInfo`, `sessionId`, `signal` and so on. */
+export type McpRequest = RequestHandlerExtra<ServerRequest, ServerNotification>
+
+export interface McpServerOptions {
+  /** As the server introduces itself. Default `'hookline'` and `'1.0.0'`. */
+  name?: string
+  version?: string
+  instructions?: string
+  /** Whom the calls are for. Default: no one, because an OAuth client id names an application and not its user. */
+  principal?: string | ((request: McpRequest) => MaybePromise<string | undefined>)
+  /** Answers a call that waits for approval, while the client waits. With no answer, the call does not run. */
+  onPause?(interrupt: Interrupt, request: McpRequest): MaybePromise<Omit<Decision, 'id'> | undefined>
+}
+
+const aBridge = rule('a ToolBridge', (bridge) => bridge instanceof ToolBridge)
+
+/**
+ * Serves a bridge's tools over MCP, each call through its chain. Connect it to one transport.
+ *
+ * @example
+ * const bridge = new ToolBridge({ tools: await mcpTools(upstream), middleware: [accessControl({ deny: ['delete_*'] })] })
+ * await createMcpServer(bridge).connect(new StdioServerTransport())
+ */
+export function createMcpServer(bridge: ToolBridge, options: McpServerOptions = {}): Server {
+  checkValue('createMcpServer', 'bridge', bridge, required(aBridge))
+  checkOptions('createMcpServer', options, {
+    name: aName,
+    version: aName,
+    instructions: aString,
+    principal: either(aName, aFunction),
+    onPause: aFunction,
+  })
+  const { name = 'hookline', version = '1.0.0', instructions } = options
+  // The host should learn of a schema that cannot be listed, and not its first client.
+  bridge.tools.forEach(describe)
+  const server = new Server({ name, version }, { capabilities: { tools: { listChanged: true } }, instructions })
+  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: bridge.tools.map(describe) }))
+  server.setRequestHandler(CallToolRequestSchema, ({ params }, request) =>
+    call(bridge, params.name, params.arguments, request, options).then(toMcpResult, toFailure),
+  )
+  return server
+}
+
+function describe(tool: Tool): McpTool {
+  const { name, description, parameters } = tool
+  const schema = toJsonSchema(tool)
+  // MCP reads a schema as draft 2020-12 unless it says otherwise.
+  const dialect = isStandardSchema(parameters) && { $schema: 'http://json-schema.org/draft-07/schema#' }
+  const inputSchema: McpTool['inputSchema'] = { ...dialect, ...schema, type: 'object' }
+  if (isRecord(schema.properties)) {
+    // Clients refuse the whole list if one property's schema is `true` or `false`.
+    const asObject = (each: unknown): object => (isRecord(each) ? each : each ? {} : { not: {} })
+    inputSchema.properties = Object.fromEntries(
+      Object.entries(schema.properties).map(([key, each]) => [key, asObject(each)]),
+    )
+  }
+  return { ...hintsOf(parameters), name, description, inputSchema }
+}
+
+/** Only the name and the arguments come from the client: never the role, the principal or an approval. */
+async function call(
+  bridge: ToolBridge,
+  name: string,
+  args: Record<string, unknown> | undefined,
+  request: McpRequest,
+  { principal, onPause }: McpServerOptions,
+): Promise<unknown> {
+  const options = {
+    signal: request.signal,
+    principal: typeof principal === 'function' ? await principal(request) : principal,
+  }
+  let outcome = bridge.call(name, args, options)
+  for (;;) {
+    try {
+      return await outcome
+    } catch (error) {
+      if (!(error instanceof ToolPausedError)) throw error
+      const decision = await onPause?.(error.interrupt, request)
+      if (decision === undefined) {
+        throw ToolError.constraintViolation(`The call to "${name}" needs a person's approval, and did not run`)
+      }
+      outcome = bridge.resume(error.interrupt, decision, options)
+    }
+  }
+}
+
+function toFailure(error: unknown): CallToolResult {
+  const kind = error instanceof ToolError ? error.kind : undefined
+  if (kind === 'invalid-tool-name') throw new McpError(ErrorCode.InvalidParams, messageOf(error))
+  // A complaint about arguments holds nothing that the client did not send, and may well name a field `token`.
+  return failure(kind === 'invalid-input' ? messageOf(error) : native.scrub(messageOf(error)))
+}
