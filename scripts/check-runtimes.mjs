@@ -49,15 +49,38 @@ async function checkRuntime(project, program) {
 
 const NEXT_ENV = { NEXT_TELEMETRY_DISABLED: '1' }
 const NEXT = 'node_modules/next/dist/bin/next'
-const ROUTE = `
-  import { Agent, createCacheMiddleware } from 'hookline'
-  import { scriptedProvider } from 'hookline/testing'
-  const agent = new Agent({ provider: scriptedProvider(['Only once.']), middleware: [createCacheMiddleware()] })
-  export async function POST() {
-    return new Response((await agent.run('Hello')).content)
-  }`
+const APP = {
+  'app/agent.js': `
+    import { Agent, createCacheMiddleware } from 'hookline'
+    import { scriptedProvider } from 'hookline/testing'
+    const agent = new Agent({ provider: scriptedProvider(['Once']), middleware: [createCacheMiddleware()] })
+    export const ask = async () => (await agent.run('Hello')).content`,
+  'app/chat/route.js': `
+    import { ask } from '../agent.js'
+    export const POST = async () => new Response(await ask())`,
+  'app/layout.js': 'export default ({ children }) => <html><body>{children}</body></html>',
+  'app/page.js': `
+    import { redirect } from 'next/navigation'
+    import { ask } from './agent.js'
+    async function submit() {
+      'use server'
+      redirect('/?answer=' + (await ask()))
+    }
+    export default () => <form action={submit} />`,
+}
 
-async function checkRoute(cwd, args) {
+async function callRouteAndAction(origin) {
+  // The script has one reply, so the second comes from the cache.
+  for (let call = 0; call < 2; call++) {
+    assert.equal(await (await fetch(`${origin}/chat`, { method: 'POST' })).text(), 'Once')
+  }
+  const body = new FormData()
+  body.set((await (await fetch(origin)).text()).match(/\$ACTION_ID_\w+/)[0], '')
+  const response = await fetch(origin, { method: 'POST', body, headers: { origin }, redirect: 'manual' })
+  assert.equal(response.headers.get('location'), '/?answer=Once')
+}
+
+async function checkServer(cwd, args) {
   const port = await freePort()
   const env = { ...process.env, ...NEXT_ENV, PORT: port, HOSTNAME: '127.0.0.1' }
   const server = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 'pipe', 'inherit'], timeout: 120_000 })
@@ -67,11 +90,7 @@ async function checkRoute(cwd, args) {
       exited,
       new Promise((ready) => server.stdout.on('data', (text) => /Ready/.test(text) && ready())),
     ])
-    // The script has one reply, so the second comes from the cache.
-    for (let call = 0; call < 2; call++) {
-      const response = await fetch(`http://127.0.0.1:${port}/chat`, { method: 'POST' })
-      assert.equal(await response.text(), 'Only once.')
-    }
+    await callRouteAndAction(`http://127.0.0.1:${port}`)
   } finally {
     server.kill('SIGKILL')
     await exited
@@ -85,13 +104,13 @@ async function checkNext(project) {
 
   async function buildAndServe(layout, output) {
     const config = { serverExternalPackages: ['hookline'], output }
-    writeFiles(project, { 'app/chat/route.js': ROUTE, 'next.config.mjs': `export default ${JSON.stringify(config)}` })
+    writeFiles(project, { ...APP, 'next.config.mjs': `export default ${JSON.stringify(config)}` })
     for (const bundler of ['--turbopack', '--webpack']) {
       for (const folder of [join(project, '.next'), deployed]) rmSync(folder, { recursive: true, force: true })
       await run(project, process.execPath, [NEXT, 'build', bundler], NEXT_ENV)
       // Out of the project, the server has only what the build has traced.
       if (output) renameSync(join(project, '.next/standalone'), deployed)
-      await (output ? checkRoute(deployed, ['server.js']) : checkRoute(project, [NEXT, 'start', '-H', '127.0.0.1']))
+      await (output ? checkServer(deployed, ['server.js']) : checkServer(project, [NEXT, 'start', '-H', '127.0.0.1']))
       console.log(`ok next ${bundler}, ${layout}`)
     }
   }
