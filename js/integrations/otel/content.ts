@@ -2,14 +2,13 @@
 
 import type { Attributes } from '@opentelemetry/api'
 import {
-  type CompletionRequest,
   type CompletionResponse,
-  Draft,
   describeSchema,
   type Message,
   type MiddlewareContext,
   native,
   type Part,
+  requestOf,
 } from '../../internal.js'
 
 /** The key goes along, because a password is known only by its field's name. */
@@ -45,14 +44,8 @@ function partsOf({ content, parts = [], toolCalls = [], toolCallId }: Omit<Messa
   return [...others, ...(content === '' ? [] : [{ type: 'text', content }]), ...calls]
 }
 
-/** A context has each list twice, and only the draft that it came from knows which one the hooks changed. */
-function requestOf(context: MiddlewareContext): CompletionRequest {
-  const hidden: unknown[] = Object.getOwnPropertySymbols(context).map((key) => Reflect.get(context, key))
-  return hidden.find((value) => value instanceof Draft)?.close(context) ?? context.request
-}
-
 export function requestContent(context: MiddlewareContext): Attributes {
-  const { messages, tools } = requestOf(context)
+  const { messages, tools } = requestOf(context) ?? context.request
   const system = messages[0]?.role === 'system' ? messages[0] : undefined
   const history = messages.slice(system ? 1 : 0).map((message) => ({ role: message.role, parts: partsOf(message) }))
   const definitions = tools?.map(({ name, description, parameters }) => {
