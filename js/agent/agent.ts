@@ -13,6 +13,7 @@ import {
   rule,
 } from '../options.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
+import { currentPrincipal } from '../pipeline/principal.js'
 import { messagesProblem } from '../pipeline/shapes.js'
 import { aProvider } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'
@@ -63,7 +64,14 @@ const AGENT_RULES = {
   store: aStore,
 }
 
-const RUN_RULES = { signal: aSignal, principal: aName, metadata: anObject, resume: aResume, onStep: aFunction }
+const RUN_RULES = {
+  signal: aSignal,
+  principal: aName,
+  metadata: anObject,
+  resume: aResume,
+  onStep: aFunction,
+  onUsage: aFunction,
+}
 
 /**
  * Calls a model and its tools, through middleware, until the model answers. It keeps nothing between runs.
@@ -114,8 +122,10 @@ export class Agent {
   /** The same run as events, ending with `done`. Leaving the loop early aborts it. */
   stream(input: string | readonly Message[], options: RunOptions = {}): AsyncIterableIterator<AgentEvent> {
     checkOptions('agent.stream', options, RUN_RULES)
+    // The run starts at the first pull, which may come from another async context.
+    const principal = options.principal ?? currentPrincipal()
     return iterate<AgentEvent>(async (events, signal) => {
-      const data = await new Run(this.#setup, historyOf(input), { ...options, signal }, events).execute()
+      const data = await new Run(this.#setup, historyOf(input), { ...options, principal, signal }, events).execute()
       events.send({ type: 'done', data })
     }, options.signal)
   }
@@ -136,6 +146,10 @@ export class Agent {
   /** Its own tools, and those of its middleware. */
   getTools(): Tool[] {
     return [...this.#setup.tools]
+  }
+
+  get systemPrompt(): string | undefined {
+    return this.#setup.system?.content
   }
 
   setSystemPrompt(text: string): void {

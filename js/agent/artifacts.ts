@@ -1,6 +1,6 @@
 /** What tools produce besides their results. */
 
-import { copy } from '../data.js'
+import { copy, save } from '../data.js'
 import { aName, anObject, aString, checkOptions, required } from '../options.js'
 import { chainOf, type ToolChain } from '../tools/chain.js'
 import type { ToolCallInfo } from '../tools/tool.js'
@@ -56,3 +56,7 @@ export function takeArtifacts(task: object, into: Artifact[]): void {
 export function mergeArtifacts(earlier: readonly Artifact[], later: readonly Artifact[]): Artifact[] {
   return [...new Map([...earlier, ...later].map((artifact) => [artifact.name, artifact])).values()]
 }
+
+/** Without any metadata that a store could not give back. */
+export const storable = (artifacts: readonly Artifact[]): Artifact[] =>
+  artifacts.map((each) => (save(each) === undefined ? { name: each.name, content: each.content } : each))

@@ -5,6 +5,7 @@ import { ModelCall, type Setting } from '../driver/model-call.js'
 import { MaxIterationsError } from '../errors.js'
 import { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
+import { currentPrincipal } from '../pipeline/principal.js'
 import type { Sink } from '../stream/channel.js'
 import { passageOf, type Waiting } from '../toolkit/approval/passage.js'
 import type { Decision, Interrupt } from '../tools/chain.js'
@@ -37,7 +38,9 @@ export interface RunOptions extends CallOptions {
    * Gets the history each time that a run could go on from it: after each step, and when an abort or a hook ends a
    * step early. Calls that were cut short then have a "cancelled" result.
    */
-  onStep?(messages: Message[]): unknown
+  onStep?(messages: Message[], artifacts: Artifact[]): unknown
+  /** Gets the tokens of each model call, those of sub-agents too. Unlike `usage`, it also tells of a run that fails. */
+  onUsage?(usage: Usage): void
 }
 
 export interface AgentResult {
@@ -46,7 +49,7 @@ export interface AgentResult {
   /** The whole history, without the system prompt. It is plain JSON, and can be the input of another run. */
   messages: Message[]
   toolResults?: ToolResult[]
-  /** The sum over the run. Cache hits add nothing. */
+  /** The sum over the run and its sub-agents. Cache hits add nothing. */
   usage?: Usage
   finishReason: FinishReason | 'interrupted'
   /** The tool calls that wait for approval. */
@@ -84,6 +87,8 @@ export class Run {
   counts: Record<string, number> | undefined
   /** The calls of the latest turn that have no result yet, by id. */
   waiting: Map<string, Waiting> | undefined
+  /** Whether it has given its result or its error. */
+  isOver = false
   /** The input, if it may hold a paused turn. */
   private readonly unpaired: Message[] | undefined
   private readonly events: Sink<AgentEvent> | undefined
@@ -92,7 +97,7 @@ export class Run {
 
   constructor(setup: Setup, messages: Message[], options: RunOptions, events?: Sink<AgentEvent>) {
     this.setup = setup
-    this.options = { ...options, metadata: options.metadata ?? {} }
+    this.options = { ...options, principal: options.principal ?? currentPrincipal(), metadata: options.metadata ?? {} }
     this.messages = pairToolCalls(messages)
     this.unpaired = this.messages !== messages || options.resume?.length ? messages : undefined
     this.events = events
@@ -100,35 +105,36 @@ export class Run {
 
   async execute(): Promise<AgentResult> {
     const { setup, options, events, messages } = this
-    const resumed = this.unpaired && (await resume(this, this.unpaired))
-    if (resumed !== undefined) {
-      await options.onStep?.(messages.slice())
-      if (resumed.turn.failure !== undefined) throw resumed.turn.failure.error
-      if (this.waiting?.size) return this.result(resumed.reply)
+    try {
+      const resumed = this.unpaired && (await resume(this, this.unpaired))
+      if (resumed !== undefined) {
+        await options.onStep?.(messages.slice(), this.artifacts.slice())
+        if (resumed.turn.failure !== undefined) throw resumed.turn.failure.error
+        if (this.waiting?.size) return this.result(resumed.reply)
+      }
+      while (this.steps++ < setup.maxIterations) {
+        const setting = this.setting(messages)
+        const call = events ? ModelCall.streamed(setting, contentOf(events)) : new ModelCall(setting)
+        const reply = await (events ? call.runStreamed(options.signal) : call.run(options.signal))
+        if (reply.usage !== undefined) this.addUsage(reply.cached ? undefined : reply.usage)
+        const toolCalls = toolCallsOf(reply)
+        const at = messages.push(assistantMessage(reply, toolCalls)) - 1
+        const turn = toolCalls.length > 0 ? new Turn(this, call) : undefined
+        if (turn !== undefined) await this.runTools(turn, toolCalls)
+        if (this.waiting?.size) markPaused(this, at, reply.id)
+        if (options.onStep !== undefined) await options.onStep(messages.slice(), this.artifacts.slice())
+        if (turn?.failure !== undefined) throw turn.failure.error
+        if (turn === undefined || this.waiting?.size) return this.result(reply)
+      }
+      throw new MaxIterationsError(setup.maxIterations, messages)
+    } finally {
+      this.isOver = true
     }
-    while (this.steps++ < setup.maxIterations) {
-      const setting = this.setting(messages)
-      const call = events ? ModelCall.streamed(setting, contentOf(events)) : new ModelCall(setting)
-      const reply = await (events ? call.runStreamed(options.signal) : call.run(options.signal))
-      if (reply.usage !== undefined) this.addUsage(reply.cached ? undefined : reply.usage)
-      const toolCalls = toolCallsOf(reply)
-      const at = messages.push(assistantMessage(reply, toolCalls)) - 1
-      const turn = toolCalls.length > 0 ? new Turn(this, call) : undefined
-      if (turn !== undefined) await this.runTools(turn, toolCalls)
-      if (this.waiting?.size) markPaused(this, at, reply.id)
-      if (options.onStep !== undefined) await options.onStep(messages.slice())
-      if (turn?.failure !== undefined) throw turn.failure.error
-      if (turn === undefined || this.waiting?.size) return this.result(reply)
-    }
-    throw new MaxIterationsError(setup.maxIterations, messages)
   }
 
   addUsage(usage: Usage | undefined): void {
-    this.usage ??= { promptTokens: 0, completionTokens: 0, totalTokens: 0 }
-    if (usage === undefined) return
-    this.usage.promptTokens += usage.promptTokens
-    this.usage.completionTokens += usage.completionTokens
-    this.usage.totalTokens += usage.totalTokens ?? usage.promptTokens + usage.completionTokens
+    this.usage = sumUsage(this.usage, usage)
+    if (usage !== undefined) this.options.onUsage?.(sumUsage(undefined, usage))
   }
 
   setting(messages: Message[]): Setting {
@@ -185,6 +191,15 @@ export class Run {
     if (toolResults !== undefined) result.toolResults = toolResults
     if (usage !== undefined) result.usage = usage
     return result
+  }
+}
+
+export function sumUsage(sum: Usage | undefined, more: Usage | undefined): Usage {
+  const { promptTokens = 0, completionTokens = 0, totalTokens = promptTokens + completionTokens } = more ?? {}
+  return {
+    promptTokens: promptTokens + (sum?.promptTokens ?? 0),
+    completionTokens: completionTokens + (sum?.completionTokens ?? 0),
+    totalTokens: totalTokens + (sum?.totalTokens ?? 0),
   }
 }
 

@@ -1,1 +1,6 @@
 export { addArtifact } from '../../agent/artifacts.js'
+export { type AgentsOptions, agents } from './agents.js'
+export type { ArtifactReport } from './caller.js'
+export type { TaskReport, TaskReports, TaskStatus } from './collect.js'
+export type { DelegationResult } from './delegate.js'
+export type { AgentRegistry } from './team.js'

@@ -1,6 +1,6 @@
 /** Writes a run's arguments and outcome as text for the ledger, and reads them back. */
 
-import { type Artifact, addArtifact, artifactsOf } from '../../agent/artifacts.js'
+import { type Artifact, addArtifact, artifactsOf, storable } from '../../agent/artifacts.js'
 import { toolMessage } from '../../agent/history.js'
 import { equalsCopy, load, save } from '../../data.js'
 import type { GuardedRun } from '../../driver/guarded-run.js'
@@ -96,7 +96,7 @@ export async function loadCall(run: GuardedRun, approval: Approval): Promise<voi
 
 /** A result that would not come back the same is kept as the text that the model gets. */
 export function saveOutcome({ value, chain }: GuardedRun, thrown: { error: unknown } | undefined): string {
-  const artifacts = artifactsOf(chain).map((each) => (save(each) ? each : { name: each.name, content: each.content }))
+  const artifacts = storable(artifactsOf(chain))
   if (thrown !== undefined) {
     const { error } = thrown
     const known = error instanceof HooklineError && { code: error.code, kind: (error as ToolError).kind }

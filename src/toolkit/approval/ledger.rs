@@ -61,7 +61,12 @@ impl Ledger {
     }
 
     pub fn unavailable(&self, error: &StoreError) -> Refusal {
-        Refusal::store_unavailable(&self.name, error)
+        Refusal::store_unavailable(&self.name, error).with("closed", (*error == StoreError::Closed).then_some(true))
+    }
+
+    /// Whether what failed with `refusal` is worth trying again.
+    pub fn may_recover(refusal: &Refusal) -> bool {
+        refusal.code == "STORE_UNAVAILABLE" && !refusal.details.contains_key("closed")
     }
 
     async fn revision<T: DeserializeOwned>(&self, host: &dyn Host, key: Key) -> Result<(u64, Option<T>), Refusal> {

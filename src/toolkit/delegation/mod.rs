@@ -1,1 +1,9 @@
+//! Sub-agents: how much a tree of them may delegate, and the ledger of their tasks.
 
+mod collect;
+mod lineage;
+mod task;
+
+pub use collect::{Collection, Wanted, collect};
+pub use lineage::{Limits, Lineage};
+pub use task::{Continuation, Ending, Runner, TaskRef};

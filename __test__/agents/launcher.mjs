@@ -1,0 +1,19 @@
+// Starts one background task. It takes a step, reports its id, and answers with the next message that it is sent.
+
+import { once } from 'node:events'
+import { Agent, agents, defineTool, redisStore, sqliteStore, ToolBridge } from 'hookline'
+import { scriptedProvider } from 'hookline/testing'
+
+const { address, leaseMs } = JSON.parse(process.argv[2])
+const store = address.startsWith('redis:') ? redisStore(address) : sqliteStore(address)
+const look = defineTool({ name: 'look', description: 'Looks', parameters: { type: 'object' }, execute: () => 'Seen' })
+
+async function answer(_, { signal }) {
+  process.send((await launched).taskId)
+  return (await once(process, 'message', { signal }))[0]
+}
+
+const provider = scriptedProvider([{ toolCalls: [{ name: 'look' }] }, answer])
+const worker = new Agent({ provider, name: 'worker', tools: [look], store })
+const bridge = new ToolBridge({ middleware: [agents({ agents: [worker], async: true, leaseMs })] })
+const launched = bridge.call('delegate_to_worker', { task: 'Work', background: true })

@@ -1,0 +1,115 @@
+/** Whoever calls one of the delegation tools: a run of an agent, a bridge, or another framework's loop. */
+
+import { type Artifact, addArtifact, outermost } from '../../agent/artifacts.js'
+import type { Run } from '../../agent/run.js'
+import { Turn } from '../../agent/turn.js'
+import type { NativeLineage } from '../../binding.js'
+import { native } from '../../native.js'
+import { chainOf, type ToolSite } from '../../tools/chain.js'
+import type { ToolCallInfo } from '../../tools/tool.js'
+import type { Message } from '../../types.js'
+import type { Team } from './team.js'
+
+export interface ArtifactReport {
+  name: string
+  content?: string
+}
+
+/** The caller that started each sub-agent's run, by that run's `metadata`, which reaches all of its tools. */
+const PARENTS = new WeakMap<object, Caller>()
+const LINEAGES = new WeakMap<object, Map<Team, NativeLineage>>()
+
+export class Caller {
+  readonly team: Team
+  readonly call: Partial<ToolCallInfo>
+  readonly run: Run | undefined
+  private readonly site: ToolSite | undefined
+  private readonly parent: Caller | undefined
+
+  constructor(team: Team, call: Partial<ToolCallInfo> = {}) {
+    const chain = chainOf(call as ToolCallInfo)
+    this.team = team
+    this.call = call
+    this.site = chain && outermost(chain).site
+    this.run = this.site instanceof Turn ? this.site.run : undefined
+    this.parent = call.metadata && PARENTS.get(call.metadata)
+  }
+
+  /** This run and those above it. */
+  get runs(): Run[] {
+    return [...(this.run ? [this.run] : []), ...(this.parent?.runs ?? [])]
+  }
+
+  /** Takes a delegation from the tree's budget, and gives the refusal if there is none left. */
+  spend(): string | null {
+    const refusal = this.lineage.spend()
+    this.noteSpending()
+    return refusal
+  }
+
+  refund(): void {
+    this.lineage.refund()
+    this.noteSpending()
+  }
+
+  /** The `metadata` for a sub-agent's run. */
+  handDown(): Record<string, unknown> {
+    const metadata = { ...this.call.metadata }
+    PARENTS.set(metadata, this)
+    return metadata
+  }
+
+  /** Numbers the delegations that have no task id. */
+  nextNumber(): number {
+    if (this.run === undefined) return this.lineage.used()
+    return this.count('sequence', (this.run.counts?.[`${this.team.key} sequence`] ?? 0) + 1)
+  }
+
+  /** Text only: a sub-agent that saw calls of tools that it lacks would answer wrongly, or not at all. */
+  history(): Message[] {
+    const { historyLength } = this.team
+    if (historyLength === 0) return []
+    const messages = this.site?.context.messages ?? []
+    const spoken = messages.filter(({ role, content }) => (role === 'user' || role === 'assistant') && content.trim())
+    return spoken.slice(-historyLength).map(({ role, content }) => ({ role, content }))
+  }
+
+  /** Adds a sub-agent's artifacts to the run's. Without a run they have no other place than the tool's result. */
+  receive(source: string, invocationId: string, artifacts: readonly Artifact[]): { artifacts?: ArtifactReport[] } {
+    const reports = artifacts.map(({ name: own, content, metadata }): ArtifactReport => {
+      const name = `${invocationId}/${own}`
+      addArtifact(this.call as ToolCallInfo, { name, content, metadata: { ...metadata, source, invocationId } })
+      return this.team.inlinesArtifacts || this.run === undefined ? { name, content } : { name }
+    })
+    return reports.length > 0 ? { artifacts: reports } : {}
+  }
+
+  private get lineage(): NativeLineage {
+    const owner = this.run ?? this.site?.context ?? this
+    const lineages = LINEAGES.get(owner) ?? new Map<Team, NativeLineage>()
+    const lineage =
+      lineages.get(this.team) ?? new native.NativeLineage(this.parent?.lineage, this.team.limits, this.usedEarlier())
+    LINEAGES.set(owner, lineages.set(this.team, lineage))
+    return lineage
+  }
+
+  /** A run remembers across a pause. In another framework's loop, the history since the user spoke has to tell. */
+  private usedEarlier(): number {
+    if (this.run !== undefined) return Math.max(Number(this.run.counts?.[`${this.team.key} used`]) || 0, 0)
+    const messages = this.site?.context.messages ?? []
+    const since = messages.slice(messages.findLastIndex(({ role }) => role === 'user') + 1)
+    const answered = since.slice(0, since.findLastIndex(({ role }) => role === 'tool') + 1)
+    return answered.flatMap(({ toolCalls = [] }) => toolCalls).filter(({ name }) => this.team.delegating.has(name))
+      .length
+  }
+
+  private noteSpending(): void {
+    this.count('used', this.lineage.used())
+    this.parent?.noteSpending()
+  }
+
+  private count(what: string, value: number): number {
+    if (this.run !== undefined) this.run.counts = { ...this.run.counts, [`${this.team.key} ${what}`]: value }
+    return value
+  }
+}

@@ -1,0 +1,112 @@
+/** Starts and continues tasks. Whatever goes wrong is text for the model, so that it can correct itself. */
+
+import type { Agent } from '../../agent/agent.js'
+import { load } from '../../data.js'
+import { runJob } from '../../driver/job.js'
+import { messageOf } from '../../errors.js'
+import type { ArtifactReport, Caller } from './caller.js'
+import { invocationOf, type TaskStatus } from './collect.js'
+import { type Progress, SubRun, taskIn } from './sub-run.js'
+
+/** What a delegation tool or `continue_task` gives. Only an agent with a store has a `taskId` and `status`. */
+export interface DelegationResult {
+  response: string
+  artifacts?: ArtifactReport[]
+  taskId?: string
+  status?: TaskStatus
+  name?: string
+}
+
+interface Manner {
+  name?: string | undefined
+  background?: boolean | undefined
+}
+
+/** See `Continuation` in src/toolkit/delegation/task.rs. */
+type Continuation =
+  { refusal: string; refund: boolean } | { progress: string; label: string | null; completed: boolean }
+
+const NUDGE = 'Continue the task from where you stopped.'
+
+const unregistered = (name: string): DelegationResult => ({ response: `Sub-agent "${name}" is not registered.` })
+
+function refunded(caller: Caller, response: string): DelegationResult {
+  caller.refund()
+  return { response }
+}
+
+export async function delegate(caller: Caller, name: string, task: string, manner: Manner): Promise<DelegationResult> {
+  const refusal = caller.spend()
+  if (refusal !== null) return { response: refusal }
+  const agent = caller.team.roster.find(name)
+  if (agent === undefined) return unregistered(name)
+  if (manner.background && agent.store === undefined) {
+    const advice = 'Delegate to it synchronously, without "background".'
+    return refunded(caller, `Sub-agent "${name}" has no store, so it cannot run in the background. ${advice}`)
+  }
+  const history = agent.store === undefined ? caller.history() : []
+  return start(caller, name, agent, { messages: [...history, { role: 'user', content: task }], artifacts: [] }, manner)
+}
+
+export async function continueTask(
+  caller: Caller,
+  taskId: string,
+  instructions: string | undefined,
+  background: boolean | undefined,
+): Promise<DelegationResult> {
+  const name = caller.team.roster.nameIn(taskId)
+  if (name === undefined) return { response: 'That task id belongs to none of the sub-agents. Copy it exactly.' }
+  const refusal = caller.spend()
+  if (refusal !== null) return { response: refusal }
+  const agent = caller.team.roster.find(name)
+  if (agent === undefined) return unregistered(name)
+  if (agent.store === undefined) {
+    return refunded(caller, `Sub-agent "${name}" has no store, so its tasks cannot be continued. Delegate again.`)
+  }
+  const steering = instructions?.trim() ? instructions : undefined
+  let from: Continuation
+  try {
+    const job = taskIn(agent.store, caller, taskId).continuation(steering !== undefined)
+    from = JSON.parse(await runJob(job, caller.call.signal)) as Continuation
+  } catch (error) {
+    return refunded(caller, `The task could not be read: ${messageOf(error)}`)
+  }
+  if ('refusal' in from) return from.refund ? refunded(caller, from.refusal) : { response: from.refusal }
+
+  const { messages, artifacts } = load(from.progress) as Progress
+  // A provider would take a history that ends with the model's own words for the start of its reply, or refuse it.
+  const content = steering ?? (messages.at(-1)?.role === 'assistant' ? NUDGE : undefined)
+  if (content !== undefined) messages.push({ role: 'user', content })
+  const progress = { messages, artifacts: from.completed ? [] : artifacts }
+  return start(caller, name, agent, progress, { name: from.label ?? undefined, background })
+}
+
+async function start(
+  caller: Caller,
+  name: string,
+  agent: Agent,
+  from: Progress,
+  manner: Manner,
+): Promise<DelegationResult> {
+  const label = manner.name ? { name: manner.name } : {}
+  const number = agent.store === undefined ? caller.nextNumber() : 0
+  const subRun = new SubRun(caller, name, agent, from)
+  try {
+    await subRun.begin(label.name)
+  } catch (error) {
+    return refunded(caller, `Sub-agent "${name}" could not be started: ${messageOf(error)}`)
+  }
+  const { taskId } = subRun
+  // If the call was aborted meanwhile, nobody would learn the id, so the task ends as a waited one does.
+  if (manner.background && !caller.call.signal?.aborted) {
+    void subRun.finish(true)
+    return { response: 'The task has started in the background.', taskId, status: 'pending', ...label }
+  }
+  const ending = await subRun.finish(false)
+  if (ending.is === 'interrupted') return { response: ending.error, ...label }
+  const task = taskId === undefined ? label : { taskId, status: ending.is, ...label }
+  if (ending.is === 'aborted') return { response: `The task of sub-agent "${name}" was aborted.`, ...task }
+  if (ending.is !== 'completed') return { response: ending.error, ...task }
+  const invocation = taskId === undefined ? `${name}_${number}` : invocationOf(name, taskId)
+  return { response: ending.response, ...caller.receive(name, invocation, ending.artifacts), ...task }
+}

@@ -1,0 +1,157 @@
+/** One run of a sub-agent. If the agent has a store, the run is a task there. See src/toolkit/delegation/task.rs. */
+
+import { randomBytes } from 'node:crypto'
+import type { Agent } from '../../agent/agent.js'
+import { type Artifact, mergeArtifacts, storable } from '../../agent/artifacts.js'
+import { type AgentResult, sumUsage } from '../../agent/run.js'
+import type { NativeTask } from '../../binding.js'
+import { save } from '../../data.js'
+import { type Abortable, unwatch, watch } from '../../driver/abort.js'
+import { runJob } from '../../driver/job.js'
+import { messageOf } from '../../errors.js'
+import { native } from '../../native.js'
+import { handleOf, type Store } from '../../stores/store.js'
+import type { Message, Usage } from '../../types.js'
+import type { Caller } from './caller.js'
+
+export interface Progress {
+  messages: Message[]
+  artifacts: Artifact[]
+}
+
+export type Ending =
+  | { is: 'completed'; response: string; artifacts: Artifact[] }
+  | { is: 'failed' | 'interrupted'; error: string }
+  | { is: 'aborted' }
+
+const CUT_SHORT: Partial<Record<AgentResult['finishReason'], string>> = {
+  length: 'its answer was cut off at the token limit',
+  content_filter: 'its answer was blocked by a content filter',
+  error: 'its model reported an error',
+}
+
+export const taskIn = (store: Store, { team, call }: Caller, id: string): NativeTask =>
+  new native.NativeTask(team.ledger, handleOf(store), call.principal, id)
+
+/** What JSON has no form for, such as an object in a provider's data, is saved as JSON makes it. */
+function saveProgress({ messages, artifacts }: Progress): string {
+  const progress = { messages, artifacts: storable(artifacts) }
+  return save(progress) ?? JSON.stringify(progress)
+}
+
+export class SubRun {
+  /** Set once it has begun in a store. */
+  taskId: string | undefined
+  private readonly caller: Caller
+  private readonly name: string
+  private readonly agent: Agent
+  private readonly from: Progress
+  private readonly controller = new AbortController()
+  private task: NativeTask | undefined
+  /** Tokens that were spent when no run was there to count them. */
+  private uncounted: Usage | undefined
+
+  constructor(caller: Caller, name: string, agent: Agent, from: Progress) {
+    this.caller = caller
+    this.name = name
+    this.agent = agent
+    this.from = from
+  }
+
+  /** Rejects if the agent has a store that cannot be reached. Otherwise `finish` must follow. */
+  async begin(label: string | undefined): Promise<void> {
+    if (this.agent.store === undefined) return
+    const id = `${this.name}:${randomBytes(16).toString('hex')}`
+    const task = taskIn(this.agent.store, this.caller, id)
+    await runJob(task.begin(label, saveProgress(this.from)))
+    this.task = task
+    this.taskId = id
+  }
+
+  /** Runs the agent and records how that ended. It never rejects. */
+  async finish(inBackground: boolean): Promise<Ending> {
+    const { task, controller } = this
+    const watches = this.watches(inBackground)
+    for (const [signal, target] of watches) watch(signal, target)
+    const attendance = task && new AbortController()
+    if (task !== undefined) {
+      const stop = (): void => controller.abort(new DOMException('The task was aborted', 'AbortError'))
+      runJob(task.attend(), attendance?.signal).then(stop, () => {})
+    }
+    const ending = await this.execute()
+    for (const [signal, target] of watches) unwatch(signal, target)
+    await this.record(ending, inBackground)
+    attendance?.abort()
+    return ending
+  }
+
+  /** A background task outlives the runs above it, but not an abort of one that is still under way. */
+  private watches(inBackground: boolean): [AbortSignal, Abortable][] {
+    const { controller, caller } = this
+    if (!inBackground) return caller.call.signal ? [[caller.call.signal, controller]] : []
+    return caller.runs.flatMap((run): [AbortSignal, Abortable][] => {
+      const abort = (reason: unknown): unknown => run.isOver || controller.abort(reason)
+      return run.options.signal ? [[run.options.signal, { abort }]] : []
+    })
+  }
+
+  private async execute(): Promise<Ending> {
+    const { caller, task, from } = this
+    const { signal } = this.controller
+    try {
+      const result = await this.agent.run(from.messages, {
+        signal,
+        principal: caller.call.principal,
+        metadata: caller.handDown(),
+        onUsage: (usage) => this.count(usage),
+        onStep: task && ((messages, artifacts) => this.saveStep(task, { messages, artifacts })),
+      })
+      return this.endingOf(result)
+    } catch (error) {
+      return signal.aborted ? { is: 'aborted' } : this.failure(messageOf(error))
+    }
+  }
+
+  private count(usage: Usage): void {
+    const run = this.caller.runs.find(({ isOver }) => !isOver)
+    if (run === undefined) this.uncounted = sumUsage(this.uncounted, usage)
+    else run.addUsage(usage)
+  }
+
+  private async saveStep(task: NativeTask, { messages, artifacts }: Progress): Promise<void> {
+    const progress = saveProgress({ messages, artifacts: mergeArtifacts(this.from.artifacts, artifacts) })
+    if ((await runJob(task.save(progress))) === 'true') return
+    this.controller.abort(new DOMException('The task has expired', 'AbortError'))
+  }
+
+  private endingOf({ finishReason, content, interrupts, artifacts: made }: AgentResult): Ending {
+    if (finishReason === 'interrupted') {
+      const tools = [...new Set(interrupts.map(({ toolCall }) => `"${toolCall.name}"`))].join(', ')
+      const error =
+        `Sub-agent "${this.name}" stopped because its call to ${tools} needs approval, which a sub-agent cannot ask ` +
+        'for. That call was not run. Tell the user, or do it another way.'
+      return { is: 'interrupted', error }
+    }
+    const problem = CUT_SHORT[finishReason]
+    if (problem !== undefined) return this.failure(content ? `${problem}. It began: ${content}` : problem)
+    const artifacts = mergeArtifacts(this.from.artifacts, made)
+    const response = content.trim() ? content : `The sub-agent gave no text, and ${artifacts.length} artifact(s).`
+    return { is: 'completed', response: response.toWellFormed(), artifacts }
+  }
+
+  private failure(why: string): Ending {
+    return { is: 'failed', error: `Sub-agent "${this.name}" failed: ${why}`.toWellFormed() }
+  }
+
+  /** If the store does not take the ending, the task shows as expired, and can go on from its last saved step. */
+  private async record(ending: Ending, inBackground: boolean): Promise<void> {
+    if (this.task === undefined) return
+    const state = ending.is === 'completed' ? { ...ending, artifacts: save(storable(ending.artifacts)) } : ending
+    try {
+      await runJob(this.task.end(JSON.stringify({ state, usage: this.uncounted }), inBackground))
+    } catch (error) {
+      const message = `The end of a task of "${this.name}" could not be recorded: ${messageOf(error)}`
+      process.emitWarning(message, { type: 'HooklineWarning', code: 'HOOKLINE_TASK_NOT_RECORDED' })
+    }
+  }
+}

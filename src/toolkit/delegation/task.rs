@@ -1,0 +1,195 @@
+//! One delegated task in its agent's store, as its runner and as anyone who holds its id see it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Host, Refusal};
+use crate::store::{Key, Millis};
+use crate::toolkit::approval::ledger::Ledger;
+use crate::toolkit::approval::pulse::{self, Life, Pulse};
+
+/// The wait before a store that has failed is tried again.
+pub(super) const RETRY_MS: Millis = 200;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub label: Option<String>,
+    /// The last saved step. Like `artifacts`, it is text that only the host reads.
+    pub progress: String,
+    pub state: State,
+    /// Tokens that no run has counted yet. Whoever collects the task first does.
+    pub usage: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase")]
+pub enum State {
+    Running {
+        run: String,
+    },
+    Completed {
+        response: String,
+        artifacts: String,
+    },
+    Failed {
+        error: String,
+    },
+    /// It stopped at a call that needs approval.
+    Interrupted {
+        error: String,
+    },
+    Aborted,
+    /// Another has taken over, so its runner, if it is alive after all, may write no more.
+    Expired,
+}
+
+#[derive(Deserialize)]
+pub struct Ending {
+    state: State,
+    usage: Option<serde_json::Value>,
+}
+
+/// Where a task is, if it exists.
+#[derive(Clone)]
+pub struct TaskRef {
+    pub(super) ledger: Ledger,
+    pub(super) key: Key,
+}
+
+/// A task as it is now. It has expired if it is running without a pulse.
+pub(super) struct Sighting {
+    pub task: Task,
+    pub life: Life,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Continuation {
+    From {
+        progress: String,
+        label: Option<String>,
+        completed: bool,
+    },
+    /// `refund` is set where the same request could still succeed.
+    Refused {
+        refusal: String,
+        refund: bool,
+    },
+}
+
+pub(super) const NO_SUCH_TASK: &str = "There is no such task. It is mistyped, too old, or someone else's.";
+
+impl TaskRef {
+    /// The principal is part of the key, so to anyone else the task does not exist.
+    pub fn new(ledger: Ledger, principal: Key, id: &str) -> Self {
+        Self { ledger, key: Key::of(&[b"task", &principal.0, id.as_bytes()]) }
+    }
+
+    pub async fn begin(self, host: &dyn Host, label: Option<String>, progress: String) -> Result<Runner, Refusal> {
+        let pulse = Pulse::start(&self.ledger, host).await?;
+        let task = Task { label, progress, state: State::Running { run: pulse.run.clone() }, usage: None };
+        self.ledger.update(host, self.key, |stored| Ok(stored.replace(task.clone()).is_none())).await?;
+        Ok(Runner { task: self, pulse })
+    }
+
+    pub(super) async fn sight(&self, host: &dyn Host) -> Result<Option<Sighting>, Refusal> {
+        let Some(task) = self.ledger.read::<Task>(host, self.key).await? else { return Ok(None) };
+        let State::Running { run } = &task.state else { return Ok(Some(Sighting { task, life: Life::Ended })) };
+        Ok(match pulse::life(&self.ledger, host, run).await? {
+            // It may have finished between the two reads.
+            life @ Life::Ended => self.ledger.read(host, self.key).await?.map(|task| Sighting { task, life }),
+            life => Some(Sighting { task, life }),
+        })
+    }
+
+    /// Changes the task if it is still running, and gives it as it then is.
+    async fn while_running(&self, host: &dyn Host, change: impl Fn(&mut Task)) -> Result<Option<Task>, Refusal> {
+        let change = |task: &mut Option<Task>| {
+            Ok(task.as_mut().filter(|task| matches!(task.state, State::Running { .. })).map(&change).is_some())
+        };
+        self.ledger.update(host, self.key, change).await
+    }
+
+    /// Decides whether a new task may go on from this one.
+    pub async fn continuation(&self, host: &dyn Host, has_instructions: bool) -> Result<Continuation, Refusal> {
+        let refused = |refusal: &str, refund| Ok(Continuation::Refused { refusal: refusal.into(), refund });
+        let task = match self.sight(host).await? {
+            Some(Sighting { life: Life::Ended, .. }) => {
+                self.while_running(host, |task| task.state = State::Expired).await?
+            }
+            Some(_) => return refused("The task is still running. Wait until it has settled.", true),
+            None => None,
+        };
+        let Some(Task { state, progress, label, .. }) = task else { return refused(NO_SUCH_TASK, false) };
+        match state {
+            State::Interrupted { .. } => {
+                refused("The task stopped at a call that needs approval, and cannot be continued.", false)
+            }
+            State::Completed { .. } if !has_instructions => {
+                refused("The task has completed. Give `instructions` to follow up on it.", true)
+            }
+            _ => Ok(Continuation::From { progress, label, completed: matches!(state, State::Completed { .. }) }),
+        }
+    }
+}
+
+/// The right to write a task. Dropping it without an ending makes the task expired.
+pub struct Runner {
+    task: TaskRef,
+    pulse: Pulse,
+}
+
+impl Runner {
+    /// Keeps the task alive, and ends when someone asks it to stop.
+    pub async fn attend(&self, host: &dyn Host) {
+        futures_lite::future::or(self.pulse.stop_asked(), self.pulse.beat(host)).await;
+    }
+
+    /// Tells whether the task is still this runner's. A step that the store misses is made up for by the next.
+    pub async fn save(&self, host: &dyn Host, progress: String) -> bool {
+        match self.task.while_running(host, |task| task.progress.clone_from(&progress)).await {
+            Ok(task) => task.is_some_and(|task| task.state != State::Expired),
+            Err(_) => true,
+        }
+    }
+
+    /// With `persist`, for a result that nobody else has, it keeps trying for a lease.
+    pub async fn end(&self, host: &dyn Host, ending: Ending, persist: bool) -> Result<(), Refusal> {
+        let give_up_at = host.clock() + if persist { self.task.ledger.lease_ms } else { 0 };
+        let end = |task: &mut Task| (task.state, task.usage) = (ending.state.clone(), ending.usage.clone());
+        loop {
+            match self.task.while_running(host, end).await {
+                Err(refusal) if Ledger::may_recover(&refusal) && host.clock() < give_up_at => {
+                    host.sleep_until(host.clock() + RETRY_MS).await;
+                }
+                result => return result.map(drop),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::toolkit::approval::ledger::decode;
+
+    #[test]
+    fn format_1_is_read() {
+        let states = [
+            (r#"{"is":"running","run":"r"}"#, State::Running { run: "r".into() }),
+            (
+                r#"{"is":"completed","response":"Done","artifacts":"[]"}"#,
+                State::Completed { response: "Done".into(), artifacts: "[]".into() },
+            ),
+            (r#"{"is":"failed","error":"e"}"#, State::Failed { error: "e".into() }),
+            (r#"{"is":"interrupted","error":"e"}"#, State::Interrupted { error: "e".into() }),
+            (r#"{"is":"aborted"}"#, State::Aborted),
+            (r#"{"is":"expired"}"#, State::Expired),
+        ];
+        for (stored, state) in states {
+            let text =
+                format!(r#"{{"format":1,"record":{{"label":"A","progress":"{{}}","state":{stored},"usage":null}}}}"#);
+            let task: Task = decode("agents", &text).unwrap();
+            assert_eq!((task.label.as_deref(), &*task.progress, task.state), (Some("A"), "{}", state));
+        }
+    }
+}
