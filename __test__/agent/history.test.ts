@@ -3,7 +3,7 @@ import { OpenAIProvider } from 'hookline/openai'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it, onTestFinished } from 'vitest'
 import { calling, deferred, recording, toolTexts } from '../approval/fixtures'
-import { failureOf, untilAborted } from '../support/calls'
+import { failureOf, model, reply, untilAborted } from '../support/calls'
 import { startModelServer } from '../support/model-server.mjs'
 
 const user = (content) => ({ role: 'user', content })
@@ -29,7 +29,7 @@ describe('pairing', () => {
     ]
     const provider = new OpenAIProvider({ model: 'test', apiKey: 'test', baseURL: server.openaiURL })
     const agent = new Agent({ provider, tools, toolConcurrency: 1 })
-    let messages
+    let messages = []
     const onStep = (history) => {
       messages = history
     }
@@ -81,6 +81,21 @@ it('sends no half of an emoji, in text or in arguments', async () => {
   expect(toolTexts(result)).toEqual([half])
   expect(provider.requests[1].messages.map(({ content }) => content)).toEqual(['\ufffd', '', 'Hi \ufffd'])
   expect(JSON.stringify(provider.requests[1].messages)).not.toContain('\\ud83d')
+})
+
+it('mends half of an emoji in the arguments of an old call', async () => {
+  const [calls, result] = step('a')
+  calls.toolCalls[0].arguments = { text: '\ud83d' }
+  const provider = scriptedProvider(['Done.'])
+  await new Agent({ provider }).run([user('Go'), calls, result])
+  expect(provider.requests[0].messages[1].toolCalls[0].arguments).toEqual({ text: '\ufffd' })
+})
+
+it.each([250, 10_000])('gives the model an error for arguments that are %i levels deep', async (depth) => {
+  const args = JSON.parse(`${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`)
+  const provider = model((_, __, number) => reply('', number === 1 ? calling(['look', args, 'a']) : {}))
+  const result = await new Agent({ provider, tools: [recording('look')] }).run('Go')
+  expect(toolTexts(result)).toEqual([expect.stringContaining('nested too deeply')])
 })
 
 describe('memory', () => {

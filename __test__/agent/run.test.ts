@@ -1,5 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { Agent, addArtifact, createCacheMiddleware, createRetryMiddleware, MaxIterationsError } from 'hookline'
+import {
+  Agent,
+  addArtifact,
+  createCacheMiddleware,
+  createRetryMiddleware,
+  MaxIterationsError,
+  withPrincipal,
+} from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it } from 'vitest'
 import { z } from 'zod'
@@ -80,6 +87,17 @@ describe('a run', () => {
     const { agent } = agentWith([LOOK, 'Done.'], { tools: [look] })
     const { toolResults } = await storage.run('mine', () => agent.run('Go', { principal: 'ann', metadata }))
     expect(toolResults[0].result).toEqual(['call_1_1', 'ann', true, 'tool', false, 'mine'])
+  })
+
+  it('takes its principal from withPrincipal, streamed too', async () => {
+    const whose = (_, { principal }) => principal
+    const { agent } = agentWith([whose, whose, whose])
+    const [run, named, stream] = withPrincipal('ann', () => [
+      agent.run('Go'),
+      agent.run('Go', { principal: 'bob' }),
+      agent.stream('Go'),
+    ])
+    expect([(await run).content, (await named).content, (await collect(stream))[0].data]).toEqual(['ann', 'bob', 'ann'])
   })
 
   it('fails past the maximum iterations, with a history that can go on', async () => {

@@ -228,7 +228,7 @@ describe('the tree', () => {
   }
 
   it('carries principal and metadata down, and usage up, from failed runs too', async () => {
-    let seen
+    let seen = {}
     const answer = (_, options) => {
       seen = options
       return { content: 'Ok.', usage: usage(100, 1) }

@@ -14,7 +14,7 @@ export function recording(name, parameters = z.looseObject({}), execute = () => 
       return execute(args, call)
     },
   })
-  return Object.assign(tool, { runs })
+  return Object.defineProperty(tool, 'runs', { value: runs })
 }
 
 export const calling = (...calls) => ({

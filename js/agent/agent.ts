@@ -13,9 +13,8 @@ import {
   rule,
 } from '../options.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
-import { currentPrincipal } from '../pipeline/principal.js'
 import { messagesProblem } from '../pipeline/shapes.js'
-import { aProvider } from '../pipeline/wrap.js'
+import { aProvider, withCurrentPrincipal } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'
 import { iterate } from '../stream/channel.js'
 import { aResume } from '../toolkit/approval/decisions.js'
@@ -113,7 +112,7 @@ export class Agent {
   run(input: string | readonly Message[], options?: RunOptions): Promise<AgentResult> {
     try {
       if (options !== undefined) checkOptions('agent.run', options, RUN_RULES)
-      return new Run(this.#setup, historyOf(input), options ?? {}).execute()
+      return new Run(this.#setup, historyOf(input), withCurrentPrincipal(options ?? {})).execute()
     } catch (error) {
       return Promise.reject(error)
     }
@@ -123,9 +122,9 @@ export class Agent {
   stream(input: string | readonly Message[], options: RunOptions = {}): AsyncIterableIterator<AgentEvent> {
     checkOptions('agent.stream', options, RUN_RULES)
     // The run starts at the first pull, which may come from another async context.
-    const principal = options.principal ?? currentPrincipal()
+    const settled = withCurrentPrincipal(options)
     return iterate<AgentEvent>(async (events, signal) => {
-      const data = await new Run(this.#setup, historyOf(input), { ...options, principal, signal }, events).execute()
+      const data = await new Run(this.#setup, historyOf(input), { ...settled, signal }, events).execute()
       events.send({ type: 'done', data })
     }, options.signal)
   }

@@ -1,9 +1,12 @@
 /** Keeps a history in the form that providers accept: each tool call is followed by exactly one result. */
 
-import { copy } from '../data.js'
+import { copy, isPlain, MAX_DEPTH } from '../data.js'
 import { messageOf } from '../errors.js'
 import { argumentsProblem } from '../pipeline/shapes.js'
 import type { CompletionRequest, CompletionResponse, Message, ToolCall, ToolResult } from '../types.js'
+
+/** The levels that a history and a stored record put round a call's arguments. */
+const WRAPPING = 8
 
 export function cancelledResult(toolCallId: string): ToolResult {
   return {
@@ -21,13 +24,34 @@ export function toolCallsOf(reply: CompletionResponse): ToolCall[] {
     let id = call.id || `call_${calls.length}`
     while (ids.has(id)) id += `_${calls.length}`
     ids.add(id)
-    const problem = argumentsProblem(call)
-    const twin = { ...copy(call), id }
+    const twin: ToolCall = { ...call, id, arguments: {} }
+    if (call.providerData !== undefined) twin.providerData = copy(call.providerData)
+    let problem = argumentsProblem(call)
+    try {
+      if (problem === undefined) twin.arguments = wellFormed(copy(call.arguments ?? {}, WRAPPING))
+    } catch {
+      problem = 'they are nested too deeply'
+    }
     if (problem !== undefined) twin.invalidArguments = problem
-    if (problem !== undefined || call.arguments === undefined) twin.arguments = {}
     calls.push(twin)
   }
   return calls
+}
+
+function hasHalves(value: unknown, depth: number): boolean {
+  if (typeof value === 'string') return !value.isWellFormed()
+  if (typeof value !== 'object' || value === null || depth > MAX_DEPTH) return false
+  if (Array.isArray(value)) return value.some((item) => hasHalves(item, depth + 1))
+  if (isPlain(value)) for (const key in value) if (!key.isWellFormed() || hasHalves(value[key], depth + 1)) return true
+  return false
+}
+
+/** `value` with U+FFFD for each half of a surrogate pair in it. It is the same object if it has none. */
+function wellFormed<T>(value: T): T {
+  if (!hasHalves(value, 0)) return value
+  if (typeof value === 'string') return value.toWellFormed() as T
+  if (Array.isArray(value)) return value.map(wellFormed) as T
+  return Object.fromEntries(Object.entries(value as object).map(wellFormed)) as T
 }
 
 export function assistantMessage({ content, parts }: CompletionResponse, toolCalls: ToolCall[]): Message {
@@ -80,11 +104,18 @@ export function pairToolCalls(messages: Message[]): Message[] {
   return paired
 }
 
+const needsMending = ({ content, toolCalls }: Message): boolean =>
+  !content.isWellFormed() || (toolCalls?.some((call) => hasHalves(call.arguments, 0)) ?? false)
+
 /** What an agent sends, whatever hooks did to it: paired calls, and no half of an emoji. */
 export function mendRequest(request: CompletionRequest): CompletionRequest {
   let messages = pairToolCalls(request.messages)
-  if (messages.some(({ content }) => !content.isWellFormed())) {
-    messages = messages.map((message) => ({ ...message, content: message.content.toWellFormed() }))
+  if (messages.some(needsMending)) {
+    messages = messages.map((message) => {
+      if (!needsMending(message)) return message
+      const toolCalls = message.toolCalls?.map((call) => ({ ...call, arguments: wellFormed(copy(call.arguments)) }))
+      return { ...message, content: message.content.toWellFormed(), ...(toolCalls && { toolCalls }) }
+    })
   }
   return messages === request.messages ? request : { ...request, messages }
 }

@@ -34,5 +34,8 @@ export function trim(messages: Message[], { maxMessages = Infinity, maxTokens = 
     if (!isCounted && !fits(messages.slice(start, from)) && from < messages.length) break
     from = start
   }
-  return from === 0 ? messages : messages.filter((message, at) => at >= from || isPinned(message, at))
+  if (from === 0) return messages
+  // Some providers refuse a conversation that the model opens.
+  while (from < latestUser && messages[from]?.role !== 'user') from++
+  return messages.filter((message, at) => at >= from || isPinned(message, at))
 }

@@ -5,7 +5,6 @@ import { ModelCall, type Setting } from '../driver/model-call.js'
 import { MaxIterationsError } from '../errors.js'
 import { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
-import { currentPrincipal } from '../pipeline/principal.js'
 import type { Sink } from '../stream/channel.js'
 import { passageOf, type Waiting } from '../toolkit/approval/passage.js'
 import type { Decision, Interrupt } from '../tools/chain.js'
@@ -97,7 +96,7 @@ export class Run {
 
   constructor(setup: Setup, messages: Message[], options: RunOptions, events?: Sink<AgentEvent>) {
     this.setup = setup
-    this.options = { ...options, principal: options.principal ?? currentPrincipal(), metadata: options.metadata ?? {} }
+    this.options = { ...options, metadata: options.metadata ?? {} }
     this.messages = pairToolCalls(messages)
     this.unpaired = this.messages !== messages || options.resume?.length ? messages : undefined
     this.events = events

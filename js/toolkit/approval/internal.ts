@@ -73,7 +73,11 @@ export async function runToolCall(
   if (gates.length === 0) return run(site, toolCall)
   const name = caseNameOf(toolCall, turn)
   const found = fresh && verdict === undefined ? undefined : await findCase(gates, name, site)
-  if (found === undefined && verdict !== undefined) throw notFound(gates)
+  if (found === undefined && verdict !== undefined) {
+    // A framework also asks for reasons of its own, and a yes to that changes nothing for a call that is free here.
+    const isMoot = verdict.approved === true && verdict.arguments === undefined && (await isFree(site, toolCall, gates))
+    if (!isMoot) throw notFound(gates)
+  }
   if (found === undefined) return run(site, toolCall, firstPassage(toolCall, name))
 
   const decisions = verdict ? [{ ...verdict, id: verdict.id ?? (found.approvals[0]?.id as string) }] : []
