@@ -1,11 +1,11 @@
-/** Between Anthropic's content blocks and the pieces of our messages. */
+/** Between Anthropic's content blocks and our text, tool calls and parts. */
 
-import { isRecord, type MediaPart, type Part } from '../../internal.js'
-import { type FieldReader, nonEmpty, present } from '../clients/fields.js'
-import { isMedia, type Piece } from '../clients/layout.js'
+import { isRecord, type MediaPart } from '../../internal.js'
+import { type FieldReader, present } from '../clients/fields.js'
 import { inlineOf, isImage, textOf } from '../clients/media.js'
-import type { Endpoint, Fields } from '../clients/protocol.js'
-import { readCall, restOf } from '../clients/tool-calls.js'
+import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
+import { readCall } from '../clients/tool-calls.js'
+import { type Dialect, restOf } from '../kit/index.js'
 
 /** The part for an image or a document, if that part would be written as the same block again. */
 function readMedia(kind: unknown, source: unknown): MediaPart | undefined {
@@ -29,42 +29,60 @@ function writeMedia(part: MediaPart): Fields {
   return isImage(part, inline) ? { type: 'image', source } : present({ type: 'document', source, title: part.filename })
 }
 
-export function readBlock(endpoint: Endpoint, block: Fields, read: FieldReader, path: string): Piece {
-  const type = read.string(block.type, `${path}.type`)
-  const provider = endpoint.tag
-  const asPiece = (part: Part, rest?: Fields): Piece => ({ kind: 'part', part, rest })
-  if (type === 'text') {
-    const { type, text, ...rest } = block
-    return {
-      kind: 'text',
-      text: read.string(text, `${path}.text`),
-      rest: nonEmpty(endpoint.exact ? rest : present(rest)),
-    }
+/** The field that a block of each type must have as a string. */
+const NEEDS = new Map([
+  ['text', 'text'],
+  ['thinking', 'thinking'],
+  ['tool_use', 'name'],
+])
+
+export function checkBlocks(content: unknown, read: FieldReader, path: string): Fields[] {
+  const blocks = read.records(content, path)
+  for (const [at, block] of blocks.entries()) {
+    const field = NEEDS.get(block.type as string) ?? 'type'
+    if (typeof block[field] !== 'string') throw read.wrong(`${path}[${at}].${field}`, 'a string', block[field])
+    if (block.type === 'tool_use') read.string(block.id ?? '', `${path}[${at}].id`)
   }
-  if (type === 'tool_use') {
-    const { type, id, name, input, ...rest } = block
-    const callId = read.string(id ?? '', `${path}.id`)
-    return { kind: 'call', call: readCall(endpoint, callId, read.string(name, `${path}.name`), input, rest) }
-  }
-  if (type === 'thinking') {
-    const { thinking, ...data } = block
-    return asPiece({ type: 'reasoning', text: read.string(thinking, `${path}.thinking`), provider, data })
-  }
-  if (type === 'redacted_thinking') return asPiece({ type: 'reasoning', text: '', provider, data: block })
-  const { type: kind, source, ...rest } = block
-  const media = readMedia(kind, source)
-  return media ? asPiece(media, nonEmpty(rest)) : asPiece({ type: 'opaque', provider, data: block })
+  return blocks
 }
 
-export function writeBlock(endpoint: Endpoint, piece: Piece): Fields {
-  if (piece.kind === 'text') return { type: 'text', text: piece.text, ...piece.rest }
-  if (piece.kind === 'call') {
-    const { call } = piece
-    return { type: 'tool_use', id: call.id, name: call.name, input: call.arguments ?? {}, ...restOf(endpoint, call) }
-  }
-  const { part } = piece
-  if (isMedia(part)) return { ...writeMedia(part), ...piece.rest }
-  const data = part.data as Fields
-  if (part.type === 'opaque' || data?.type === 'redacted_thinking') return data
-  return { type: 'thinking', thinking: part.text, ...data }
-}
+/** For blocks that have been through `checkBlocks`. */
+export const blocksAt = (endpoint: Endpoint): Dialect<Fields> => ({
+  read(block) {
+    const provider = endpoint.tag
+    switch (block.type) {
+      case 'text':
+        return { text: block.text as string, rest: restOf(block, 'type', 'text') }
+      case 'tool_use': {
+        const call = readCall(block.id as string, block.name as string, block.input)
+        return { call, rest: restOf(block, 'type', 'id', 'name', 'input') }
+      }
+      case 'thinking':
+        return {
+          part: { type: 'reasoning', text: block.thinking as string, provider, data: restOf(block, 'thinking') },
+        }
+      case 'redacted_thinking':
+        return { part: { type: 'reasoning', text: '', provider, data: { ...block } } }
+      default: {
+        const part = readMedia(block.type, block.source)
+        if (part !== undefined) return { part, rest: restOf(block, 'type', 'source') }
+        return { part: { type: 'opaque', provider, data: block } }
+      }
+    }
+  },
+  // A citation quotes the passage that the old text rested on.
+  text: (text, template) => ({
+    ...template,
+    type: 'text',
+    text,
+    ...(Boolean(template?.citations) && { citations: null }),
+  }),
+  call: ({ id, name, arguments: input = {} }, template) => ({ ...template, type: 'tool_use', id, name, input }),
+  part(part) {
+    if (isMedia(part)) return writeMedia(part)
+    if (!owns(endpoint, part.provider)) return undefined
+    const data = part.data as Fields
+    if (part.type === 'opaque' || data?.type === 'redacted_thinking') return data
+    return { type: 'thinking', thinking: part.text, ...data }
+  },
+})

@@ -1,20 +1,15 @@
 /** The protocol of Anthropic's Messages API. */
 
-import {
-  type CompletionRequest,
-  type CompletionResponse,
-  type Tool,
-  type ToolChoice,
-  toJsonSchema,
-} from '../../internal.js'
+import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../internal.js'
 import { inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
-import { gather } from '../clients/layout.js'
 import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
-import { readBlock } from './blocks.js'
+import { type Offer, readBlocks, writeTools } from '../kit/index.js'
+import { blocksAt, checkBlocks } from './blocks.js'
+import { keepOrder } from './order.js'
 import { MessagesReader } from './reader.js'
-import { writeTurns } from './turns.js'
+import { Turns } from './turns.js'
 
 export const FINISH = new FinishReasons('stop_reason', {
   end_turn: 'stop',
@@ -28,51 +23,48 @@ export const FINISH = new FinishReasons('stop_reason', {
 })
 
 /** Anthropic counts what its prompt cache wrote and read apart from the rest of the prompt. */
-export const PROMPT_FIELDS = ['input_tokens', 'cache_creation_input_tokens', 'cache_read_input_tokens']
+const PROMPT_FIELDS = ['input_tokens', 'cache_creation_input_tokens', 'cache_read_input_tokens']
 
-function writeTool(tool: Tool): Fields {
-  return { name: tool.name, description: tool.description, input_schema: { type: 'object', ...toJsonSchema(tool) } }
+export function writeTool({ name, description, parameters }: Offer, origin?: Fields): Fields {
+  return { ...origin, name, description, input_schema: { type: 'object', ...parameters } }
 }
 
-function writeToolChoice(choice: ToolChoice): Fields {
+export function writeChoice(choice: ToolChoice): Fields {
   if (typeof choice === 'object') return { type: 'tool', name: choice.name }
   return { type: choice === 'required' ? 'any' : choice }
 }
 
 function body({ messages, tools, toolChoice, temperature, maxTokens }: CompletionRequest, endpoint: Endpoint): Fields {
-  const offered = tools?.length ? tools.map(writeTool) : undefined
+  const offered = tools?.length ? writeTools(tools, writeTool) : undefined
+  const turns = new Turns(endpoint)
+  for (const message of messages) turns.add(message)
+  turns.renameCalls()
   return present({
-    ...writeTurns(endpoint, messages),
+    ...turns.finish(),
     tools: offered,
-    tool_choice: offered && toolChoice && writeToolChoice(toolChoice),
+    tool_choice: offered && toolChoice && writeChoice(toolChoice),
     temperature,
     max_tokens: maxTokens,
   })
 }
 
-function reply(whole: Fields, endpoint: Endpoint): CompletionResponse {
+export function readMessage(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
-  const blocks = read.records(whole.content, 'content')
-  const pieces = blocks.map((block, at) => readBlock(endpoint, block, read, `content[${at}]`))
-  const gathered = gather(endpoint, { pieces }, '')
-  const finishReason = FINISH.read(endpoint, whole.stop_reason, gathered.toolCalls !== undefined)
-  const last = pieces.at(-1)
+  const blocks = checkBlocks(whole.content, read, 'content')
+  const { native, ...body } = readBlocks(blocksAt(endpoint), blocks)
+  const finishReason = FINISH.read(endpoint, whole.stop_reason, body.toolCalls !== undefined)
+  const last = blocks.at(-1)?.type === 'tool_use' ? body.toolCalls?.at(-1) : undefined
   // The API closes the JSON of a call that it cuts off, so the arguments look whole.
-  if (finishReason === 'length' && whole.stop_reason !== 'pause_turn' && last?.kind === 'call') {
-    last.call.invalidArguments = CUT_OFF
-    if (!endpoint.exact) last.call.arguments = {}
+  if (last && finishReason === 'length' && whole.stop_reason !== 'pause_turn') {
+    Object.assign(last, { arguments: {}, invalidArguments: CUT_OFF })
   }
-  return {
-    id: read.string(whole.id ?? '', 'id'),
-    ...gathered,
-    ...present({ usage: read.usage(whole.usage, PROMPT_FIELDS, 'output_tokens') }),
-    finishReason,
-  }
+  const usage = read.usage(whole.usage, PROMPT_FIELDS, 'output_tokens')
+  return present({ id: read.string(whole.id ?? '', 'id'), ...body, usage, finishReason })
 }
 
 export const messagesProtocol: Protocol = {
   body,
   streamFields: {},
-  reply,
+  reply: (whole, endpoint) => keepOrder(endpoint, readMessage(whole, endpoint), whole.content as Fields[]),
   reader: (endpoint) => new MessagesReader(endpoint),
 }

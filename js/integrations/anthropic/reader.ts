@@ -19,14 +19,21 @@ function parsed(json: string): unknown {
   }
 }
 
+interface OpenBlock {
+  block: Fields
+  json: string
+}
+
+const closed = ({ block, json }: OpenBlock): Fields => (json === '' ? block : { ...block, input: parsed(json) })
+
 export class MessagesReader implements StreamReader {
   id = ''
   finished = false
   private readonly read: FieldReader
   private message: Fields = {}
   private usage: Fields | undefined
-  private readonly blocks: { block: Fields; json: string }[] = []
-  private readonly byIndex = new Map<unknown, { block: Fields; json: string }>()
+  private readonly blocks: OpenBlock[] = []
+  private readonly byIndex = new Map<unknown, OpenBlock>()
 
   constructor(endpoint: Endpoint) {
     this.read = inReply(endpoint)
@@ -53,8 +60,13 @@ export class MessagesReader implements StreamReader {
   }
 
   whole(): Fields {
-    const content = this.blocks.map(({ block, json }) => (json === '' ? block : { ...block, input: parsed(json) }))
-    return { ...this.message, content, ...present({ usage: this.usage }) }
+    return { ...this.message, content: this.blocks.map(closed), ...present({ usage: this.usage }) }
+  }
+
+  /** The block that has that index, as it stands. */
+  blockAt(index: unknown): Fields | undefined {
+    const open = this.byIndex.get(index)
+    return open && closed(open)
   }
 
   /** Each count is a total so far, and is left out or null if it has not changed. */

@@ -1,49 +1,65 @@
 /** Our messages as the `system` and `messages` of Anthropic's API. */
 
 import type { Message } from '../../internal.js'
-import { arrange, isMedia } from '../clients/layout.js'
-import type { Endpoint, Fields } from '../clients/protocol.js'
-import { writeBlock } from './blocks.js'
+import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
+import { restOf, writeBlocks } from '../kit/index.js'
+import { blocksAt } from './blocks.js'
+import { blocksInOrder } from './order.js'
 
-/** What a message's layout says of the turn that it came from, in a wrapped client's request. */
-export interface TurnEnvelope extends Fields {
-  /** Whether `content` was a list, although a string would have done. */
-  list?: true
-  /** Whether it is the rest of a turn that began with tool results. */
-  joins?: true
-  /** Whether it is a system message that stood among the turns. */
-  inPlace?: true
-  /** The other fields of the turn, or of the `tool_result` block. */
-  rest?: Fields
-}
+type Content = string | Fields[]
 
-interface Turn {
-  role: string
-  content: string | Fields[]
-}
+/** On an origin that is no turn of its own: the request's `system`, or what follows the tool results in a turn. */
+export const PLACE: unique symbol = Symbol('hookline.place')
 
-const isBlank = (content: string | Fields[]): boolean =>
-  typeof content === 'string' ? content.trim() === '' : content.length === 0
+/** What a message of a wrapped client was read from: a turn, or a `tool_result` block. */
+export type Origin = Fields & { [PLACE]?: 'system' | 'after results' }
 
-const asBlocks = (content: string | Fields[]): Fields[] =>
-  typeof content !== 'string' ? content : content === '' ? [] : [{ type: 'text', text: content }]
+const asBlocks = (content: Content): Fields[] =>
+  typeof content === 'string' ? [{ type: 'text', text: content }] : content
 
-function contentOf(endpoint: Endpoint, message: Message): [string | Fields[], TurnEnvelope] {
-  if (message.parts === undefined && message.toolCalls === undefined) return [message.content, {}]
-  const { pieces, envelope = {} } = arrange(endpoint, message)
-  const isText = pieces.length <= 1 && pieces.every((piece) => piece.kind === 'text' && piece.rest === undefined)
-  if (isText && !envelope.list) return [message.content, envelope]
-  // The API refuses a block of blank text, even one that it sent.
-  const kept = endpoint.exact ? pieces : pieces.filter((piece) => piece.kind !== 'text' || !isBlank(piece.text))
-  return [kept.map((piece) => writeBlock(endpoint, piece)), envelope]
-}
+/** The API refuses a block of blank text, even one that it sent. */
+const isBlank = (block: Fields): boolean => block.type === 'text' && (block.text as string).trim() === ''
 
-/** Other providers' call ids may repeat from turn to turn, or hold characters that the API refuses. */
-function renameCalls(turns: Turn[]): void {
-  const taken = new Set<string>()
-  const renamed = new Map<unknown, string>()
-  for (const { content } of turns) {
-    for (const block of typeof content === 'string' ? [] : content) {
+export class Turns {
+  private readonly endpoint: Endpoint
+  private readonly system: Content[] = []
+  private readonly turns: Fields[] = []
+  /** The blocks of the last turn, while it holds only tool results. */
+  private results: Fields[] | undefined
+
+  constructor(endpoint: Endpoint) {
+    this.endpoint = endpoint
+  }
+
+  add(message: Message, origin?: Origin, changed = true): void {
+    const isKept = origin !== undefined && !changed
+    if (message.role === 'tool') {
+      if (this.results === undefined) {
+        this.results = []
+        this.turns.push({ role: 'user', content: this.results })
+      }
+      this.results.push(isKept ? origin : this.resultOf(message, origin))
+      return
+    }
+    const content = isKept ? (origin.content as Content) : this.contentOf(message, origin)
+    if (!isKept && content.length === 0) return
+    // Only a user's turn can hold images and files.
+    const isSystem = message.role === 'system' && !message.parts?.some(isMedia)
+    if (origin === undefined ? isSystem : origin[PLACE] === 'system') {
+      this.system.push(content)
+      return
+    }
+    if (origin?.[PLACE] && this.results !== undefined) for (const block of asBlocks(content)) this.results.push(block)
+    else if (origin !== undefined) this.turns.push(isKept ? origin : { ...origin, content })
+    else this.turns.push({ role: message.role === 'assistant' ? 'assistant' : 'user', content })
+    this.results = undefined
+  }
+
+  /** Other providers' call ids may repeat from turn to turn, or hold characters that the API refuses. */
+  renameCalls(): void {
+    const taken = new Set<string>()
+    const renamed = new Map<unknown, string>()
+    for (const block of this.turns.flatMap(({ content }) => (Array.isArray(content) ? content : []))) {
       if (block.type === 'tool_result') block.tool_use_id = renamed.get(block.tool_use_id) ?? block.tool_use_id
       if (block.type !== 'tool_use') continue
       let id = String(block.id).replace(/[^\w-]/g, '_')
@@ -53,35 +69,30 @@ function renameCalls(turns: Turn[]): void {
       block.id = id
     }
   }
-}
 
-export function writeTurns(endpoint: Endpoint, messages: Message[]): { system?: unknown; messages: Turn[] } {
-  const system: (string | Fields[])[] = []
-  const turns: Turn[] = []
-  /** The blocks of the last turn, while it holds only tool results. */
-  let results: Fields[] | undefined
-  for (const message of messages) {
-    const { role } = message
-    const [content, { joins, inPlace, rest }] = contentOf(endpoint, message)
-    if (role === 'tool') {
-      if (results === undefined) {
-        results = []
-        turns.push({ role: 'user', content: results })
-      }
-      const block: Fields = { type: 'tool_result', tool_use_id: message.toolCallId, ...rest }
-      // The API refuses a failure without content.
-      if (content !== '') block.content = content
-      else if (message.isError && !endpoint.exact) block.content = 'The tool failed.'
-      if (message.isError) block.is_error = true
-      results.push(block)
-    } else if (role === 'system' && !inPlace && !message.parts?.some(isMedia)) {
-      if (endpoint.exact || !isBlank(content)) system.push(content)
-    } else if (endpoint.exact || !isBlank(content)) {
-      if (joins && results !== undefined) for (const block of asBlocks(content)) results.push(block)
-      else turns.push({ role: role === 'system' && !inPlace ? 'user' : role, content, ...rest })
-      results = undefined
-    }
+  finish(): { system: Content | undefined; messages: Fields[] } {
+    const { system, turns } = this
+    return { system: system.length > 1 ? system.flatMap(asBlocks) : system[0], messages: turns }
   }
-  if (!endpoint.exact) renameCalls(turns)
-  return { system: system.length > 1 ? system.flatMap(asBlocks) : system[0], messages: turns }
+
+  /** It is empty if there is nothing to send. */
+  private contentOf(message: Message, origin: Origin | undefined): Content {
+    const { endpoint } = this
+    const template = Array.isArray(origin?.content) ? origin.content : undefined
+    if (!template && !message.parts && !message.toolCalls) return message.content.trim() && message.content
+    const blocks = template
+      ? writeBlocks(blocksAt(endpoint), message, template, '\n')
+      : blocksInOrder(endpoint, message)
+    return blocks.filter((block) => !isBlank(block))
+  }
+
+  private resultOf(message: Message, origin: Origin | undefined): Fields {
+    const block: Fields = { ...restOf(origin ?? {}, 'content', 'is_error'), type: 'tool_result' }
+    block.tool_use_id = message.toolCallId
+    const content = this.contentOf(message, origin)
+    // The API refuses a failure without content.
+    if (content.length > 0 || message.isError) block.content = content.length > 0 ? content : 'The tool failed.'
+    if (message.isError) block.is_error = true
+    return block
+  }
 }

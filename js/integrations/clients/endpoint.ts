@@ -1,6 +1,7 @@
 /** Tells one server from another, without showing a secret. */
 
-import { ConfigurationError, native } from '../../internal.js'
+import { ConfigurationError, type FinishReason } from '../../internal.js'
+import { configurationId, restOf } from '../kit/index.js'
 import type { Endpoint, Fields } from './protocol.js'
 
 /** What the vendors' clients have in common. */
@@ -17,34 +18,33 @@ function addressOf(where: string, { baseURL }: SdkClient): string {
   return url.origin + url.pathname.replace(/\/$/, '')
 }
 
-export function endpointOf(
-  where: string,
-  name: string,
-  client: SdkClient,
-  mode: Pick<Endpoint, 'exact' | 'lenient'>,
-): Endpoint {
-  return { name, tag: `${name}:${addressOf(where, client)}`, ...mode }
+export function endpointOf(where: string, name: string, client: SdkClient, unfinished?: FinishReason): Endpoint {
+  return { name, tag: `${name}:${addressOf(where, client)}`, unfinished }
 }
 
-/** Headers in any of the forms that the SDKs take, as plain data. */
-export function plainHeaders(headers: unknown): unknown {
-  if (headers instanceof Headers) return [...headers]
-  const { values, nulls } = (headers ?? {}) as Fields
-  return values instanceof Headers && nulls instanceof Set ? [[...values], [...nulls]] : headers
+/** Headers in any of the forms that the SDKs take, less those in which they name their own helpers. */
+export function plainHeaders(headers: unknown): Fields | undefined {
+  if (headers == null) return undefined
+  const { values } = headers as Fields
+  const given = values instanceof Headers ? values : headers
+  const entries = given instanceof Headers || Array.isArray(given) ? [...given] : Object.entries(given)
+  const kept = entries.filter(([name]) => !/^x-stainless-/i.test(name))
+  return kept.length > 0 ? { headers: kept } : undefined
 }
 
 /**
- * The end of a provider's `id`: a digest of whatever else can change its replies, or nothing if there is no such
- * thing. Gateways choose the model behind them by headers or query, and Azure by the deployment.
+ * The endpoint, and a digest of whatever else can change its replies. Gateways choose the model behind them by headers
+ * or query, Azure by the deployment, and a `fetch` of the user's own can lead anywhere.
  */
-export function variantOf(client: SdkClient, settings: Fields): string {
+export function identityOf(endpoint: Endpoint, client: SdkClient, settings: Fields): string {
   const { _options: options = {}, deploymentName } = client as { _options?: Fields; deploymentName?: string }
-  const text = JSON.stringify({
+  const variant = restOf({
     ...settings,
+    ...plainHeaders(options.defaultHeaders),
     deploymentName,
     search: new URL(client.baseURL).search || undefined,
     query: options.defaultQuery ?? undefined,
-    headers: plainHeaders(options.defaultHeaders) ?? undefined,
+    fetch: options.fetch === fetch ? undefined : options.fetch,
   })
-  return text === '{}' ? '' : ` ${native.digestText(text)}`
+  return variant === undefined ? endpoint.tag : `${endpoint.tag} ${configurationId(variant)}`
 }

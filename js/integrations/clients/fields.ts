@@ -55,12 +55,6 @@ export const inRequest = new FieldReader(invalidRequest)
 export const inReply = (endpoint: Endpoint): FieldReader =>
   new FieldReader((problem) => invalidReply(endpoint, problem))
 
-/** The object if it has any field. */
-export function nonEmpty(fields: Fields): Fields | undefined {
-  for (const _ in fields) return fields
-  return undefined
-}
-
 /** The fields that have a value. */
 export function present<T extends object>(fields: T): T {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null)) as T

@@ -16,15 +16,15 @@ export class FinishReasons {
 
   /** A word that is not known is an `'error'`, so that such a reply is never cached. */
   read(endpoint: Endpoint, word: unknown, hasCalls: boolean): FinishReason {
-    if (!word && !endpoint.lenient) {
-      throw inReply(endpoint).wrong(this.path, 'a finish reason (or set `lenient: true`)', word)
-    }
-    const reason = word ? (this.ours.get(word) ?? 'error') : 'stop'
+    const reason = word ? (this.ours.get(word) ?? 'error') : endpoint.unfinished
+    if (reason === undefined) throw inReply(endpoint).wrong(this.path, 'a finish reason (or set `lenient: true`)', word)
     // Gemini says "stop" after tool calls.
     return reason === 'stop' && hasCalls ? 'tool_calls' : reason
   }
 
-  write(reason: FinishReason): string {
-    return ([...this.ours].find(([, ours]) => ours === reason)?.[0] as string) ?? reason
+  /** `before` is the vendor's word for the reply before hooks changed it, which stays if it still fits. */
+  write(reason: FinishReason, before: unknown): unknown {
+    if (before !== undefined && (this.ours.get(before) ?? 'error') === reason) return before
+    return [...this.ours].find(([, ours]) => ours === reason)?.[0] ?? reason
   }
 }

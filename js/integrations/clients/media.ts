@@ -1,6 +1,7 @@
 /** The bytes or address of an image or file, in the forms that the vendors take. */
 
 import { invalidRequest, kindOf, type MediaPart } from '../../internal.js'
+import { urlOf as addressOf } from '../kit/index.js'
 
 export interface Inline {
   mediaType: string
@@ -27,9 +28,8 @@ export function inlineOf({ type, data, url, mediaType }: MediaPart): Inline | un
 }
 
 export function urlOf(part: MediaPart): string {
-  if (part.data === undefined && typeof part.url === 'string') return part.url
   const inline = inlineOf(part)
-  return inline === undefined ? (part.url as string) : `data:${inline.mediaType};base64,${inline.base64}`
+  return addressOf(inline ? { type: part.type, data: inline.base64, mediaType: inline.mediaType } : part)
 }
 
 export const isImage = (part: MediaPart, inline: Inline | undefined): boolean =>

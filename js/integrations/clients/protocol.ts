@@ -1,6 +1,6 @@
 /** What a vendor's wire protocol has to offer, for a provider to be built on it. */
 
-import type { CompletionRequest, CompletionResponse } from '../../internal.js'
+import type { CompletionRequest, CompletionResponse, FinishReason, MediaPart, Part } from '../../internal.js'
 
 export type Fields = Record<string, unknown>
 
@@ -10,10 +10,8 @@ export interface Endpoint {
   name: string
   /** Marks what only this server may get back. Two servers of one protocol cannot check each other's signatures. */
   tag: string
-  /** Whether the vendor's own client made the request and reads the reply, so that nothing may be tidied or lost. */
-  exact: boolean
-  /** Whether a reply without a finish reason counts as complete. */
-  lenient: boolean
+  /** What a whole reply without a finish reason counts as. By default it is malformed. */
+  unfinished?: FinishReason
 }
 
 /** Adds the events of a stream up to the reply that the server would have sent whole. */
@@ -34,6 +32,8 @@ export interface Protocol {
   reply(whole: Fields, endpoint: Endpoint): CompletionResponse
   reader(endpoint: Endpoint): StreamReader
 }
+
+export const isMedia = (part: Part): part is MediaPart => part.type === 'image' || part.type === 'file'
 
 export const owns = (endpoint: Endpoint, provider: string | undefined): boolean =>
   provider === endpoint.tag || provider === endpoint.name

@@ -21,8 +21,8 @@ import {
   required,
   type StreamChunk,
 } from '../../internal.js'
-import { endpointOf, type SdkClient, variantOf } from './endpoint.js'
-import { extraFields, failureOf, readReply, readStream } from './exchange.js'
+import { endpointOf, identityOf, type SdkClient } from './endpoint.js'
+import { checkReply, extraFields, failureOf, readEvents } from './exchange.js'
 import { present, wellFormed } from './fields.js'
 import type { Endpoint, Fields, Protocol } from './protocol.js'
 
@@ -38,6 +38,8 @@ export interface SdkProviderOptions<Client> {
   providerOptions?: Record<string, unknown>
   /** Takes a reply without a finish reason as complete, for servers that never send one. Default false. */
   lenient?: boolean
+  /** Names the endpoint and its configuration, in place of what can be read from the client. */
+  id?: string
 }
 
 export const providerRules = (aClient: Rule): Record<keyof SdkProviderOptions<unknown>, Rule> => ({
@@ -47,6 +49,7 @@ export const providerRules = (aClient: Rule): Record<keyof SdkProviderOptions<un
   client: aClient,
   providerOptions: anObject,
   lenient: aBoolean,
+  id: aName,
 })
 
 export function clientFor<Client>(
@@ -83,28 +86,41 @@ export abstract class SdkProvider implements Provider {
 
   protected constructor(options: SdkProviderOptions<unknown>, connection: Connection) {
     const { where, name, client } = connection
-    const { model, lenient = false, providerOptions, apiKey, baseURL, client: _, ...settings } = options
+    const { model, id, lenient, providerOptions, apiKey, baseURL, client: _, ...settings } = options
     this.#connection = connection
-    this.#endpoint = endpointOf(where, name, client, { exact: false, lenient })
+    this.#endpoint = endpointOf(where, name, client, lenient ? 'stop' : undefined)
     this.#defaults = copy(extraFields(name, providerOptions))
     this.name = name
     this.model = model
-    const variant = variantOf(client, { ...settings, lenient: lenient || undefined, providerOptions })
-    this.id = `${this.#endpoint.tag} ${model}${variant}`
+    const variant = { ...settings, lenient: lenient || undefined, providerOptions }
+    this.id = `${id ?? identityOf(this.#endpoint, client, variant)} ${model}`
   }
 
   async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
     const body = this.#body(request, options, false)
     try {
-      return readReply(this.#connection.protocol, this.#endpoint, await this.#send(body, options))
+      return this.#connection.protocol.reply(
+        checkReply(this.#endpoint, await this.#send(body, options)),
+        this.#endpoint,
+      )
     } catch (error) {
       throw failureOf(this.#endpoint, error, options.signal)
     }
   }
 
+  /**
+   * Text goes out as it comes, and all else once the reply is whole. An event without text gives an empty chunk, which
+   * shows an idle timeout that the model is at work.
+   */
   async *stream(request: CompletionRequest, options: CallOptions = {}): AsyncIterableIterator<StreamChunk> {
     const body = this.#body(request, options, true)
-    yield* readStream(this.#connection.protocol, this.#endpoint, () => this.#send(body, options), options.signal)
+    const { protocol } = this.#connection
+    const reader = protocol.reader(this.#endpoint)
+    const events = readEvents(this.#endpoint, reader, () => this.#send(body, options), options.signal)
+    for await (const [, content] of events) yield { id: reader.id, delta: content === '' ? {} : { content } }
+    const { id, toolCalls, parts, finishReason, usage } = protocol.reply(reader.whole(), this.#endpoint)
+    if (toolCalls || parts) yield { id, delta: present({ parts, toolCalls }) }
+    yield present({ id, delta: {}, finishReason, usage })
   }
 
   #send(body: Fields, { signal }: CallOptions): PromiseLike<unknown> {

@@ -1,155 +1,169 @@
 /** Between our messages and those of Chat Completions. */
 
-import { invalidRequest, isRecord, type MediaPart, type Message, type ToolCall } from '../../internal.js'
-import { type FieldReader, nonEmpty } from '../clients/fields.js'
-import { type Arranged, arrange, type Body, isMedia, type Piece } from '../clients/layout.js'
+import { invalidRequest, isRecord, type MediaPart, type Message, type Part, type ToolCall } from '../../internal.js'
+import type { FieldReader } from '../clients/fields.js'
 import { inlineOf, isImage, textOf, urlOf } from '../clients/media.js'
-import type { Endpoint, Fields } from '../clients/protocol.js'
-import { argumentsText, readCall, restOf } from '../clients/tool-calls.js'
+import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
+import { argumentsText, readCall } from '../clients/tool-calls.js'
+import { type Body, type Dialect, mediaAt, type ReadBody, readBlocks, restOf, writeBlocks } from '../kit/index.js'
 
-/** Where compatible servers put the model's reasoning. */
-export const REASONING_FIELDS = ['reasoning_content', 'reasoning']
+/** Where compatible servers put the model's reasoning: as text, and as signed data that they need back. */
+export const REASONING_FIELDS = ['reasoning_content', 'reasoning', 'reasoning_details', 'extra_content']
 
-/** What goes back with a provider's own reply. A server may refuse the other fields that it sent. */
-const RETURNED_FIELDS = ['reasoning_details', 'extra_content']
+const AUDIO_FORMATS = new Map([
+  ['audio/wav', 'wav'],
+  ['audio/mpeg', 'mp3'],
+])
 
-const AUDIO_FORMATS: Record<string, string | undefined> = {
-  'audio/wav': 'wav',
-  'audio/mpeg': 'mp3',
-  'audio/mp3': 'mp3',
-}
-
-function readToolCall(endpoint: Endpoint, call: Fields, read: FieldReader, path: string): ToolCall {
-  const { id, type, function: called, custom, index, ...rest } = call
-  const callId = read.string(id ?? '', `${path}.id`)
-  if (type === 'custom') {
-    const { name, input } = read.record(custom, `${path}.custom`)
-    return readCall(endpoint, callId, read.string(name, `${path}.custom.name`), { input }, { ...rest, type })
-  }
-  const { name, arguments: json } = read.record(called, `${path}.function`)
-  return readCall(endpoint, callId, read.string(name, `${path}.function.name`), json ?? undefined, rest)
-}
-
-function writeToolCall(endpoint: Endpoint, call: ToolCall): Fields {
-  const { id, name } = call
-  const rest = restOf(endpoint, call)
-  if (rest?.type === 'custom') return { id, ...rest, custom: { name, input: call.arguments.input } }
-  return { id, type: 'function', function: { name, arguments: argumentsText(endpoint, call) }, ...rest }
-}
-
-function readBlock(endpoint: Endpoint, block: Fields): Piece {
-  const { type, text, image_url: image, file, ...rest } = block
-  if (type === 'text' && typeof text === 'string') return { kind: 'text', text, rest: nonEmpty(rest) }
-  if (type === 'image_url' && isRecord(image) && typeof image.url === 'string') {
-    const { url, ...inner } = image
-    return { kind: 'part', part: { type: 'image', url }, rest: nonEmpty(inner) ? { ...rest, inner } : nonEmpty(rest) }
-  }
-  if (type === 'file' && isRecord(file) && typeof file.file_data === 'string') {
-    const { file_data: url, ...inner } = file
-    const named = typeof inner.filename === 'string' && { filename: inner.filename }
-    return { kind: 'part', part: { type: 'file', url, ...named }, rest: { ...rest, inner } }
-  }
-  return { kind: 'part', part: { type: 'opaque', provider: endpoint.tag, data: block } }
-}
-
-function writeMedia(part: MediaPart, { inner, ...rest }: Fields = {}): Fields {
+function writeMedia(part: MediaPart): Fields {
   const inline = inlineOf(part)
-  if (part.type === 'file' && inner) return { type: 'file', file: { ...inner, file_data: urlOf(part) }, ...rest }
-  if (isImage(part, inline))
-    return { type: 'image_url', image_url: { url: urlOf(part), ...(inner as Fields) }, ...rest }
+  if (isImage(part, inline)) return { type: 'image_url', image_url: { url: urlOf(part) } }
   if (inline === undefined) throw invalidRequest('Chat Completions cannot fetch a file from a `url`. Give its `data`')
   const text = textOf(inline)
   if (text !== undefined) return { type: 'text', text }
-  const format = AUDIO_FORMATS[inline.mediaType]
-  if (typeof format === 'string') return { type: 'input_audio', input_audio: { data: inline.base64, format } }
+  const format = AUDIO_FORMATS.get(inline.mediaType)
+  if (format !== undefined) return { type: 'input_audio', input_audio: { data: inline.base64, format } }
   return { type: 'file', file: { filename: part.filename ?? 'file.pdf', file_data: urlOf(part) } }
 }
 
-/**
- * The envelope has the message's other fields, and `content` where its form cannot be told from the blocks: `[]` for
- * a list, `''` for an empty string, `false` for none at all.
- */
-export function readMessage(endpoint: Endpoint, message: Fields, read: FieldReader, path: string): Arranged {
-  const { role, content, tool_calls: calls, tool_call_id, ...envelope } = message
-  const pieces: Piece[] = []
-  const field = REASONING_FIELDS.find((key) => typeof message[key] === 'string' && message[key] !== '')
-  if (field !== undefined) {
-    const text = message[field] as string
-    pieces.push({ kind: 'part', part: { type: 'reasoning', text, provider: endpoint.tag, data: { field } } })
-    delete envelope[field]
-  }
-  if (Array.isArray(content)) {
-    for (const block of read.records(content, `${path}.content`)) pieces.push(readBlock(endpoint, block))
-  } else if (content != null && read.string(content, `${path}.content`) !== '') {
-    pieces.push({ kind: 'text', text: content as string })
-  }
-  read.records(calls ?? [], `${path}.tool_calls`).forEach((call, at) => {
-    pieces.push({ kind: 'call', call: readToolCall(endpoint, call, read, `${path}.tool_calls[${at}]`) })
-  })
-  if (!endpoint.exact) {
-    const returned = RETURNED_FIELDS.filter((key) => envelope[key] != null).map((key) => [key, envelope[key]])
-    return { pieces, envelope: nonEmpty(Object.fromEntries(returned)) }
-  }
-  if (role === 'developer' || role === 'function') envelope.role = role
-  if (calls !== undefined && !(calls as Fields[] | null)?.length) envelope.tool_calls = calls
-  if (typeof content !== 'string' || content === '')
-    envelope.content = Array.isArray(content) ? [] : (content ?? (content === null && null))
-  return { pieces, envelope: nonEmpty(envelope) }
+const contentAt = (endpoint: Endpoint): Dialect<Fields> => ({
+  read(block) {
+    const { type, text, image_url: image, file } = block
+    if (type === 'text' && typeof text === 'string') return { text, rest: restOf(block, 'type', 'text') }
+    if (type === 'image_url' && isRecord(image) && typeof image.url === 'string') {
+      return { part: mediaAt(image.url, 'image'), rest: { ...block, image_url: restOf(image, 'url') } }
+    }
+    if (type === 'file' && isRecord(file) && typeof file.file_data === 'string') {
+      const named = typeof file.filename === 'string' && { filename: file.filename }
+      const rest = { ...block, file: restOf(file, 'file_data') }
+      return { part: { ...mediaAt(file.file_data, 'file'), ...named }, rest }
+    }
+    return { part: { type: 'opaque', provider: endpoint.tag, data: block } }
+  },
+  text: (text, template) => ({ ...template, type: 'text', text }),
+  call: (call, template) => writeToolCall(endpoint, call, template),
+  part(part) {
+    if (isMedia(part)) return writeMedia(part)
+    return part.type === 'opaque' && owns(endpoint, part.provider) ? (part.data as Fields) : undefined
+  },
+})
+
+/** The call's other fields, such as Gemini's thought signature, are kept for the endpoint that made it. */
+function readToolCall(endpoint: Endpoint, native: Fields, read: FieldReader, path: string): ToolCall {
+  const kind = native.type === 'custom' ? 'custom' : 'function'
+  const { name, arguments: json, input } = read.record(native[kind], `${path}.${kind}`)
+  const given = kind === 'custom' ? { input } : (json ?? undefined)
+  const call = readCall(read.string(native.id ?? '', `${path}.id`), read.string(name, `${path}.${kind}.name`), given)
+  const rest = restOf(native, 'id', 'index', kind, kind === 'custom' ? '' : 'type')
+  return rest === undefined ? call : { ...call, providerData: { [endpoint.tag]: rest } }
 }
 
-export function writeMessage(endpoint: Endpoint, role: Message['role'], body: Body): Fields {
-  const { pieces, envelope } = arrange(endpoint, body)
-  const message: Fields = { role, content: undefined, ...envelope }
-  const blocks: Fields[] = []
-  const calls: Fields[] = []
-  for (const piece of pieces) {
-    if (piece.kind === 'text') blocks.push({ type: 'text', text: piece.text, ...piece.rest })
-    else if (piece.kind === 'call') calls.push(writeToolCall(endpoint, piece.call))
-    else if (isMedia(piece.part)) blocks.push(writeMedia(piece.part, piece.rest))
-    else if (piece.part.type === 'opaque') blocks.push(piece.part.data as Fields)
-    else if (endpoint.exact || body.toolCalls?.length) {
-      // Servers need their reasoning back only while they call tools, and some refuse it at other times.
-      message[((piece.part.data as Fields | undefined)?.field as string) ?? 'reasoning_content'] = piece.part.text
-    }
+export function writeToolCall(endpoint: Endpoint, call: ToolCall, template?: Fields): Fields {
+  const { id, name } = call
+  const rest = call.providerData?.[endpoint.tag] as Fields | undefined
+  if (rest?.type === 'custom') return { id, ...rest, custom: { name, input: call.arguments.input } }
+  const before = template?.function as Fields | undefined
+  const read = before && readCall(id, name, before.arguments)
+  // Arguments that no hook has changed stay as they were written, because parsing rounds large numbers.
+  const json = read && argumentsText(read) === argumentsText(call) ? before.arguments : argumentsText(call)
+  return { id, type: 'function', function: { name, arguments: json }, ...rest }
+}
+
+function readReasoning(endpoint: Endpoint, message: Fields): Part[] {
+  return REASONING_FIELDS.flatMap((field): Part[] => {
+    const value = message[field]
+    if (!value) return []
+    const [text, data] = typeof value === 'string' ? [value, { field }] : ['', { field, value }]
+    return [{ type: 'reasoning', text, provider: endpoint.tag, data }]
+  })
+}
+
+export function writeReasoning(endpoint: Endpoint, parts: Part[] = []): Fields {
+  const own = parts.flatMap((part) => (part.type === 'reasoning' && owns(endpoint, part.provider) ? [part] : []))
+  return Object.fromEntries(
+    own.map(({ text, data }) => {
+      const { field = 'reasoning_content', value = text } = (data ?? {}) as Fields
+      return [field, value]
+    }),
+  )
+}
+
+export function readMessage(
+  endpoint: Endpoint,
+  message: Fields,
+  read: FieldReader,
+  path: string,
+  separator: string,
+): ReadBody {
+  const { content, tool_calls } = message
+  const body: ReadBody = Array.isArray(content)
+    ? readBlocks(contentAt(endpoint), read.records(content, `${path}.content`), separator)
+    : { content: read.string(content ?? '', `${path}.content`) }
+  const reasoning = readReasoning(endpoint, message)
+  if (reasoning.length > 0) body.parts = [...reasoning, ...(body.parts ?? [])]
+  const calls = read.records(tool_calls ?? [], `${path}.tool_calls`)
+  if (calls.length === 0) return body
+  return {
+    ...body,
+    toolCalls: calls.map((call, at) => readToolCall(endpoint, call, read, `${path}.tool_calls[${at}]`)),
   }
-  if (calls.length > 0) message.tool_calls = calls
-  const form = message.content
-  if (
-    Array.isArray(form) ||
-    blocks.length > 1 ||
-    (blocks.length === 1 && pieces.every(({ kind }) => kind !== 'text'))
-  ) {
-    message.content = blocks
-  } else if (blocks.length === 1) message.content = body.content
-  else if (form === false) delete message.content
-  else if (form === undefined) message.content = calls.length > 0 ? null : ''
+}
+
+/** `template` is the message that it was read from. */
+export function writeMessage(endpoint: Endpoint, body: Body, template: Fields, separator: string): Fields {
+  const { content = '', toolCalls = [], parts } = body
+  const message = { ...restOf(template, 'tool_calls', ...REASONING_FIELDS), ...writeReasoning(endpoint, parts) }
+  const old = Array.isArray(template.content) ? template.content : undefined
+  const blocks = writeBlocks(contentAt(endpoint), { content, parts }, old, separator)
+  const isText = blocks.length === (content === '' ? 0 : 1) && (old === undefined || blocks.length === 0)
+  message.content = !isText ? blocks : content === '' && toolCalls.length > 0 ? null : content
+  const before = new Map(((template.tool_calls ?? []) as Fields[]).map((call) => [call.id, call]))
+  if (toolCalls.length > 0)
+    message.tool_calls = toolCalls.map((call) => writeToolCall(endpoint, call, before.get(call.id)))
   return message
 }
 
-/** Only a user's message can hold images and files, so those of other messages follow in one. */
-export function writeMessages(endpoint: Endpoint, messages: Message[]): Fields[] {
-  const written: Fields[] = []
-  let media: Fields[] = []
-  for (let at = 0; at < messages.length; at++) {
-    const message = messages[at] as Message
-    const { role, toolCalls, toolCallId } = message
-    let { content, parts } = message
-    // The protocol has no field for a failure.
-    if (message.isError) content = `Error: ${content}`
-    if (role !== 'user' && parts?.some(isMedia)) {
-      const source = role === 'tool' ? `the result of tool call ${toolCallId}` : `the ${role} message above`
-      media.push(
-        { type: 'text', text: `Attached to ${source}:` },
-        ...parts.filter(isMedia).map((part) => writeMedia(part)),
-      )
-      parts = parts.filter((part) => !isMedia(part))
-    }
-    const isPlain = parts === undefined && toolCalls === undefined
-    const native = isPlain ? { role, content } : writeMessage(endpoint, role, { content, toolCalls, parts })
-    written.push(role === 'tool' && native.role === 'tool' ? { ...native, tool_call_id: toolCallId } : native)
-    if (media.length === 0 || messages[at + 1]?.role === 'tool') continue
-    written.push({ role: 'user', content: media })
-    media = []
+/** The `messages` of a request, as they are written. */
+export class ChatMessages {
+  private readonly endpoint: Endpoint
+  private readonly messages: Fields[] = []
+  /** Only a user's message can hold images and files, so those of other messages follow in one. */
+  private media: Fields[] = []
+
+  constructor(endpoint: Endpoint) {
+    this.endpoint = endpoint
   }
-  return written
+
+  add(message: Message, origin?: Fields, changed = true): void {
+    if (message.role !== 'tool') this.addMedia()
+    this.messages.push(origin !== undefined && !changed ? origin : this.write(message, origin))
+  }
+
+  finish(): Fields[] {
+    this.addMedia()
+    return this.messages
+  }
+
+  private write({ role, content: text, toolCalls, toolCallId, isError, parts }: Message, origin?: Fields): Fields {
+    // The protocol has no field for a failure.
+    const content = isError ? `Error: ${text}` : text
+    const template = origin ?? (role === 'tool' ? { role, tool_call_id: toolCallId } : { role })
+    if (origin === undefined && parts === undefined && toolCalls === undefined) return { ...template, content }
+    const media = role === 'user' ? [] : (parts?.filter(isMedia) ?? [])
+    if (media.length > 0) {
+      const source = role === 'tool' ? `the result of tool call ${toolCallId}` : `the ${role} message above`
+      this.media.push({ type: 'text', text: `Attached to ${source}:` }, ...media.map(writeMedia))
+    }
+    // Servers need their reasoning back only while they call tools, and some refuse it at other times.
+    const isSent = (part: Part): boolean =>
+      isMedia(part) ? role === 'user' : part.type === 'opaque' || Boolean(origin ?? toolCalls?.length)
+    const written = writeMessage(this.endpoint, { content, toolCalls, parts: parts?.filter(isSent) }, template, '\n')
+    return toolCallId === undefined ? written : { ...written, tool_call_id: toolCallId }
+  }
+
+  private addMedia(): void {
+    if (this.media.length === 0) return
+    this.messages.push({ role: 'user', content: this.media })
+    this.media = []
+  }
 }

@@ -38,11 +38,9 @@ export class ChatReader implements StreamReader {
   private readonly byId = new Map<string, OpenCall>()
   private readonly byIndex = new Map<unknown, OpenCall>()
   private latest: OpenCall | undefined
-  private readonly showsRefusal: boolean
 
   constructor(endpoint: Endpoint) {
     this.read = inReply(endpoint)
-    this.showsRefusal = !endpoint.exact
   }
 
   add({ choices, obfuscation, ...head }: Fields): string {
@@ -65,7 +63,7 @@ export class ChatReader implements StreamReader {
     for (const piece of read.records(tool_calls ?? [], 'choices[0].delta.tool_calls')) this.addToCall(piece)
     const text = read.string(content ?? '', 'choices[0].delta.content')
     if (text !== '') this.text = (this.text ?? '') + text
-    return this.showsRefusal ? text + read.string(rest.refusal ?? '', 'choices[0].delta.refusal') : text
+    return text + read.string(rest.refusal ?? '', 'choices[0].delta.refusal')
   }
 
   whole(): Fields {

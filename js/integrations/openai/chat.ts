@@ -1,12 +1,12 @@
 /** The protocol of Chat Completions. */
 
-import { type CompletionRequest, type CompletionResponse, type Tool, toJsonSchema } from '../../internal.js'
+import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../internal.js'
 import { inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
-import { gather } from '../clients/layout.js'
 import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
-import { readMessage, writeMessages } from './chat-messages.js'
+import { type Offer, writeTools } from '../kit/index.js'
+import { ChatMessages, readMessage } from './chat-messages.js'
 import { ChatReader } from './chat-reader.js'
 
 export type MaxTokensField = 'max_tokens' | 'max_completion_tokens'
@@ -22,21 +22,20 @@ export const FINISH = new FinishReasons('choices[0].finish_reason', {
   model_length: 'length',
 })
 
-function writeTool(tool: Tool): Fields {
-  return {
-    type: 'function',
-    function: { name: tool.name, description: tool.description, parameters: toJsonSchema(tool) },
-  }
+export function writeTool({ name, description, parameters }: Offer, origin?: Fields): Fields {
+  return { ...origin, type: 'function', function: { ...(origin?.function as Fields), name, description, parameters } }
 }
 
-function reply(whole: Fields, endpoint: Endpoint): CompletionResponse {
+export const writeChoice = (choice: ToolChoice): unknown =>
+  typeof choice === 'object' ? { type: 'function', function: choice } : choice
+
+export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const choice = read.record(read.records(whole.choices, 'choices')[0], 'choices[0]')
   const message = read.record(choice.message, 'choices[0].message')
-  const arranged = readMessage(endpoint, message, read, 'choices[0].message')
+  const { native, ...body } = readMessage(endpoint, message, read, 'choices[0].message', '')
   const refusal = read.string(message.refusal ?? '', 'choices[0].message.refusal')
-  if (refusal !== '' && !endpoint.exact) arranged.pieces.push({ kind: 'text', text: refusal })
-  const body = gather(endpoint, arranged, '')
+  body.content += refusal
   const finishReason = FINISH.read(endpoint, choice.finish_reason, body.toolCalls !== undefined)
   const last = body.toolCalls?.at(-1)
   // A call that was cut off before its first argument would pass for one that has none.
@@ -52,18 +51,19 @@ function reply(whole: Fields, endpoint: Endpoint): CompletionResponse {
 export function chatProtocol(maxTokensField: MaxTokensField): Protocol {
   return {
     body({ messages, tools, toolChoice, temperature, maxTokens }: CompletionRequest, endpoint: Endpoint): Fields {
-      const offered = tools?.length ? tools.map(writeTool) : undefined
-      const choice = typeof toolChoice === 'object' ? { type: 'function', function: toolChoice } : toolChoice
+      const offered = tools?.length ? writeTools(tools, writeTool) : undefined
+      const list = new ChatMessages(endpoint)
+      for (const message of messages) list.add(message)
       return present({
-        messages: writeMessages(endpoint, messages),
+        messages: list.finish(),
         tools: offered,
-        tool_choice: offered && choice,
+        tool_choice: offered && toolChoice && writeChoice(toolChoice),
         temperature,
         [maxTokensField]: maxTokens,
       })
     },
     streamFields: { stream_options: { include_usage: true } },
-    reply,
+    reply: readCompletion,
     reader: (endpoint) => new ChatReader(endpoint),
   }
 }
