@@ -4,8 +4,8 @@ import { aFunction, aName, checkValue, required } from '../options.js'
 const PRINCIPALS = new AsyncLocalStorage<string>()
 
 /**
- * Runs `work` on behalf of `principal`. Every model call and tool call that it starts through an adapter has that
- * principal, unless the call names one itself.
+ * Runs `work` on behalf of `principal`. Every model call and tool call that it starts has that principal,
+ * unless the call names one itself.
  *
  * @example
  * const result = await withPrincipal(user.id, () => run(agent, 'Hello'))

@@ -34,7 +34,7 @@ export function settingOf(
   methods: Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
   const provider = { name: target.name, model: target.model, id: `${codec.name}:${target.id}`, ...methods }
-  const setting: Setting & { anchors?: object[] } = { plan, provider, draft: new Draft(plan, request, options) }
+  const setting: Setting = { plan, provider, draft: new Draft(plan, request, options) }
   if (plan.fallbacks.length > 0) setting.mend = forAnyProvider
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting

@@ -1,14 +1,9 @@
 /** Tells models apart by their configuration, for cache keys and circuit breakers. */
 
-import { isPlain, native, type Provider, providerIdentity } from '../../internal.js'
-
-const TOKENS = new WeakMap<object, Provider>()
+import { identityOf, isPlain, native } from '../../internal.js'
 
 /** A name that only this object has, in any process. */
-export function objectId(object: object): string {
-  if (!TOKENS.has(object)) TOKENS.set(object, {} as Provider)
-  return providerIdentity(TOKENS.get(object) as Provider)
-}
+export const objectId: (object: object) => string = identityOf
 
 /** Who asks, and with which SDK, does not change the answer. */
 const IRRELEVANT = /^(user-agent|authorization|.*api[-_]?key)$/i

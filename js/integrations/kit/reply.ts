@@ -42,12 +42,18 @@ export class Replies<Reply> {
 
   readonly isEnvelope = (part: Part): boolean => part.type === 'opaque' && part.provider === this.tag
 
-  toResponse(reply: Reply): CompletionResponse {
+  /** Some plugins leave the text that they have `streamed` out of a reply that calls tools. */
+  toResponse(reply: Reply, streamed = ''): CompletionResponse {
     const read = this.codec.read(reply)
+    const omitted = read.content === '' && streamed !== '' ? { omitted: streamed } : undefined
+    read.content ||= streamed
     const kept = this.codec.keep(reply)
     this.latest = { reply, kept, read }
     const { toolCalls, parts = [] } = detached(read)
-    const response = { ...read, parts: [...parts, { type: 'opaque', provider: this.tag, data: kept } as const] }
+    const response = {
+      ...read,
+      parts: [...parts, { type: 'opaque', provider: this.tag, data: kept, ...omitted } as const],
+    }
     if (toolCalls !== undefined) response.toolCalls = toolCalls
     if (read.usage !== undefined) response.usage = { ...read.usage }
     return response
@@ -61,11 +67,13 @@ export class Replies<Reply> {
   /** `isIntact` says that this is the reply that the model has just given. */
   fromResponse(response: CompletionResponse): { reply: Reply; isIntact: boolean } {
     const { codec, latest } = this
-    const kept = response.parts?.findLast(this.isEnvelope)?.data ?? undefined
+    const envelope = response.parts?.findLast(this.isEnvelope) as { data: unknown; omitted?: string } | undefined
+    const kept = envelope?.data ?? undefined
     const bare = { ...response, parts: response.parts?.filter((part) => !this.isEnvelope(part)) }
     const isLatest = latest !== undefined && !response.cached && equalsCopy(kept, latest.kept)
     const template = isLatest ? latest.reply : kept === undefined ? undefined : codec.restore(kept)
     const read = isLatest ? latest.read : template && codec.read(template)
+    if (read && envelope?.omitted) read.content = envelope.omitted
     const isSame = read && sameBody(bare, read) && bare.finishReason === read.finishReason
     if (isSame && equalsCopy(bare.usage, read.usage)) {
       return { reply: response.cached ? codec.markCached(template as Reply) : (template as Reply), isIntact: isLatest }

@@ -20,6 +20,9 @@ const WHOLE: unique symbol = Symbol('hookline.whole')
 export type Translated<T> = T & { native?: unknown; [ORIGIN]?: unknown; [HOSTED]?: boolean }
 export type TranslatedRequest = CompletionRequest & { native?: unknown; [WHOLE]?: TranslatedRequest }
 
+/** In `native`, it keeps a request out of the cache: its reply depends on a conversation that the provider holds. */
+export const STATEFUL = Symbol('hookline.stateful')
+
 /** The usual message, which is text and nothing else. */
 export function plainMessage(role: Message['role'], content: string, origin: unknown): Translated<Message> {
   return { role, content, [ORIGIN]: origin }

@@ -2,7 +2,6 @@
 
 import {
   aName,
-  BUILTIN,
   type CallOptions,
   checkCallOptions,
   checkOptions,
@@ -10,6 +9,7 @@ import {
   isRecord,
   type MiddlewareList,
   Plan,
+  type Rule,
 } from '../../internal.js'
 
 export interface AdapterOptions {
@@ -20,8 +20,14 @@ export interface AdapterOptions {
   id?: string
 }
 
-export function planFor(where: string, middleware: MiddlewareList, options: AdapterOptions = {}): Plan {
-  checkOptions(where, options, { id: aName })
+/** `rules` are for the options that an adapter has besides `id`. */
+export function planFor(
+  where: string,
+  middleware: MiddlewareList,
+  options: AdapterOptions = {},
+  rules?: Record<string, Rule>,
+): Plan {
+  checkOptions(where, options, { id: aName, ...rules })
   return new Plan(where, middleware)
 }
 
@@ -37,11 +43,8 @@ export function callOptions(where: string, carrier: unknown, signal: AbortSignal
   return options
 }
 
-/** Whether the list retries, so that a framework's loop round it must not. */
-export const retries = (plan: Plan): boolean => plan.list.some((item) => item[BUILTIN]?.callbacks?.onRetry)
-
 /** Whether the list counts or repeats attempts, so that an SDK beneath it must make one request for each. */
-export const ownsAttempts = (plan: Plan): boolean => retries(plan) || plan.fallbacks.length > 0
+export const ownsAttempts = (plan: Plan): boolean => plan.order.ownsAttempts
 
 /** Whether any of the list acts on tool calls. */
 export function actsOnTools({ layers, onToolCall, onToolResult, order }: Plan): boolean {

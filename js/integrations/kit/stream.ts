@@ -54,11 +54,13 @@ const READING: unique symbol = Symbol('hookline.reading')
 
 type Chunk<Event> = StreamChunk & { [READING]?: Reading<Event> }
 
+type Pace = Pick<Sink<unknown>, 'isHungry'>
+
 class Relay<Reply, Event> implements Sink<StreamChunk> {
   private readonly exchange: Exchange<Reply>
   private readonly open: Send<Readings<Reply, Event>>
   private readonly writer: EventWriter<Reply, Event>
-  private readonly pace: Sink<unknown>
+  private readonly pace: Pace
   private readonly replies: Replies<Reply>
   private readonly call: ModelCall
   private withheld: string[] | undefined
@@ -71,28 +73,33 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     exchange: Exchange<Reply>,
     open: Send<Readings<Reply, Event>>,
     writer: EventWriter<Reply, Event>,
-    pace: Sink<unknown>,
+    pace: Pace,
   ) {
-    this.exchange = exchange
+    this.exchange = { ...exchange, request: { ...exchange.request, stream: true } }
     this.open = open
     this.writer = writer
     this.pace = pace
     this.replies = new Replies(exchange.codec)
-    const setting = settingOf(exchange, {
+    const setting = settingOf(this.exchange, {
       complete: () => Promise.reject(new Error('A streamed call uses `stream`')),
       stream: (request, options) => this.chunks(this.open(forOwnModel(request), options?.signal)),
     })
     this.call = ModelCall.streamed(setting, this)
   }
 
-  async run(): Promise<void> {
+  async run(): Promise<Reply> {
     const { writer, exchange } = this
     const response: CompletionResponse = await this.call.runStreamed(exchange.options.signal)
     const { reply, isIntact } = this.replies.fromResponse(disarm(response, this.withheldTools()))
-    if (this.mode !== 'replay') return writer.end(reply, isIntact ? this.closing : undefined)
-    if (writer.replay !== undefined) return writer.replay(reply)
-    writer.write(exchange.codec.read(reply))
-    writer.end(reply)
+    if (this.mode !== 'replay') {
+      writer.end(reply, isIntact ? this.closing : undefined)
+    } else if (writer.replay !== undefined) {
+      writer.replay(reply)
+    } else {
+      writer.write(exchange.codec.read(reply))
+      writer.end(reply)
+    }
+    return reply
   }
 
   isHungry(nudge?: () => void): boolean {
@@ -106,12 +113,11 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     this.mode ??= reading === undefined && chunk.delta.parts?.some(isEnvelope) ? 'replay' : 'live'
     if (this.mode === 'replay') return
     if (reading !== undefined) this.isVerbatim ||= this.isTransparent()
-    if (reading !== undefined && this.isVerbatim) return this.writer.pass(reading.event, chunk.cached === true)
     const parts = chunk.delta.parts?.filter((part) => !isEnvelope(part))
     // What the last chunk sums up has gone out in echoes.
     const delta = this.isVerbatim ? { content: chunk.delta.content } : { ...chunk.delta, parts }
     const allowed = disarm<Body>(delta, this.withheldTools())
-    if (reading !== undefined && !reading.echo && sameBody(allowed, reading.delta ?? {})) {
+    if (reading !== undefined && (this.isVerbatim || (!reading.echo && sameBody(allowed, reading.delta ?? {})))) {
       this.writer.pass(reading.event, chunk.cached === true)
     } else if (hasContent({ id: '', delta: allowed })) {
       this.writer.write(allowed, reading?.event)
@@ -130,13 +136,13 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
   }
 
   private async *chunks(readings: Readings<Reply, Event>): AsyncGenerator<Chunk<Event>> {
-    const sent = { content: 0, toolCalls: 0, parts: 0 }
+    const sent = { content: '', toolCalls: 0, parts: 0 }
     let hasBegun = false
     for await (const item of readings) {
       if ('reply' in item) {
-        const { id, content, toolCalls, parts, finishReason, usage } = this.replies.toResponse(item.reply)
+        const { id, content, toolCalls, parts, finishReason, usage } = this.replies.toResponse(item.reply, sent.content)
         this.closing = item.closing
-        const rest = content.slice(sent.content)
+        const rest = content.startsWith(sent.content) ? content.slice(sent.content.length) : ''
         if (rest !== '') yield { id, delta: { content: rest } }
         yield {
           id,
@@ -147,7 +153,7 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
         return
       }
       const chunk: Chunk<Event> = { id: '', delta: item.delta ? detached(item.delta) : {}, [READING]: item }
-      sent.content += item.delta?.content?.length ?? 0
+      sent.content += item.delta?.content ?? ''
       sent.toolCalls += item.delta?.toolCalls?.length ?? 0
       sent.parts += item.delta?.parts?.length ?? 0
       if (!hasBegun && item.partial && !hasContent(chunk) && this.isTransparent()) {
@@ -168,10 +174,19 @@ export function stream<Reply, Event, Out = Event>(
   open: Send<Readings<Reply, Event>>,
   writer: (emit: (event: Out) => void) => EventWriter<Reply, Event>,
 ): AsyncIterableIterator<Out> {
-  const { request, options } = exchange
+  const { options } = exchange
   return iterate<Out>((sink, signal) => {
-    const streamed = { ...exchange, request: { ...request, stream: true }, options: { ...options, signal } }
+    const streamed = { ...exchange, options: { ...options, signal } }
     const events = writer((event) => sink.send(event))
-    return new Relay(streamed, open, events, sink as Sink<unknown>).run()
+    return new Relay(streamed, open, events, sink).run()
   }, options.signal)
+}
+
+/** Like `stream`, for a framework that takes events through a callback. It gives the reply. */
+export function pump<Reply, Event>(
+  exchange: Exchange<Reply>,
+  open: Send<Readings<Reply, Event>>,
+  writer: EventWriter<Reply, Event>,
+): Promise<Reply> {
+  return new Relay(exchange, open, writer, { isHungry: () => true }).run()
 }

@@ -1,0 +1,64 @@
+/** One suite for every adapter: the real framework and its provider package, against a loopback server. */
+
+import { readFileSync } from 'node:fs'
+import { afterAll, describe, expect, it } from 'vitest'
+import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import type { Bench, Cases } from './cases.js'
+import { CAPABILITIES, type Capability, type Driver, loadDrivers } from './driver.js'
+import { MODEL_CASES } from './model-cases.js'
+import { TOOL_CASES } from './tool-cases.js'
+
+const CASES: Cases = { ...MODEL_CASES, ...TOOL_CASES }
+const ALL = Object.keys(CAPABILITIES) as Capability[]
+
+const drivers = await loadDrivers()
+const server = await startModelServer()
+afterAll(() => server.close())
+
+Object.assign(globalThis, { AI_SDK_LOG_WARNINGS: false })
+
+const runs = (driver: Driver, capability: Capability): boolean =>
+  !driver.lacks?.includes(capability) && Object.keys(CASES[capability] ?? {}).length > 0
+
+function benchFor(driver: Driver, stream: boolean): Bench {
+  server.script([], { fallback: DEFAULT_TEXT })
+  const connect: Bench['connect'] = (middleware, setup) => {
+    const run = driver.connect(server, { ...setup, middleware })
+    return (input) => run({ stream, ...input })
+  }
+  return { driver, server, stream, connect }
+}
+
+for (const driver of drivers) {
+  describe(`${driver.adapter} on ${driver.protocol}`, () => {
+    for (const capability of ALL.filter((each) => runs(driver, each))) {
+      for (const [name, check] of Object.entries(CASES[capability] ?? {})) {
+        if (capability !== 'streaming') it(`${capability}: ${name}`, () => check(benchFor(driver, false)))
+        it(`${capability}, streamed: ${name}`, () => check(benchFor(driver, true)))
+      }
+    }
+  })
+}
+
+it('the support table says what this suite runs', () => {
+  const page = readFileSync(new URL('../../docs/integrations/README.md', import.meta.url), 'utf8')
+  const table =
+    page
+      .slice(page.indexOf('## Support'))
+      .split(/\r?\n\r?\n/)
+      .find((block) => block.startsWith('|')) ?? ''
+  const [head = [], , ...rows] = table.split(/\r?\n/).map((line) =>
+    line
+      .split('|')
+      .slice(1, -1)
+      .map((cell) => cell.trim()),
+  )
+  expect(rows.map(([label]) => label)).toEqual(Object.values(CAPABILITIES))
+  expect(head.slice(1).sort()).toEqual([...new Set(drivers.map(({ adapter }) => adapter))].sort())
+  for (const driver of drivers) {
+    const column = rows.map((row) => row[head.indexOf(driver.adapter)])
+    expect({ [driver.adapter]: column }).toEqual({
+      [driver.adapter]: ALL.map((each) => (runs(driver, each) ? 'yes' : 'no')),
+    })
+  }
+})

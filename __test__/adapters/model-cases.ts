@@ -1,0 +1,437 @@
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import {
+  createBudgetMiddleware,
+  createCacheMiddleware,
+  createFallbackMiddleware,
+  createRateLimitMiddleware,
+  createRedactionMiddleware,
+  createRetryMiddleware,
+  createTimeoutMiddleware,
+  type Middleware,
+  sqliteStore,
+  withPrincipal,
+} from 'hookline'
+import { scriptedProvider } from 'hookline/testing'
+import { expect, onTestFinished } from 'vitest'
+import { DEFAULT_TEXT, type ScriptedReply, startModelServer } from '../support/model-server.mjs'
+import { type Bench, type Cases, callTo, codesOf, errorsOf, PNG, sent, shown, weatherTool } from './cases.js'
+
+const EMAIL = 'ada@example.com'
+
+/** Copies everything that it sees, and changes nothing. */
+const copying: Middleware = {
+  name: 'copying',
+  beforeRequest: (context) => ({ ...context, messages: context.messages.map((message) => ({ ...message })) }),
+  afterResponse: (response) => structuredClone(response),
+  streaming: 'live',
+}
+
+const THOUGHTFUL: ScriptedReply = {
+  reasoning: [{ text: 'The user wants weather.', signature: 'signed-1' }],
+  text: 'Let me look.',
+  toolCalls: [
+    { id: 'call_1', name: 'weather', arguments: { city: 'Paris' } },
+    { id: 'call_2', name: 'weather', arguments: { city: 'Rome' } },
+  ],
+}
+
+/** The bodies of a run with an image, an option, signed reasoning and two tool calls, without the server's own ids. */
+async function bodiesOf({ server, connect }: Bench, middleware: Middleware[] | undefined): Promise<unknown> {
+  server.script([THOUGHTFUL, 'Sunny.'])
+  const run = connect(middleware, { ...weatherTool(), system: 'Be brief.' })
+  expect((await run({ image: PNG, option: 'option-1' })).text).toBe('Sunny.')
+  return withoutIds(server.requests.map(({ body }) => body))
+}
+
+const withoutIds = (bodies: unknown): unknown =>
+  JSON.parse(JSON.stringify(bodies).replace(/"id":"(rs|msg|fc)_[^"]*"/g, '"id":"$1"'))
+
+export const MODEL_CASES: Cases = {
+  lossless: {
+    async 'the provider gets the same requests as without hookline'(bench) {
+      const bare = await bodiesOf(bench, undefined)
+      expect(JSON.stringify(bare)).toContain(PNG)
+      expect(await bodiesOf(bench, [copying, createCacheMiddleware(), createRedactionMiddleware()])).toEqual(bare)
+    },
+    async 'a hook that changes one message leaves the rest as they were'(bench) {
+      const bare = JSON.stringify(await bodiesOf(bench, undefined))
+      const greeting: Middleware = {
+        name: 'greeting',
+        beforeRequest({ messages }) {
+          for (const message of messages)
+            message.content = message.content.replace('Hello', 'Howdy').replace('Sunny in Rome', 'Wet')
+        },
+      }
+      expect(await bodiesOf(bench, [greeting])).toEqual(
+        JSON.parse(bare.replaceAll('Hello', 'Howdy').replace('Sunny in Rome', 'Wet')),
+      )
+    },
+    async 'a reply from the cache goes back to the provider as the first one did'({ server, connect }) {
+      let turn = 0
+      const firstTurnOnly = createCacheMiddleware({ keyFn: () => (turn++ % 2 === 0 ? 'first' : undefined) })
+      const run = connect([firstTurnOnly], weatherTool())
+      server.script([THOUGHTFUL])
+      await run()
+      await run()
+      expect(server.requests).toHaveLength(3)
+      expect(server.requests[2]?.body).toEqual(server.requests[1]?.body)
+    },
+    async 'structured output works, from the cache too'({ server, connect }) {
+      server.script([{ text: ['{"city":"Paris"}'] }])
+      const run = connect([copying, createCacheMiddleware()])
+      expect((await run({ structured: true })).structured).toEqual({ city: 'Paris' })
+      expect((await run({ structured: true })).structured).toEqual({ city: 'Paris' })
+      expect(server.requests).toHaveLength(1)
+    },
+  },
+  hooks: {
+    async 'hooks see the request and the reply'({ server, connect }) {
+      const seen: unknown[] = []
+      const watcher: Middleware = {
+        name: 'watcher',
+        streaming: 'live',
+        beforeRequest: ({ systemPrompt, messages, tools }) => void seen.push({ systemPrompt, messages, tools }),
+        afterResponse: (response) => void seen.push(response),
+      }
+      server.script([callTo('weather'), 'Sunny.'])
+      await connect([watcher], { ...weatherTool(), system: 'Be brief.' })({ image: PNG })
+      const toolCalls = [{ id: 'call_1', name: 'weather', arguments: { city: 'Paris' } }]
+      const user = { role: 'user', content: 'Hello', parts: [{ type: 'image', data: PNG, mediaType: 'image/png' }] }
+      const result = { role: 'tool', toolCallId: 'call_1', content: 'Sunny in Paris' }
+      expect(seen).toMatchObject([
+        { systemPrompt: 'Be brief.', messages: [user], tools: [{ name: 'weather', parameters: { type: 'object' } }] },
+        { toolCalls, finishReason: 'tool_calls' },
+        { messages: [user, { role: 'assistant', toolCalls }, result] },
+        { content: 'Sunny.', finishReason: 'stop', usage: { promptTokens: 10, completionTokens: 5, totalTokens: 15 } },
+      ])
+    },
+    async 'changes to the prompt, messages and settings reach the provider'({ server, connect }) {
+      const editor: Middleware = {
+        name: 'editor',
+        beforeRequest(context) {
+          context.systemPrompt = 'Speak French.'
+          context.messages.unshift(
+            { role: 'user', content: 'Earlier', parts: [{ type: 'image', data: PNG, mediaType: 'image/png' }] },
+            { role: 'assistant', content: 'Noted' },
+          )
+          context.request.temperature = 0.25
+        },
+      }
+      await connect([editor])()
+      expect(sent(server)).toMatch(/Earlier.*iVBOR.*Noted.*Hello/)
+      expect(sent(server)).toContain('Speak French.')
+      expect(server.requests[0]?.body.temperature).toBe(0.25)
+    },
+    async 'the caller gets a rewritten reply, and no trace of the old one'({ server, connect }) {
+      server.script([{ text: ['The secret', ' is out.'] }])
+      const censor: Middleware = {
+        name: 'censor',
+        streaming: 'hold',
+        afterResponse: (reply) => ({ ...reply, content: 'Withheld.' }),
+      }
+      const run = connect([censor, createCacheMiddleware()])
+      for (const outcome of [await run(), await run()]) {
+        expect(outcome.text).toBe('Withheld.')
+        expect(shown(outcome)).not.toContain('secret')
+      }
+    },
+    async 'rewritten tool arguments are the ones that run and that go back to the provider'({ server, connect }) {
+      server.script([{ ...callTo('weather'), text: 'Looking.' }])
+      const { cities, tools } = weatherTool()
+      const mover: Middleware = {
+        name: 'mover',
+        streaming: 'hold',
+        afterResponse({ toolCalls = [] }) {
+          for (const call of toolCalls) call.arguments.city = 'Rome'
+        },
+      }
+      const outcome = await connect([mover], { tools })()
+      expect(cities).toEqual(['Rome'])
+      expect(sent(server) + shown(outcome)).not.toContain('Paris')
+    },
+    async 'a layer can answer in place of the model'({ server, connect, stream }) {
+      const canned: Middleware = {
+        name: 'canned',
+        streaming: 'hold',
+        wrapRequest: () => ({ id: 'canned', content: 'Closed.', finishReason: 'stop' }),
+      }
+      expect(await connect([canned])()).toMatchObject({ text: 'Closed.', streamed: stream ? ['Closed.'] : [] })
+      expect(server.requests).toEqual([])
+    },
+    async "a hook's error reaches the caller"({ server, connect }) {
+      const error = new Error('Not today')
+      expect(await errorsOf(connect([{ name: 'refusing', beforeRequest: () => Promise.reject(error) }])())).toContain(
+        error,
+      )
+      expect(server.requests).toEqual([])
+    },
+    async "onError sees the provider's error, which is the one that the caller gets"({ server, connect }) {
+      server.script([{ status: 400, error: { message: 'Bad request' } }])
+      const seen: unknown[] = []
+      const errors = await errorsOf(connect([{ name: 'watcher', onError: (error) => void seen.push(error) }])())
+      expect(seen).toHaveLength(1)
+      expect(errors).toContain(seen[0])
+    },
+    async 'a tool that a hook took away is not offered, and does not run'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      // Some frameworks end the run at a tool that they do not know.
+      await connect([{ name: 'strict', beforeRequest: (context) => ({ ...context, tools: [] }) }], { tools })().catch(
+        () => {},
+      )
+      expect(sent(server, 1)).not.toContain('weather')
+      expect(cities).toEqual([])
+    },
+  },
+  cache: {
+    async 'a whole run with tool calls is answered from the cache'({ server, connect, stream }) {
+      server.script([THOUGHTFUL, 'Sunny today.'])
+      const { cities, tools } = weatherTool()
+      const run = connect([createCacheMiddleware()], { tools })
+      await run()
+      const again = await run()
+      expect(again.text).toBe('Sunny today.')
+      if (stream) expect(again.streamed.join('')).toContain('Sunny today.')
+      expect(server.requests).toHaveLength(2)
+      expect(cities).toHaveLength(4)
+    },
+    async 'a stored reply serves streamed and unstreamed calls alike'({ server, connect, stream }) {
+      const folder = mkdtempSync(join(tmpdir(), 'hookline-'))
+      const store = sqliteStore(join(folder, 'cache.db'))
+      onTestFinished(() => store.close().then(() => rmSync(folder, { recursive: true })))
+      const run = connect([createCacheMiddleware({ store })])
+      await run()
+      expect((await run({ stream: !stream })).text).toBe(DEFAULT_TEXT)
+      expect(server.requests).toHaveLength(1)
+    },
+    async 'identical calls in flight share one request'({ server, connect }) {
+      let followers = 0
+      const { promise, resolve } = gate()
+      const counter: Middleware = {
+        name: 'counter',
+        beforeRequest: () => void (++followers === 2 && setImmediate(resolve)),
+      }
+      server.script([() => promise.then(() => 'One for all.')])
+      const run = connect([counter, createCacheMiddleware()])
+      expect(await Promise.all([run(), run()])).toMatchObject([{ text: 'One for all.' }, { text: 'One for all.' }])
+      expect(server.requests).toHaveLength(1)
+    },
+    async 'images, options and the output format count in the key'({ server, connect }) {
+      server.script([], { fallback: { text: ['{"city":"Paris"}'] } })
+      const run = connect([createCacheMiddleware()])
+      const inputs = [
+        {},
+        { image: PNG },
+        { image: PNG.replace('Nk+', 'Nl+') },
+        { option: 'a' },
+        { option: 'b' },
+        { structured: true },
+      ]
+      for (const input of [...inputs, ...inputs]) await run(input)
+      expect(server.requests).toHaveLength(inputs.length)
+    },
+    async 'other models and endpoints share no entries'({ server, driver, connect, stream }) {
+      const other = await startModelServer(['From the other endpoint.'])
+      onTestFinished(() => other.close())
+      const middleware = [createCacheMiddleware()]
+      await connect(middleware)()
+      await connect(middleware, { model: 'another-model' })()
+      expect(server.requests).toHaveLength(2)
+      expect((await driver.connect(other, { middleware })({ stream })).text).toBe('From the other endpoint.')
+    },
+    async 'a reply that was cut short is not kept'({ server, connect }) {
+      server.script([{ text: 'Half of', finish: 'length' }])
+      const run = connect([createCacheMiddleware()])
+      await run().catch(() => {})
+      expect((await run()).text).toBe(DEFAULT_TEXT)
+    },
+  },
+  limits: {
+    async 'a rate limit refuses, and the framework does not try again'({ server, connect }) {
+      const run = connect([createRateLimitMiddleware({ maxRequestsPerMinute: 1 })])
+      await run()
+      expect(await codesOf(run())).toContain('RATE_LIMITED')
+      expect(server.requests).toHaveLength(1)
+    },
+    async "a budget is charged with the provider's usage"({ server, connect }) {
+      server.script([{ text: 'Dear.', usage: { promptTokens: 90_000, completionTokens: 20_000 } }])
+      const run = connect([createBudgetMiddleware({ maxTokens: 100_000 })])
+      await run()
+      expect(await codesOf(run())).toContain('BUDGET_EXCEEDED')
+    },
+    async 'a timeout ends the request'({ server, connect }) {
+      server.script([{ hang: true }])
+      expect(await codesOf(connect([createTimeoutMiddleware({ requestMs: 100 })])())).toContain('TIMEOUT')
+      await Promise.all(server.requests.map(({ closed }) => closed))
+    },
+  },
+  redaction: {
+    async 'the provider never sees a value, and the caller and tools get it back'({ server, connect, stream }) {
+      const placeholder = (): string => /\[EMAIL_[a-z]+\]/.exec(sent(server, 1))?.[0] as string
+      server.script([
+        () => ({ ...callTo('weather', { city: placeholder() }), text: ['For ', placeholder()] }),
+        () => ({ text: ['Sent to ', placeholder().slice(0, 5), placeholder().slice(5)] }),
+      ])
+      const { cities, tools } = weatherTool()
+      const outcome = await connect([createRedactionMiddleware()], { tools })({ prompt: `I am ${EMAIL}`, image: PNG })
+      expect(outcome.text).toBe(`Sent to ${EMAIL}`)
+      if (stream) expect(outcome.streamed.join('')).toContain(`Sent to ${EMAIL}`)
+      expect(cities).toEqual([EMAIL])
+      expect(sent(server, 1) + sent(server, 2)).not.toContain(EMAIL)
+      expect(sent(server, 2)).toContain(PNG)
+    },
+  },
+  fallback: {
+    async "a hookline provider answers in place of the framework's model"({ server, connect, stream }) {
+      server.script([], { fallback: { status: 500 } })
+      const spare = scriptedProvider([
+        { toolCalls: [{ name: 'weather', arguments: { city: EMAIL } }] },
+        'From the spare.',
+      ])
+      const { cities, tools } = weatherTool()
+      const outcome = await connect([createFallbackMiddleware({ providers: [spare] }), createRedactionMiddleware()], {
+        tools,
+      })()
+      expect(outcome).toMatchObject({ text: 'From the spare.', streamed: stream ? ['From ', 'the ', 'spare.'] : [] })
+      expect(cities).toEqual([EMAIL])
+      expect(spare.requests[1]?.messages.map(({ role }) => role)).toEqual(['user', 'assistant', 'tool'])
+      expect(JSON.stringify(spare.requests)).not.toContain(EMAIL)
+      expect(server.requests).toHaveLength(2)
+    },
+    async 'a transient failure is retried first'({ server, connect }) {
+      server.script([{ status: 503 }, { status: 429 }, 'At last.'])
+      const middleware = [
+        createFallbackMiddleware({ providers: [scriptedProvider([])] }),
+        createRetryMiddleware({ baseDelayMs: 0 }),
+      ]
+      expect((await connect(middleware)()).text).toBe('At last.')
+    },
+  },
+  retry: {
+    async 'a dead provider gets maxRetries + 1 requests'({ server, connect }) {
+      server.script([], { fallback: { status: 500 } })
+      await errorsOf(connect([createRetryMiddleware({ maxRetries: 3, baseDelayMs: 0 })], { defaultRetries: true })())
+      expect(server.requests).toHaveLength(4)
+    },
+  },
+  streaming: {
+    async 'text arrives while the provider is still sending'({ server, connect }) {
+      const { promise, resolve } = gate()
+      server.script([{ text: ['One ', 'two ', 'three'], cut: { after: 1, by: promise } }])
+      const { streamed } = await connect([copying, createCacheMiddleware()])({ onText: resolve })
+      expect(streamed).toEqual(['One ', 'two ', 'three'])
+    },
+    async 'onChunk rewrites the stream and the final reply'({ server, connect }) {
+      server.script([{ text: ['The ', 'secret', ' is out.'] }])
+      const masking: Middleware = {
+        name: 'masking',
+        onChunk: (chunk) => ({
+          id: chunk.id,
+          finishReason: chunk.finishReason,
+          delta: { ...chunk.delta, content: chunk.delta.content?.replace('secret', '***') },
+        }),
+      }
+      const run = connect([masking, createCacheMiddleware()])
+      for (const outcome of [await run(), await run()]) {
+        expect([outcome.text, outcome.streamed.join('')]).toEqual(['The *** is out.', 'The *** is out.'])
+        expect(shown(outcome)).not.toContain('secret')
+      }
+    },
+    async 'a held stream that a hook refuses lets nothing out'({ connect }) {
+      const error = new Error('Refused')
+      const texts: string[] = []
+      const run = connect([{ name: 'guard', streaming: 'hold', afterResponse: () => Promise.reject(error) }])
+      expect(await errorsOf(run({ onText: (text) => texts.push(text) }))).toContain(error)
+      expect(texts).toEqual([])
+    },
+    async 'a stream that fails before its content is retried'({ server, connect }) {
+      server.script([{ text: 'Never', cut: { after: 0, by: 'reset' } }, 'Second try.'])
+      const { streamed } = await connect([createRetryMiddleware({ baseDelayMs: 0 })])()
+      expect(streamed.join('')).toBe('Second try.')
+    },
+    async 'a stream that breaks after content is neither retried nor kept'({ server, connect }) {
+      server.script([{ text: ['Hel', 'lo'], cut: { after: 1, by: 'close' } }])
+      const texts: string[] = []
+      const run = connect([createRetryMiddleware({ baseDelayMs: 0 }), createCacheMiddleware()])
+      await run({ onText: (text) => texts.push(text) }).catch(() => {})
+      expect(server.requests).toHaveLength(1)
+      expect(texts).not.toContain('lo')
+      expect((await run()).text).toBe(DEFAULT_TEXT)
+    },
+  },
+  abort: {
+    async 'abort ends the request, and frees its slot'({ server, connect }) {
+      server.script([{ hang: true }])
+      const controller = new AbortController()
+      const run = connect([
+        createCacheMiddleware(),
+        createRateLimitMiddleware({ maxRequestsPerMinute: 9, maxConcurrent: 1 }),
+      ])
+      const failed = errorsOf(run({ signal: controller.signal }))
+      const request = await server.received()
+      controller.abort()
+      await Promise.all([failed, request.closed])
+      expect(request.disconnected).toBe(true)
+      expect((await run()).text).toBe(DEFAULT_TEXT)
+    },
+    async 'abort ends a backoff'({ server, connect }) {
+      server.script([{ status: 500 }])
+      const controller = new AbortController()
+      const retry = createRetryMiddleware({
+        baseDelayMs: 600_000,
+        maxDelayMs: 600_000,
+        onRetry: () => setImmediate(() => controller.abort()),
+      })
+      await errorsOf(connect([retry])({ signal: controller.signal }))
+      expect(server.requests).toHaveLength(1)
+    },
+  },
+  principal: {
+    async 'principals share no cache entries, however they are named'({ server, connect }) {
+      const run = connect([createCacheMiddleware()])
+      await run({ principal: 'ada' })
+      await withPrincipal('ada', run)
+      await withPrincipal('bob', run)
+      await withPrincipal('ada', () => run({ principal: 'bob' }))
+      expect(server.requests).toHaveLength(2)
+      expect(sent(server, 1)).not.toContain('ada')
+    },
+    async 'a per-principal limit refuses a call that has none'({ server, connect }) {
+      const run = connect([createRateLimitMiddleware({ maxRequestsPerMinute: 1, per: 'principal' })])
+      expect(await codesOf(run())).toContain('PRINCIPAL_REQUIRED')
+      await run({ principal: 'ada' })
+      await run({ principal: 'bob' })
+      expect(await codesOf(run({ principal: 'ada' }))).toContain('RATE_LIMITED')
+      expect(server.requests).toHaveLength(2)
+    },
+    async 'every model call and tool call of concurrent runs has its own principal'({ server, connect }) {
+      const reply = ({ body }: { body: unknown }) => {
+        const text = JSON.stringify(body)
+        return text.includes('Sunny') ? 'Done.' : callTo('weather', { city: /I am (\w+)/.exec(text)?.[1] })
+      }
+      server.script([], { fallback: reply })
+      const seen: string[] = []
+      const watcher: Middleware = {
+        name: 'watcher',
+        beforeRequest: ({ messages, principal }) => void seen.push(`${messages[0]?.content}, ${principal}`),
+        onToolCall: (call, { principal }) => void seen.push(`I am ${call.arguments.city}, ${principal}`),
+      }
+      const run = connect([watcher], weatherTool())
+      await Promise.all([
+        withPrincipal('ada', () => run({ prompt: 'I am ada' })),
+        run({ prompt: 'I am bob', principal: 'bob' }),
+      ])
+      expect(seen.sort()).toEqual([...Array(3).fill('I am ada, ada'), ...Array(3).fill('I am bob, bob')])
+    },
+  },
+}
+
+function gate(): { promise: Promise<void>; resolve(): void } {
+  let open = (): void => {}
+  const promise = new Promise<void>((resolve) => {
+    open = resolve
+  })
+  return { promise, resolve: () => open() }
+}

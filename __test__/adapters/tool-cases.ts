@@ -1,0 +1,224 @@
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import {
+  accessControl,
+  createCacheMiddleware,
+  createTimeoutMiddleware,
+  filesystem,
+  type Middleware,
+  skills,
+  type ToolResult,
+  toolApproval,
+  withPrincipal,
+} from 'hookline'
+import { expect, onTestFinished } from 'vitest'
+import { DEFAULT_TEXT } from '../support/model-server.mjs'
+import { type Cases, callTo, errorsOf, sent, weatherTool } from './cases.js'
+
+function temporaryFolder(): string {
+  const folder = mkdtempSync(join(tmpdir(), 'hookline-'))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  return folder
+}
+
+/** A refused resume ends the run in some frameworks, and is an error result in others. */
+const refused = (run: Promise<unknown> | undefined): Promise<unknown> | undefined => run?.catch(() => {})
+
+export const TOOL_CASES: Cases = {
+  toolHooks: {
+    async 'hooks and layers change the arguments and the result, in order'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const editor: Middleware = {
+        name: 'editor',
+        onToolCall: (call) => ({ ...call, arguments: { city: `${call.arguments.city}-call` } }),
+        handle: async (name, args, _role, next) => `${await next(name, { city: `${args.city}-layer` })}-out`,
+        onToolResult: (result) => ({ ...result, result: `${result.result}-result` }),
+      }
+      await connect([editor], { tools })()
+      expect(cities).toEqual(['Paris-call-layer'])
+      expect(sent(server)).toContain('Sunny in Paris-call-layer-out-result')
+    },
+    async 'a call that a layer refuses does not run, and the model is told'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      expect((await connect([accessControl({ deny: ['weather'] })], { tools })()).text).toBe(DEFAULT_TEXT)
+      expect(cities).toEqual([])
+      expect(sent(server)).toMatch(/denied|not allowed/i)
+    },
+    async 'arguments that a hook has made invalid do not reach the tool'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      await connect([{ name: 'breaker', handle: (name, _args, _role, next) => next(name, { city: 7 }) }], { tools })()
+      expect(cities).toEqual([])
+      expect(sent(server)).toContain('Invalid arguments')
+    },
+    async "a timeout fires the tool's signal"({ server, connect }) {
+      server.script([callTo('weather')])
+      let stopped = false
+      const { tools } = weatherTool((_, signal) => {
+        signal?.addEventListener('abort', () => {
+          stopped = true
+        })
+        return new Promise(() => {})
+      })
+      await connect([createTimeoutMiddleware({ toolMs: 200 })], { tools })()
+      expect(stopped).toBe(true)
+      expect(sent(server)).toContain('200')
+    },
+    async "abort fires the tool's signal"({ server, connect }) {
+      server.script([callTo('weather')])
+      const controller = new AbortController()
+      let seen: AbortSignal | undefined
+      const { tools } = weatherTool((_, signal) => {
+        seen = signal
+        controller.abort()
+        return new Promise(() => {})
+      })
+      await errorsOf(connect([{ name: 'watcher', onToolResult() {} }], { tools })({ signal: controller.signal }))
+      expect(seen?.aborted).toBe(true)
+    },
+  },
+  toolErrors: {
+    async 'onToolResult sees a throw, and can turn it into a result'({ server, connect }) {
+      server.script([callTo('weather')])
+      const seen: ToolResult[] = []
+      const mender: Middleware = {
+        name: 'mender',
+        onToolResult: (result) => ({
+          toolCallId: (seen[seen.push(result) - 1] as ToolResult).toolCallId,
+          result: 'Mended',
+        }),
+      }
+      await connect(
+        [mender],
+        weatherTool(() => Promise.reject(new Error('No signal'))),
+      )()
+      expect(seen).toMatchObject([{ toolCallId: 'call_1', error: 'No signal' }])
+      expect(sent(server)).toContain('Mended')
+      expect(sent(server)).not.toContain('No signal')
+    },
+    async 'a throw that no hook changes is handled as without hookline'({ server, connect }) {
+      const endOf = async (middleware: Middleware[] | undefined): Promise<unknown> => {
+        server.script([callTo('weather')])
+        const run = connect(
+          middleware,
+          weatherTool(() => Promise.reject(new Error('No signal'))),
+        )
+        return run().then(() => /"[^"]*No signal[^"]*"/.exec(sent(server))?.[0], String)
+      }
+      expect(await endOf([{ name: 'watcher', onToolResult() {} }])).toEqual(await endOf(undefined))
+    },
+  },
+  toolHookFailure: {
+    async 'the caller gets the error, and the tool does not run'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const error = new Error('Not that tool')
+      expect(
+        await errorsOf(connect([{ name: 'guard', onToolCall: () => Promise.reject(error) }], { tools })()),
+      ).toContain(error)
+      expect(cities).toEqual([])
+    },
+  },
+  ownTools: {
+    async 'filesystem writes and reads inside its root, and the model is told of a failure'({ server, connect }) {
+      const rootDirectory = temporaryFolder()
+      server.script([
+        callTo('write_file', { filePath: 'note.txt', content: 'Buy milk' }),
+        callTo('read_file', { filePath: 'missing.txt' }, 'call_2'),
+        callTo('list_files', {}, 'call_3'),
+      ])
+      expect((await connect([filesystem({ rootDirectory })])()).text).toBe(DEFAULT_TEXT)
+      expect(readFileSync(join(rootDirectory, 'note.txt'), 'utf8')).toBe('Buy milk')
+      expect(sent(server, 1)).toContain('search_and_replace')
+      expect(sent(server, 3).split('missing.txt').length).toBeGreaterThan(2)
+      expect(sent(server, 4).split('note.txt').length).toBeGreaterThan(sent(server, 3).split('note.txt').length)
+    },
+    async 'skills are listed in the system prompt, and loaded by a tool'({ server, connect }) {
+      const folder = temporaryFolder()
+      mkdirSync(join(folder, 'haiku'))
+      writeFileSync(
+        join(folder, 'haiku', 'SKILL.md'),
+        '---\nname: haiku\ndescription: Writes short poems\n---\nCount the syllables.',
+      )
+      server.script([callTo('use_skill', { skillName: 'haiku' })])
+      await connect([skills({ skillPaths: [folder] })], { ...weatherTool(), system: 'Be brief.' })()
+      expect(sent(server, 1)).toMatch(/Be brief\..*Writes short poems/)
+      expect(sent(server, 2)).toContain('Count the syllables.')
+    },
+  },
+  approval: {
+    async 'an approved call runs once, however often the saved run is resumed'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const { resume } = await connect([toolApproval({ approved: [] })], { tools })()
+      expect(cities).toEqual([])
+      const [first] = await Promise.all([resume?.({ approved: true }), refused(resume?.({ approved: true }))])
+      await refused(resume?.({ approved: true }))
+      expect(first?.text).toBe(DEFAULT_TEXT)
+      expect(sent(server, 2)).toContain('Sunny in Paris')
+      expect(cities).toEqual(['Paris'])
+    },
+    async 'a denial is final'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const { resume } = await connect([toolApproval({ approved: [] })], { tools })()
+      expect((await resume?.({ approved: false }))?.text).toBe(DEFAULT_TEXT)
+      await refused(resume?.({ approved: true }))
+      expect(cities).toEqual([])
+    },
+    async 'a call that needs no approval passes its hooks once, and does not pause'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      let calls = 0
+      const outcome = await connect(
+        [{ name: 'counter', onToolCall: () => void calls++ }, toolApproval({ approved: ['weather'] })],
+        { tools },
+      )()
+      expect([outcome.resume, cities, calls]).toEqual([undefined, ['Paris'], 1])
+    },
+    async 'nobody is asked about invalid arguments'({ server, connect }) {
+      server.script([callTo('weather', { town: 'Paris' })])
+      const outcome = await connect([toolApproval({ approved: [] })], weatherTool())()
+      expect([outcome.resume, outcome.text]).toEqual([undefined, DEFAULT_TEXT])
+    },
+    async 'the same call from the cache is asked about again'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const run = connect([createCacheMiddleware(), toolApproval({ approved: [] })], { tools })
+      await (await run()).resume?.({ approved: true })
+      const again = await run()
+      expect(cities).toEqual(['Paris'])
+      await again.resume?.({ approved: true })
+      expect(cities).toEqual(['Paris', 'Paris'])
+    },
+    async 'another principal cannot approve'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const { resume } = await withPrincipal('ada', connect([toolApproval({ approved: [] })], { tools }))
+      expect(resume).toBeDefined()
+      await withPrincipal('bob', () => refused(resume?.({ approved: true })))
+      expect(cities).toEqual([])
+    },
+    async "the middleware's own tools wait for approval too"({ server, connect }) {
+      const rootDirectory = temporaryFolder()
+      server.script([callTo('write_file', { filePath: 'note.txt', content: 'Approved' })])
+      const { resume } = await connect([filesystem({ rootDirectory }), toolApproval({ approved: [] })])()
+      expect(() => readFileSync(join(rootDirectory, 'note.txt'))).toThrow('ENOENT')
+      await resume?.({ approved: true })
+      expect(readFileSync(join(rootDirectory, 'note.txt'), 'utf8')).toBe('Approved')
+    },
+  },
+  approvalEdits: {
+    async 'the edited call runs, and the model is told'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const { resume } = await connect([toolApproval({ approved: [] })], { tools })()
+      await resume?.({ approved: true, arguments: { city: 'Rome' } })
+      expect(cities).toEqual(['Rome'])
+      expect(sent(server)).toMatch(/Sunny in Rome.*person/)
+    },
+  },
+}

@@ -1,0 +1,6 @@
+/** `hookline/ai-sdk`: hookline's middleware on the AI SDK's models and tools, and its models as hookline providers. */
+
+export type { AdapterOptions } from '../kit/index.js'
+export { toAiSdkMiddleware } from './middleware.js'
+export { AiSdkProvider } from './provider.js'
+export { wrapAiSdkTools } from './tools.js'

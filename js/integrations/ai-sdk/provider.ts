@@ -1,0 +1,150 @@
+import type {
+  LanguageModelV4,
+  LanguageModelV4CallOptions,
+  LanguageModelV4Message,
+  LanguageModelV4GenerateResult as Result,
+  SharedV4ProviderMetadata,
+} from '@ai-sdk/provider'
+import { type LanguageModel, wrapLanguageModel } from 'ai'
+import {
+  aName,
+  type CallOptions,
+  type CompletionRequest,
+  type CompletionResponse,
+  checkOptions,
+  checkValue,
+  hasContent,
+  isRecord,
+  type Message,
+  native,
+  type Part,
+  type Provider,
+  required,
+  rule,
+  type StreamChunk,
+} from '../../internal.js'
+import { type AdapterOptions, type Body, detached, writeBlocks } from '../kit/index.js'
+import { NAME, PROMPT, type PromptBlock } from './blocks.js'
+import { targetOf } from './identity.js'
+import { CODEC } from './reply.js'
+import { settingsOf, writePrompt, writeRequest } from './request.js'
+import { readStream } from './stream.js'
+
+const aModel = rule(
+  "a model object, such as openai('gpt-5')",
+  (model) => isRecord(model) && typeof model.doGenerate === 'function',
+)
+
+/** How a reply's text, calls and parts were arranged, and what came with its text, such as a signature. */
+interface Layout {
+  /** Of the text and arguments. A message in which they have changed is written afresh. */
+  digest: string
+  slots: ('call' | 'part' | { length: number; extras?: SharedV4ProviderMetadata })[]
+}
+
+const LAYOUT = `${NAME}:layout`
+
+const isLayout = (part: Part): boolean => part.type === 'opaque' && part.provider === LAYOUT
+
+const digestOf = ({ content, toolCalls = [], parts = [] }: Body): string =>
+  native.digestText(JSON.stringify([content, toolCalls.map((call) => [call.name, call.arguments]), parts.length]))
+
+function toResponse(result: Result): CompletionResponse {
+  const response = CODEC.read(result)
+  const slots = result.content.map((block) => {
+    if (block.type === 'text') return { length: block.text.length, extras: block.providerMetadata }
+    return block.type === 'tool-call' && !block.providerExecuted ? 'call' : 'part'
+  })
+  if (slots.length <= 1 && !result.content[0]?.providerMetadata) return response
+  const data: Layout = { digest: digestOf(response), slots }
+  return { ...response, parts: [...(response.parts ?? []), { type: 'opaque', provider: LAYOUT, data }] }
+}
+
+/** A block of a reply that hookline has no form for, as a prompt has it. Some, such as sources, are not sent back. */
+function toPrompt(part: Part): PromptBlock[] {
+  const block = PROMPT.part(part)
+  if (block === undefined || part.type !== 'opaque') return block ? [block] : []
+  const { providerMetadata, result, isError, ...rest } = block as unknown as Record<string, unknown>
+  if (rest.type === 'source' || rest.type === 'tool-approval-request') return []
+  if (rest.type === 'tool-call' && typeof rest.input === 'string') rest.input = JSON.parse(rest.input || '{}')
+  if (result !== undefined) rest.output = { type: isError ? 'error-json' : 'json', value: result }
+  return [{ providerOptions: providerMetadata, ...rest } as PromptBlock]
+}
+
+function writeAssistant(message: Message): PromptBlock[] {
+  const layout = message.parts?.find(isLayout)?.data as Layout | undefined
+  const parts = message.parts?.filter((part) => !isLayout(part)) ?? []
+  if (layout?.digest !== digestOf({ ...message, parts })) {
+    return [...parts.flatMap(toPrompt), ...writeBlocks(PROMPT, { ...message, parts: [] })]
+  }
+  const calls = [...(message.toolCalls ?? [])]
+  let end = 0
+  return layout.slots.flatMap((slot): PromptBlock[] => {
+    if (slot === 'part') return toPrompt(parts.shift() as Part)
+    if (slot === 'call') {
+      return calls
+        .splice(0, 1)
+        .map((call) => ({ ...PROMPT.call(call), providerOptions: call.providerData?.[NAME] }) as PromptBlock)
+    }
+    end += slot.length
+    const text = message.content.slice(end - slot.length, end)
+    return text || slot.extras ? [{ type: 'text', text, providerOptions: slot.extras }] : []
+  })
+}
+
+/**
+ * Any of the AI SDK's language models as a hookline provider. It makes one request for each call.
+ *
+ * @example
+ * const agent = new Agent({ provider: new AiSdkProvider(google('gemini-2.5-flash')) })
+ */
+export class AiSdkProvider implements Provider {
+  readonly name: string
+  readonly id: string
+  readonly model: string
+  private readonly inner: LanguageModelV4
+
+  constructor(model: Exclude<LanguageModel, string>, options: AdapterOptions = {}) {
+    checkValue('AiSdkProvider', 'model', model, required(aModel))
+    checkOptions('AiSdkProvider', options, { id: aName })
+    // This brings a model of an older specification up to date.
+    this.inner = wrapLanguageModel({ model, middleware: [] })
+    this.name = model.provider
+    this.model = model.modelId
+    this.id = `AiSdkProvider:${targetOf(this.inner, options.id).id}`
+  }
+
+  async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
+    return toResponse(await this.inner.doGenerate(this.write(request, options)))
+  }
+
+  async *stream(request: CompletionRequest, options: CallOptions = {}): AsyncGenerator<StreamChunk> {
+    let sentParts = 0
+    for await (const item of readStream(await this.inner.doStream(this.write(request, options)))) {
+      if ('reply' in item) {
+        const { id, parts, finishReason, usage } = toResponse(item.reply)
+        yield { id, delta: { parts: parts?.slice(sentParts) }, finishReason, usage }
+      } else {
+        const chunk = { id: '', delta: detached(item.delta ?? {}) }
+        sentParts += chunk.delta.parts?.length ?? 0
+        // An empty chunk tells a timeout that the model is still at work.
+        if (hasContent(chunk) || item.partial) yield chunk
+      }
+    }
+    options.signal?.throwIfAborted()
+  }
+
+  private write(request: CompletionRequest, { signal }: CallOptions): LanguageModelV4CallOptions {
+    const { messages } = request
+    const replies = messages.filter(({ role }) => role === 'assistant')
+    const prompt = (writePrompt(messages, []) ?? []).map(
+      (each) =>
+        (each.role === 'assistant'
+          ? { ...each, content: writeAssistant(replies.shift() as Message) }
+          : each) as LanguageModelV4Message,
+    )
+    // As the fallback of another AI SDK model, it gets that call's settings, but not the headers meant for that endpoint.
+    const { headers, ...settings } = settingsOf(request)
+    return writeRequest(request, prompt, { ...settings, abortSignal: signal })
+  }
+}

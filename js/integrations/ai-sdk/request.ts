@@ -1,0 +1,165 @@
+/** Between the AI SDK's call options and a hookline request. */
+
+import type {
+  LanguageModelV4CallOptions as CallOptions,
+  LanguageModelV4FunctionTool,
+  LanguageModelV4Message,
+  LanguageModelV4ToolResultOutput as Output,
+  LanguageModelV4ToolResultPart as ResultPart,
+  SharedV4ProviderOptions,
+} from '@ai-sdk/provider'
+import { isRecord, type JsonSchema, type Message, type ToolChoice } from '../../internal.js'
+import {
+  hostedTool,
+  messageFrom,
+  parseOrKeep,
+  plainMessage,
+  readBlocks,
+  restOf,
+  resultFrom,
+  STATEFUL,
+  type TranslatedRequest,
+  textOf,
+  toolFrom,
+  toolNames,
+  writeBlocks,
+  writeMessages,
+  writeTools,
+} from '../kit/index.js'
+import { NAME, PROMPT, type PromptBlock, RESULT } from './blocks.js'
+
+type Native = LanguageModelV4Message
+type ToolMessage = Extract<Native, { role: 'tool' }>
+type NativeTool = NonNullable<CallOptions['tools']>[number]
+
+const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
+
+function readResult(native: ToolMessage): Message {
+  const block = native.content[0] as ToolMessage['content'][number]
+  if (block.type !== 'tool-result') return messageFrom('tool', readBlocks(PROMPT, [block]), native)
+  const { toolCallId, toolName, output, providerOptions } = block
+  const { type } = output
+  const body =
+    type === 'content'
+      ? readBlocks(RESULT, output.value, '\n')
+      : { content: type === 'execution-denied' ? (output.reason ?? '') : textOf(output.value) }
+  const rest = [toolName, type, restOf(output, 'type', 'value', 'reason'), providerOptions, native.providerOptions]
+  return resultFrom(toolCallId, type !== 'text' && type !== 'json' && type !== 'content', body, native, rest)
+}
+
+export function readMessages(prompt: readonly Native[]): Message[] {
+  const messages: Message[] = []
+  for (const native of prompt) {
+    const { role, providerOptions } = native
+    if (role === 'system') {
+      messages.push(messageFrom(role, { content: native.content }, native, providerOptions))
+    } else if (role === 'tool') {
+      for (const block of native.content) messages.push(readResult({ ...native, content: [block] }))
+    } else {
+      const { content } = native
+      const only = content.length === 1 && providerOptions === undefined ? content[0] : undefined
+      if (only?.type === 'text' && only.providerOptions === undefined)
+        messages.push(plainMessage(role, only.text, native))
+      else messages.push(messageFrom(role, readBlocks(PROMPT, content, separatorOf(role)), native, providerOptions))
+    }
+  }
+  return messages
+}
+
+export function writeOutput(message: Pick<Message, 'content' | 'parts' | 'isError'>, old?: Output): Output {
+  const { content, isError } = message
+  if (old?.type === 'content' || message.parts?.length) {
+    return { type: 'content', value: writeBlocks(RESULT, message, old?.type === 'content' ? old.value : [], '\n') }
+  }
+  if (old?.type === 'execution-denied' && isError) return { ...old, reason: content }
+  const value = old?.type.endsWith('json') ? parseOrKeep(content) : content
+  const kind = typeof value === 'string' ? 'text' : 'json'
+  return { ...old, type: isError ? `error-${kind}` : kind, value } as Output
+}
+
+function writeMessage(message: Message, origin: Native | undefined, nameOf: (id?: string) => string): Native {
+  const { role, content, toolCallId = '' } = message
+  if (role === 'system') return { ...origin, role, content }
+  const blocks = (origin?.content ?? []) as PromptBlock[]
+  if (role !== 'tool')
+    return { ...origin, role, content: writeBlocks(PROMPT, message, blocks, separatorOf(role)) } as Native
+  const old = blocks[0] as ResultPart | undefined
+  const toolName = old?.toolName ?? nameOf(toolCallId)
+  const output = writeOutput(message, old?.output)
+  return { ...origin, role, content: [{ ...old, type: 'tool-result', toolCallId, toolName, output }] }
+}
+
+/** Nothing, if the messages are as they were read from `source`. */
+export function writePrompt(messages: Message[], source: Message[]): Native[] | undefined {
+  const prompt: Native[] = []
+  let names: Map<string | undefined, string> | undefined
+  const nameOf = (id?: string): string => {
+    names ??= toolNames(messages)
+    return names.get(id) ?? ''
+  }
+  const changed = writeMessages<Native>(messages, source, (message, origin, isChanged) => {
+    const native = isChanged ? writeMessage(message, origin, nameOf) : (origin as Native)
+    const last = prompt.at(-1)
+    if (native.role !== 'tool' || last?.role !== 'tool') prompt.push(native)
+    else prompt[prompt.length - 1] = { ...last, ...native, content: [...last.content, ...native.content] }
+  })
+  return changed ? prompt : undefined
+}
+
+/** hookline's own entry is for this adapter, and neither for the provider nor for the cache key. */
+function withoutOwn<T extends { providerOptions?: SharedV4ProviderOptions }>(native: T): T {
+  if (native.providerOptions?.hookline === undefined) return native
+  return { ...native, providerOptions: restOf(native.providerOptions, 'hookline') }
+}
+
+function readTool(given: NativeTool): ReturnType<typeof toolFrom> {
+  if (given.type !== 'function') return hostedTool(given.name, given, given)
+  const tool = withoutOwn(given)
+  const offer = { name: tool.name, description: tool.description ?? '', parameters: tool.inputSchema as JsonSchema }
+  return toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'inputSchema'))
+}
+
+type Settings = Omit<CallOptions, 'prompt'>
+
+export function readRequest(params: CallOptions): TranslatedRequest {
+  const { prompt, tools, toolChoice, temperature, maxOutputTokens, abortSignal, ...settings } = withoutOwn(params)
+  const state = Object.values(settings.providerOptions ?? {}).some((own) => own?.conversation) ? STATEFUL : undefined
+  // The AI SDK names itself in `user-agent` for some kinds of call, and not for others.
+  const headers = settings.headers && restOf(settings.headers, 'user-agent')
+  const native = { [NAME]: { ...settings, headers, includeRawChunks: undefined }, state }
+  const request: TranslatedRequest = { messages: readMessages(prompt), native }
+  if (tools !== undefined) request.tools = tools.map(readTool)
+  if (temperature !== undefined) request.temperature = temperature
+  if (maxOutputTokens !== undefined) request.maxTokens = maxOutputTokens
+  if (toolChoice !== undefined)
+    request.toolChoice = toolChoice.type === 'tool' ? { name: toolChoice.toolName } : toolChoice.type
+  return request
+}
+
+/** The AI SDK's settings that hookline has no field for, if the request came from the AI SDK. */
+export const settingsOf = (request: TranslatedRequest): Settings =>
+  (request.native as Record<string, Settings> | undefined)?.[NAME] ?? {}
+
+const writeChoice = (choice: ToolChoice): CallOptions['toolChoice'] =>
+  typeof choice === 'string' ? { type: choice } : { type: 'tool', toolName: choice.name }
+
+/** `request.providerOptions` are by vendor, as the AI SDK has them, and are laid over those in `settings`. */
+export function writeRequest(request: TranslatedRequest, prompt: Native[], settings: Settings): CallOptions {
+  const params: CallOptions = {
+    ...settings,
+    prompt,
+    temperature: request.temperature,
+    maxOutputTokens: request.maxTokens,
+  }
+  if (request.tools?.length) {
+    params.tools = writeTools<NativeTool>(request.tools, ({ parameters, ...offer }, origin) => {
+      return { ...origin, ...offer, type: 'function', inputSchema: parameters } as LanguageModelV4FunctionTool
+    })
+  }
+  if (request.toolChoice !== undefined) params.toolChoice = writeChoice(request.toolChoice)
+  for (const [vendor, options] of Object.entries(request.providerOptions ?? {})) {
+    const own = isRecord(options) ? { ...params.providerOptions?.[vendor], ...options } : options
+    params.providerOptions = { ...params.providerOptions, [vendor]: own } as SharedV4ProviderOptions
+  }
+  return params
+}

@@ -1,0 +1,192 @@
+import {
+  type Tool as AiTool,
+  asSchema,
+  jsonSchema,
+  type ModelMessage,
+  type ToolExecutionOptions,
+  type ToolSet,
+} from 'ai'
+import {
+  anObject,
+  asksApproval,
+  checkValue,
+  equalsCopy,
+  HooklineError,
+  isRecord,
+  iterate,
+  type Message,
+  type MiddlewareList,
+  needsApproval,
+  type Part,
+  type Plan,
+  required,
+  toJsonSchema,
+} from '../../internal.js'
+import {
+  type Approval,
+  callOptions,
+  callTool,
+  checkToolNames,
+  type FrameworkTool,
+  planFor,
+  Site,
+  seesTools,
+  type ToolRequest,
+  textOf,
+} from '../kit/index.js'
+import { readMessages, writeOutput } from './request.js'
+
+const WHERE = 'wrapAiSdkTools'
+
+type Options = ToolExecutionOptions<unknown>
+
+/** The output of a tool whose result has images or files. */
+interface WithParts {
+  type: 'hookline-output'
+  content: string
+  parts: Part[]
+}
+
+const hasParts = (output: unknown): output is WithParts => isRecord(output) && output.type === 'hookline-output'
+
+/** Files are left out, because the AI SDK has not yet brought them into the form that a model gets. */
+function readHistory(messages: ModelMessage[]): Message[] {
+  const isRead = ({ type }: { type: string }): boolean =>
+    ['text', 'reasoning', 'tool-call', 'tool-result'].includes(type)
+  const prompt = messages.map(({ role, content }) => {
+    if (typeof content !== 'string') return { role, content: content.filter(isRead) }
+    return { role, content: role === 'system' ? content : [{ type: 'text', text: content }] }
+  })
+  return readMessages(prompt as Parameters<typeof readMessages>[0])
+}
+
+/** The person's answer about a call, if this run is the one that resumes it. */
+function approvalOf({ toolCallId, messages }: Options): Approval {
+  const last = messages.at(-1)
+  const answers = last?.role === 'tool' ? last.content.filter((part) => part.type === 'tool-approval-response') : []
+  if (answers.length === 0) return { fresh: true }
+  const asked = messages
+    .flatMap(({ role, content }) => (role === 'assistant' && typeof content !== 'string' ? content : []))
+    .findLast((part) => part.type === 'tool-approval-request' && part.toolCallId === toolCallId)
+  const answer = answers.find(
+    ({ approvalId }) => asked?.type === 'tool-approval-request' && asked.approvalId === approvalId,
+  )
+  return answer ? { verdict: { approved: answer.approved, reason: answer.reason } } : { fresh: true }
+}
+
+class Wrapper {
+  private readonly plan: Plan
+  private readonly tools: ToolSet
+
+  constructor(plan: Plan, tools: ToolSet) {
+    this.plan = plan
+    this.tools = tools
+  }
+
+  wrap(name: string, tool: AiTool): AiTool {
+    const { plan } = this
+    const wrapped = { ...tool, providerOptions: { ...tool.providerOptions, hookline: {} } }
+    const isOwn = !Object.hasOwn(this.tools, name)
+    if (!isOwn && (tool.execute === undefined || !seesTools(plan))) return wrapped
+    // Preliminary results would go out before the hooks had seen them.
+    const isLive =
+      tool.execute?.constructor.name === 'AsyncGeneratorFunction' && plan.layers.length + plan.onToolResult.length === 0
+    wrapped.execute = (input, options) => {
+      if (!isLive) return this.execute(this.request(name, input, options), options)
+      return iterate(async (sink) => {
+        let latest: unknown = sink
+        const send = (output: unknown): void => {
+          latest = output
+          sink.send(output)
+        }
+        const output = await this.execute(this.request(name, input, options, send), options)
+        if (output !== latest) sink.send(output)
+      }, undefined)
+    }
+    wrapped.toModelOutput = (call) => {
+      const { output } = call
+      if (hasParts(output)) return writeOutput(output)
+      if (tool.toModelOutput !== undefined) return tool.toModelOutput(call)
+      return typeof output === 'string'
+        ? { type: 'text', value: output }
+        : { type: 'json', value: JSON.parse(textOf(output) || 'null') }
+    }
+    if (asksApproval(plan)) {
+      wrapped.needsApproval = async (input, options) => {
+        if (approvalOf(options).verdict !== undefined) return true
+        const request = this.request(name, input, options)
+        if (await needsApproval(new Site(request), request.toolCall, { fresh: true })) return true
+        return typeof tool.needsApproval === 'function'
+          ? tool.needsApproval(input, options)
+          : tool.needsApproval === true
+      }
+    }
+    return wrapped
+  }
+
+  private async execute(request: ToolRequest, options: Options): Promise<unknown> {
+    const end = await callTool(request, asksApproval(this.plan) ? approvalOf(options) : undefined)
+    if (end.kind === 'result') {
+      return end.parts?.length ? { type: 'hookline-output', content: textOf(end.result), parts: end.parts } : end.result
+    }
+    if (end.kind === 'paused') {
+      throw new HooklineError(
+        'TOOL_PAUSED',
+        `The call to "${end.interrupt.toolCall.name}" needs approval, and did not run`,
+      )
+    }
+    throw end.error ?? new HooklineError('TOOL_FAILED', (end as { message: string }).message)
+  }
+
+  private request(name: string, input: unknown, options: Options, send?: (output: unknown) => void): ToolRequest {
+    // Hooks and approvals work on objects, and a tool's input can be any value.
+    const given = isRecord(input) ? input : { input }
+    const find = (wanted: string): FrameworkTool | undefined => {
+      const tool = Object.hasOwn(this.tools, wanted) ? this.tools[wanted] : undefined
+      if (tool?.execute === undefined) return undefined
+      const isGiven = (args: unknown): boolean => wanted === name && equalsCopy(args, given)
+      const unwrap = (args: Record<string, unknown>): unknown =>
+        given === input || wanted !== name ? args : args.input
+      return {
+        async check(args) {
+          // The AI SDK has validated the model's own input, and a second pass would transform it twice.
+          const checked = isGiven(args) ? undefined : await asSchema(tool.inputSchema).validate?.(unwrap(args))
+          if (checked?.success === false) throw checked.error
+          return checked && isRecord(checked.value) ? checked.value : args
+        },
+        async run(args, { signal }) {
+          const output = tool.execute?.(isGiven(args) ? input : unwrap(args), { ...options, abortSignal: signal })
+          if (typeof output?.[Symbol.asyncIterator] !== 'function') return output
+          let last: unknown
+          for await (last of output) send?.(last)
+          return last
+        },
+      }
+    }
+    return {
+      plan: this.plan,
+      toolCall: { id: options.toolCallId, name, arguments: given },
+      options: callOptions(WHERE, options.context, options.abortSignal),
+      find,
+      messages: () => readHistory(options.messages),
+    }
+  }
+}
+
+/**
+ * Puts hookline middleware round the AI SDK's tools, and adds the tools that the middleware bring.
+ *
+ * @example
+ * await generateText({ model, prompt, tools: wrapAiSdkTools({ weather }, [toolApproval({ approved: [] })]) })
+ */
+export function wrapAiSdkTools<Tools extends ToolSet>(tools: Tools, middleware: MiddlewareList): Tools {
+  checkValue(WHERE, 'tools', tools, required(anObject))
+  const plan = planFor(WHERE, middleware)
+  checkToolNames(WHERE, plan, Object.keys(tools))
+  const wrapper = new Wrapper(plan, { ...tools })
+  const own = plan.tools.map(
+    (tool) => [tool.name, { description: tool.description, inputSchema: jsonSchema(toJsonSchema(tool)) }] as const,
+  )
+  const all = [...Object.entries(tools), ...own]
+  return Object.fromEntries(all.map(([name, tool]) => [name, wrapper.wrap(name, tool as AiTool)])) as Tools
+}

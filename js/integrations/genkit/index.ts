@@ -1,0 +1,110 @@
+/** `hookline/genkit`: hookline's middleware as Genkit middleware. */
+
+import { randomUUID } from 'node:crypto'
+import {
+  type GenerateResponseChunkData as Chunk,
+  type GenerateMiddlewareDef,
+  generateMiddleware,
+  type MiddlewareRef,
+  type GenerateResponseData as Reply,
+  type ToolAction,
+  tool,
+} from 'genkit'
+import { iterate, type MiddlewareList, type Plan, type Schema, toJsonSchema } from '../../internal.js'
+import {
+  type AdapterOptions,
+  callOptions,
+  complete,
+  type Ending,
+  executeOwn,
+  objectId,
+  planFor,
+  pump,
+  type Reading,
+  seesTools,
+  type TranslatedRequest,
+} from '../kit/index.js'
+import { CODEC, chunkWriter, readChunk } from './reply.js'
+import { readRequest, writeRequest } from './request.js'
+import { type Run, runTool } from './tools.js'
+
+export type { AdapterOptions }
+
+const WHERE = 'toGenkitMiddleware'
+
+type Ai = Parameters<Parameters<typeof generateMiddleware>[1]>[0]['ai']
+
+/** A plugin keeps its endpoint to itself, so a model is known by its name and by the Genkit instance that has it. */
+function instanceId({ registry }: Ai): string {
+  let root = registry
+  while (root.parent !== undefined) root = root.parent
+  return objectId(root)
+}
+
+/** The hooks of one `generate` call. Only the `generate` hook is told the model, and the signal that tools need. */
+function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
+  const metadata = {}
+  let modelName = ''
+  let abortSignal: AbortSignal | undefined
+  const optionsWith = (signal: AbortSignal | undefined) => {
+    const options = callOptions(WHERE, ai.currentContext(), signal)
+    options.metadata ??= metadata
+    return options
+  }
+  const run: Run = {
+    plan,
+    options: () => optionsWith(abortSignal),
+    messages: [],
+    async schemaOf(name) {
+      const action = await ai.registry.lookupAction(`/tool/${name}`)
+      return (action?.__action.inputSchema ?? action?.__action.inputJsonSchema) as Schema | undefined
+    },
+  }
+  const hooks: GenerateMiddlewareDef = {
+    tools,
+    generate(envelope, context, next) {
+      modelName = envelope.request.model ?? ''
+      run.messages = envelope.request.messages
+      abortSignal = context.abortSignal
+      return next(envelope, context)
+    },
+    async model(native, context, next) {
+      const source = readRequest(native)
+      const slash = modelName.indexOf('/')
+      const name = slash < 0 ? 'genkit' : modelName.slice(0, slash)
+      const target = { name, model: modelName.slice(slash + 1), id: `${id ?? instanceId(ai)}:${modelName}` }
+      const exchange = { plan, codec: CODEC, target, request: source, options: optionsWith(context.abortSignal) }
+      const send = (request: TranslatedRequest, signal: AbortSignal | undefined, onChunk?: (chunk: Chunk) => void) =>
+        next(writeRequest(request, source, native), { ...context, abortSignal: signal, onChunk })
+      const { onChunk } = context
+      if (onChunk === undefined) return complete(exchange, send)
+      const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
+        iterate<Reading<Chunk> | Ending<Reply, Chunk>>(async (sink) => {
+          sink.send({ reply: await send(request, signal, (chunk) => sink.send(readChunk(chunk))) })
+        }, signal)
+      return pump(exchange, open, chunkWriter(onChunk))
+    },
+  }
+  if (seesTools(plan) || tools.length > 0) hooks.tool = (...call) => runTool(run, ...call)
+  return hooks
+}
+
+/**
+ * Makes hookline middleware an item for Genkit's `use`. It covers model calls and tool calls, and brings the
+ * middleware's tools.
+ *
+ * @example
+ * const guarded = toGenkitMiddleware([createCacheMiddleware(), createRetryMiddleware()])
+ * await ai.generate({ prompt: 'Hello', use: [guarded] })
+ */
+export function toGenkitMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): MiddlewareRef {
+  const plan = planFor(WHERE, middleware, options)
+  const { id } = options
+  const tools = plan.tools.map((own) =>
+    tool({ name: own.name, description: own.description, inputJsonSchema: toJsonSchema(own) }, (args) =>
+      executeOwn(own, args),
+    ),
+  )
+  // Genkit finds middleware by name, so that two lists with one name would both run the first.
+  return generateMiddleware({ name: `hookline-${randomUUID()}` }, ({ ai }) => hooksFor(plan, ai, id, tools))()
+}

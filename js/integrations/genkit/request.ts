@@ -1,0 +1,141 @@
+/** Between Genkit's model request and a hookline request. */
+
+import type { GenerateRequest, MessageData, Part } from 'genkit'
+import { ConfigurationError, type Message } from '../../internal.js'
+import {
+  messageFrom,
+  parseOrKeep,
+  plainMessage,
+  readBlocks,
+  restOf,
+  resultFrom,
+  type TranslatedRequest,
+  textOf,
+  toolFrom,
+  toolNames,
+  writeBlocks,
+  writeMessages,
+  writeTools,
+} from '../kit/index.js'
+import { NAME, PARTS } from './blocks.js'
+
+type ToolDefinition = NonNullable<GenerateRequest['tools']>[number]
+
+const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
+
+/** The output comes first, and then the further content of a multipart tool. */
+const blocksOf = ({ toolResponse }: Part): Part[] => [
+  { text: textOf(toolResponse?.output) },
+  ...(toolResponse?.content ?? []),
+]
+
+function readResult(native: MessageData): Message {
+  const block = native.content[0] as Part
+  const { toolResponse } = block
+  if (toolResponse === undefined) return messageFrom('tool', readBlocks(PARTS, [block]), native, native.metadata)
+  const rest = [toolResponse.name, typeof toolResponse.output, block.metadata, native.metadata]
+  const body = readBlocks(PARTS, blocksOf(block), '\n')
+  return resultFrom(toolResponse.ref ?? toolResponse.name, block.metadata?.isError === true, body, native, rest)
+}
+
+export function readMessages(natives: readonly MessageData[]): Message[] {
+  const messages: Message[] = []
+  for (const native of natives) {
+    const { content, metadata } = native
+    const role = native.role === 'model' ? 'assistant' : native.role
+    const only = content.length === 1 && metadata === undefined ? content[0] : undefined
+    if (role === 'tool') {
+      for (const block of content) messages.push(readResult({ ...native, content: [block] }))
+    } else if (only?.text !== undefined && only.metadata === undefined && only.custom === undefined) {
+      messages.push(plainMessage(role, only.text, native))
+    } else {
+      messages.push(messageFrom(role, readBlocks(PARTS, content, separatorOf(role)), native, metadata))
+    }
+  }
+  return messages
+}
+
+function writeResult(message: Message, old: Part | undefined, name: string): Part {
+  const [first, ...others] = writeBlocks(PARTS, message, old ? blocksOf(old) : [], '\n')
+  const content = first === undefined || first.text !== undefined ? others : [first, ...others]
+  const text = first?.text ?? ''
+  const output = old === undefined || typeof old.toolResponse?.output === 'string' ? text : parseOrKeep(text)
+  const ref = old === undefined ? message.toolCallId : old.toolResponse?.ref
+  return { metadata: old?.metadata, toolResponse: { name, ref, output, ...(content.length > 0 && { content }) } }
+}
+
+function writeHistory(messages: Message[], source: Message[]): MessageData[] | undefined {
+  const natives: MessageData[] = []
+  let names: Map<string | undefined, string> | undefined
+  const write = (message: Message, origin: MessageData | undefined): MessageData => {
+    const { role } = message
+    if (role !== 'tool') {
+      const content = writeBlocks(PARTS, message, origin?.content, separatorOf(role))
+      return { ...origin, role: role === 'assistant' ? 'model' : role, content }
+    }
+    names ??= toolNames(messages)
+    const old = origin?.content[0]
+    return {
+      ...origin,
+      role,
+      content: [writeResult(message, old, old?.toolResponse?.name ?? names.get(message.toolCallId) ?? '')],
+    }
+  }
+  const changed = writeMessages<MessageData>(messages, source, (message, origin, isChanged) => {
+    const native = isChanged ? write(message, origin) : (origin as MessageData)
+    const last = natives.at(-1)
+    if (native.role !== 'tool' || last?.role !== 'tool') natives.push(native)
+    else natives[natives.length - 1] = { ...last, content: [...last.content, ...native.content] }
+  })
+  return changed ? natives : undefined
+}
+
+function readTool(tool: ToolDefinition): ReturnType<typeof toolFrom> {
+  const offer = { name: tool.name, description: tool.description, parameters: tool.inputSchema ?? {} }
+  return toolFrom(offer, tool, restOf(tool, 'name', 'description', 'inputSchema'))
+}
+
+export function readRequest({
+  messages,
+  tools,
+  toolChoice,
+  config,
+  docs,
+  ...settings
+}: GenerateRequest): TranslatedRequest {
+  const { temperature, maxOutputTokens, apiKey, ...others } = config ?? {}
+  const documents = docs?.map(({ content, metadata }) => ({ content, metadata }))
+  return {
+    messages: readMessages(messages),
+    tools: tools?.map(readTool),
+    temperature,
+    maxTokens: maxOutputTokens,
+    toolChoice,
+    native: { [NAME]: { ...settings, config: others, documents } },
+  }
+}
+
+/** `request.providerOptions` are laid over Genkit's `config`. */
+export function writeRequest(
+  request: TranslatedRequest,
+  source: TranslatedRequest,
+  native: GenerateRequest,
+): GenerateRequest {
+  if (request === source) return native
+  const { temperature, maxTokens, toolChoice, providerOptions } = request
+  const written = { ...native, messages: writeHistory(request.messages, source.messages) ?? native.messages }
+  written.tools = writeTools<ToolDefinition>(request.tools, ({ parameters, ...offer }, origin) => {
+    return { ...origin, ...offer, inputSchema: parameters }
+  })
+  if (temperature !== source.temperature || maxTokens !== source.maxTokens || providerOptions !== undefined) {
+    written.config = restOf({ ...native.config, temperature, maxOutputTokens: maxTokens, ...providerOptions })
+  }
+  if (typeof toolChoice === 'object') {
+    // Genkit cannot name a tool, but it can require the only one.
+    written.tools = written.tools.filter(({ name }) => name === toolChoice.name)
+    if (written.tools.length === 0)
+      throw new ConfigurationError(`\`toolChoice\` names "${toolChoice.name}", which is not offered`)
+  }
+  if (toolChoice !== source.toolChoice) written.toolChoice = typeof toolChoice === 'object' ? 'required' : toolChoice
+  return written
+}

@@ -1,0 +1,92 @@
+/** Genkit's tool calls through the pipeline, with its interrupts as the way to pause. */
+
+import {
+  type GenerateMiddlewareDef,
+  type MessageData,
+  ToolInterruptError,
+  type ToolRequestPart,
+  type ToolResponsePart,
+} from 'genkit'
+import {
+  type CallOptions,
+  ConfigurationError,
+  equalsCopy,
+  isRecord,
+  type Plan,
+  type Schema,
+  ToolOutput,
+} from '../../internal.js'
+import { type Approval, callTool, checkAhead, type FrameworkTool, readBlocks, writeBlocks } from '../kit/index.js'
+import { PARTS } from './blocks.js'
+import { readMessages } from './request.js'
+
+type Hook = NonNullable<GenerateMiddlewareDef['tool']>
+
+/** What the other hooks have seen of one `generate` call. */
+export interface Run {
+  plan: Plan
+  options(): CallOptions
+  messages: MessageData[]
+  schemaOf(name: string): Promise<Schema | undefined>
+}
+
+const isControl = (error: unknown): boolean => isRecord(error) && error.name === 'ToolInterruptError'
+
+const argumentsOf = (input: unknown): Record<string, unknown> =>
+  isRecord(input) ? input : input == null || input === '' ? {} : { input }
+
+/** The person's answer, if the call is the restart of one that hookline paused. */
+function approvalOf({ toolRequest, metadata }: ToolRequestPart): Approval {
+  const id = (metadata?.interrupt as { approvalId?: string } | undefined)?.approvalId
+  const resumed = metadata?.resumed
+  if (id === undefined || !resumed) return { fresh: true }
+  const answer = resumed === true ? { approved: true } : (resumed as Record<string, unknown>)
+  const approved = answer.approved ?? answer.toolApproved
+  if (typeof approved !== 'boolean') {
+    throw new ConfigurationError(
+      `To restart the call to "${toolRequest.name}", give { approved: true } or { approved: false }`,
+    )
+  }
+  const edited = metadata?.replacedInput === undefined ? undefined : argumentsOf(toolRequest.input)
+  return { verdict: { id, approved, reason: answer.reason as string | undefined, arguments: edited } }
+}
+
+export async function runTool(run: Run, ...[part, context, next]: Parameters<Hook>): ReturnType<Hook> {
+  const { plan } = run
+  const { ref, name, input } = part.toolRequest
+  const approval = approvalOf(part)
+  const given = argumentsOf(approval.verdict?.arguments ? part.metadata?.replacedInput : input)
+  let response: ToolResponsePart | undefined
+  let parts: ToolOutput['parts'] | undefined
+  const tool: FrameworkTool = {
+    check: isRecord(input) ? checkAhead(plan, await run.schemaOf(name)) : undefined,
+    async run(args, { signal }) {
+      const changed = isRecord(input) || !('input' in args) ? args : args.input
+      const toolRequest = { ...part.toolRequest, input: equalsCopy(args, argumentsOf(input)) ? input : changed }
+      response = await next({ ...part, toolRequest }, { ...context, abortSignal: signal })
+      const { output, content } = response?.toolResponse ?? {}
+      parts = content && readBlocks(PARTS, content).parts
+      return parts ? new ToolOutput(output, parts) : output
+    },
+  }
+  const end = await callTool(
+    {
+      plan,
+      toolCall: { id: ref ?? name, name, arguments: given },
+      options: run.options(),
+      // Genkit's `next` is tied to the tool that the model called.
+      find: (wanted) => (wanted === name ? tool : undefined),
+      messages: () => readMessages(run.messages),
+      isControl,
+    },
+    approval,
+  )
+  if (end.kind === 'threw') throw end.error
+  if (end.kind === 'paused')
+    throw new ToolInterruptError({ approvalId: end.interrupt.id, toolCall: end.interrupt.toolCall })
+  const head = { name, ...(ref !== undefined && { ref }) }
+  if (end.kind === 'failed') return { toolResponse: { ...head, output: end.message }, metadata: { isError: true } }
+  if (response && equalsCopy(end.result, response.toolResponse.output) && equalsCopy(end.parts, parts)) return response
+  const content = end.parts?.length ? { content: writeBlocks(PARTS, { parts: end.parts }) } : undefined
+  return { ...response, toolResponse: { ...head, output: end.result, ...content } }
+}

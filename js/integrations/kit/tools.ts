@@ -1,0 +1,221 @@
+/** One call of a framework's tool, through the pipeline. */
+
+import { AsyncLocalStorage } from 'node:async_hooks'
+import {
+  asksApproval,
+  type CallOptions,
+  ConfigurationError,
+  chainOf,
+  copy,
+  Draft,
+  HooklineError,
+  type Interrupt,
+  type MaybePromise,
+  type Message,
+  type MiddlewareContext,
+  messageOf,
+  type Part,
+  type Plan,
+  runToolCall,
+  type Schema,
+  type Tool,
+  type ToolCall,
+  type ToolCallInfo,
+  ToolOutput,
+  ToolPausedError,
+  type ToolSite,
+  validate,
+} from '../../internal.js'
+import { textOf } from './blocks.js'
+import type { Exchange } from './exchange.js'
+import { actsOnTools } from './set-up.js'
+
+type Args = Record<string, unknown>
+
+/** A tool that the framework runs. */
+export interface FrameworkTool {
+  /** Gives the arguments to run with, or throws why there are none. */
+  check?(args: Args): MaybePromise<Args>
+  run(args: Args, call: ToolCallInfo): unknown
+}
+
+export interface ToolRequest {
+  plan: Plan
+  toolCall: ToolCall
+  options: CallOptions
+  /** The framework's tool of that name. One that the middleware brings runs directly if this does not find it. */
+  find(name: string): FrameworkTool | undefined
+  /** The conversation so far, for hooks that ask. */
+  messages?(): Message[]
+  /** Whether a throw is the framework's way to pause or steer, which no hook may take for a failure. */
+  isControl?(error: unknown): boolean
+}
+
+export type ToolEnd =
+  | { kind: 'paused'; interrupt: Interrupt }
+  | { kind: 'result'; result: unknown; parts: Part[] | undefined }
+  /** The framework's tool threw, and no hook has changed that. */
+  | { kind: 'threw'; error: unknown }
+  /** Any other error for the model to read. `error` is what was thrown, if `message` is still its text. */
+  | { kind: 'failed'; message: string; error: unknown }
+
+interface OwnCall {
+  call: ToolCallInfo
+  parts?: Part[]
+}
+
+const OWN_CALLS = new AsyncLocalStorage<OwnCall>()
+
+/** The body of the framework's tool for one that the middleware brings, so that the framework's own middleware sees it. */
+export async function executeOwn(tool: Tool, args: unknown): Promise<unknown> {
+  const slot = OWN_CALLS.getStore()
+  if (slot === undefined)
+    throw new HooklineError('INVALID_OPTION', `Tool "${tool.name}" runs only through its middleware`)
+  const value = await tool.execute(args as Args, slot.call)
+  if (!(value instanceof ToolOutput)) return value
+  slot.parts = value.parts
+  return value.result
+}
+
+/** A `check` for a framework that validates only as it runs a tool, by when layers and approvers have seen the call. */
+export function checkAhead({ layers, order }: Plan, schema: Schema | undefined): FrameworkTool['check'] {
+  if (schema === undefined || (layers.length === 0 && !order.guardsTools)) return undefined
+  return async (args) => {
+    let problem: string | undefined
+    try {
+      ;({ problem } = await validate(schema, args))
+    } catch (error) {
+      // A schema that hookline cannot compile is left to the framework.
+      if (!(error instanceof ConfigurationError)) throw error
+    }
+    if (problem !== undefined) throw new Error(problem)
+    return args
+  }
+}
+
+export class Site implements ToolSite {
+  readonly plan: Plan
+  readonly signal: AbortSignal | undefined
+  readonly principal: string | undefined
+  readonly metadata: Record<string, unknown>
+  /** What the framework's tools have thrown. */
+  readonly thrown = new Set<unknown>()
+  private readonly request: ToolRequest
+  private readonly tools = new Map<string, Tool | undefined>()
+  private opened: MiddlewareContext | undefined
+
+  constructor(request: ToolRequest) {
+    const { signal, principal, metadata = {} } = request.options
+    this.request = request
+    this.plan = request.plan
+    this.signal = signal
+    this.principal = principal
+    this.metadata = metadata
+  }
+
+  get context(): MiddlewareContext {
+    const { plan, signal, principal, metadata } = this
+    this.opened ??= new Draft(
+      plan,
+      { messages: this.request.messages?.() ?? [] },
+      { signal, principal, metadata },
+    ).open()
+    return this.opened
+  }
+
+  find(name: string): Tool | undefined {
+    if (!this.tools.has(name)) {
+      const own = this.plan.tools.find((tool) => tool.name === name)
+      const theirs = this.request.find(name)
+      this.tools.set(name, theirs === undefined ? own : this.asTool(name, theirs, own))
+    }
+    return this.tools.get(name)
+  }
+
+  private asTool(name: string, tool: FrameworkTool, own: Tool | undefined): Tool {
+    const check = async (args: unknown) => {
+      try {
+        return { value: (await tool.check?.(args as Args)) ?? args }
+      } catch (error) {
+        return { issues: [{ message: messageOf(error) }] }
+      }
+    }
+    const execute = async (args: Args, call: ToolCallInfo): Promise<unknown> => {
+      try {
+        if (own === undefined) return await tool.run(args, call)
+        const slot: OwnCall = { call }
+        const result = await OWN_CALLS.run(slot, () => tool.run(args, call))
+        return slot.parts ? new ToolOutput(result, slot.parts) : result
+      } catch (error) {
+        const isControl = this.request.isControl?.(error)
+        if (own === undefined || isControl) this.thrown.add(error)
+        const chain = isControl ? chainOf(call) : undefined
+        if (chain) chain.paused = new ToolPausedError({ id: '', toolCall: this.request.toolCall })
+        throw error
+      }
+    }
+    if (own !== undefined) return { ...own, execute }
+    return { name, description: '', parameters: { '~standard': { vendor: 'hookline', validate: check } }, execute }
+  }
+}
+
+export type Approval = NonNullable<Parameters<typeof runToolCall>[2]>
+
+/** Rejects if a hook other than `handle` throws, if the call is aborted, or with the framework's own control flow. */
+export async function callTool(request: ToolRequest, approval?: Approval): Promise<ToolEnd> {
+  const site = new Site(request)
+  const { interrupt, toolResult, cause, note } = await runToolCall(site, copy(request.toolCall), approval)
+  for (const error of site.thrown) if (request.isControl?.(error)) throw error
+  if (interrupt !== undefined || toolResult === undefined) return { kind: 'paused', interrupt: interrupt as Interrupt }
+  const { result, parts, error: message } = toolResult
+  if (message === undefined) return { kind: 'result', result: note ? `${textOf(result)}\n\n${note}` : result, parts }
+  const error = message === messageOf(cause) ? cause : undefined
+  return error !== undefined && site.thrown.has(error) ? { kind: 'threw', error } : { kind: 'failed', message, error }
+}
+
+/**
+ * Some frameworks answer a denied call themselves, and only the next model call shows it. A call that has a result
+ * while its approval is still open was denied, and recording that keeps the saved run from being approved after all.
+ */
+export function recordDenials({ plan, request, options }: Exchange<unknown>): Promise<void> | undefined {
+  const { messages } = request
+  if (!asksApproval(plan) || messages.at(-1)?.role !== 'tool') return undefined
+  const calls = messages.findLast(({ role }) => role === 'assistant')?.toolCalls ?? []
+  const deny = async (toolCall: ToolCall): Promise<void> => {
+    const site = new Site({ plan, toolCall, options, find: () => ({ run() {} }), messages: () => messages })
+    try {
+      await runToolCall(site, copy(toolCall), { verdict: { approved: false } })
+    } catch (error) {
+      const { code } = error as HooklineError
+      if (code !== 'APPROVAL_NOT_FOUND' && code !== 'APPROVAL_ALREADY_DECIDED') throw error
+    }
+  }
+  return Promise.all(calls.map(deny)).then(() => {})
+}
+
+/** Whether tool calls must go through the pipeline at all. */
+export const seesTools = (plan: Plan): boolean => actsOnTools(plan) || plan.order.surroundsTools
+
+/** For frameworks in which the model and the tools are wrapped apart, so that a tool could slip past its policies. */
+export function checkToolsAreWrapped<T extends { name: string }>(
+  plan: Plan,
+  wrapper: string,
+  tools: readonly T[],
+  isWrapped: (tool: T) => boolean,
+): void {
+  if (tools.length === 0 && plan.tools.length > 0) {
+    const bringers = plan.list.flatMap((item, at) => (item.tools?.length ? at : []))
+    plan.warn(bringers, 'HOOKLINE_TOOLS_NOT_OFFERED', `brings tools, but this call has none. Get them from ${wrapper}`)
+  }
+  const bare = actsOnTools(plan) || plan.tools.length > 0 ? tools.find((tool) => !isWrapped(tool)) : undefined
+  if (bare === undefined) return
+  throw new ConfigurationError(
+    `The middleware acts on tool calls or brings tools, but tool "${bare.name}" would run without it. Pass the tools through ${wrapper}`,
+  )
+}
+
+/** Refuses a tool of the framework's that has the name of one that the middleware brings. */
+export function checkToolNames(where: string, plan: Plan, names: readonly string[]): void {
+  const twice = plan.tools.find(({ name }) => names.includes(name))
+  if (twice !== undefined) throw new ConfigurationError(`${where}: two tools are named "${twice.name}"`)
+}

@@ -1,0 +1,62 @@
+/** `hookline/langchain`: hookline's middleware as middleware for LangChain's `createAgent`. */
+
+import { tool } from '@langchain/core/tools'
+import { type AgentMiddleware, createMiddleware } from 'langchain'
+import { ConfigurationError, type MiddlewareList, toJsonSchema } from '../../internal.js'
+import { type AdapterOptions, executeOwn, planFor, seesTools, textOf } from '../kit/index.js'
+import { standIn, WHERE } from './model.js'
+import { AgentModel } from './target.js'
+import { runTool } from './tools.js'
+
+export type { AdapterOptions }
+
+/** What `initChatModel` gives, and so what the agent makes of a model's name. */
+interface Configurable {
+  _getModelInstance?(config: object): Promise<object>
+}
+
+/**
+ * LangChain copies the request for each later middleware, and only then. One of those could replace the stand-in with
+ * another model, and every policy with it.
+ */
+const LAST_ONLY: PropertyDescriptor = {
+  enumerable: true,
+  get() {
+    throw new ConfigurationError(
+      `${WHERE}: list it after all other middleware that have a wrapModelCall, which could bypass it`,
+    )
+  },
+}
+
+/**
+ * Makes hookline middleware an item for the `middleware` of `createAgent`, where it goes last. It covers model calls
+ * and tool calls, and brings the middleware's tools.
+ *
+ * @example
+ * createAgent({ model, tools, middleware: [toLangChainMiddleware([createCacheMiddleware(), createRetryMiddleware()])] })
+ */
+export function toLangChainMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): AgentMiddleware {
+  const plan = planFor(WHERE, middleware, options)
+  const { id } = options
+  const tools = plan.tools.map((own) =>
+    tool(async (args) => textOf(await executeOwn(own, args)), {
+      name: own.name,
+      description: own.description,
+      // LangChain's validator writes to the schema.
+      schema: structuredClone(toJsonSchema(own)),
+    }),
+  )
+  return createMiddleware({
+    name: 'hookline',
+    tools,
+    async wrapModelCall(request, handler) {
+      const { configurable, context } = request.runtime
+      const given = request.model as Configurable
+      const model = new AgentModel(given._getModelInstance ? await given._getModelInstance({ configurable }) : given)
+      const next = { ...request, model: standIn({ plan, model, id, context }) }
+      return handler(Object.defineProperty(next, 'hookline', LAST_ONLY))
+    },
+    wrapToolCall:
+      seesTools(plan) || tools.length > 0 ? (request, handler) => runTool(plan, request, handler) : undefined,
+  }) as AgentMiddleware
+}

@@ -1,0 +1,157 @@
+/**
+ * Stands in for the agent's model.
+ *
+ * `wrapModelCall` sees neither the stream nor the final tools and response format, and what it returns is not parsed
+ * as structured output. A model sees all of these, so the pipeline runs there.
+ */
+
+import type { CallbackManagerForLLMRun } from '@langchain/core/callbacks/manager'
+import { BaseChatModel } from '@langchain/core/language_models/chat_models'
+import type { AIMessage, AIMessageChunk, BaseMessage } from '@langchain/core/messages'
+import { ChatGenerationChunk, type ChatResult } from '@langchain/core/outputs'
+import { Runnable, type RunnableConfig } from '@langchain/core/runnables'
+import type { Plan } from '../../internal.js'
+import {
+  callOptions,
+  complete,
+  type Exchange,
+  type Offer,
+  ownsAttempts,
+  restOf,
+  STATEFUL,
+  stream,
+  type TranslatedRequest,
+  writeTools,
+} from '../kit/index.js'
+import { type Content, NAME } from './blocks.js'
+import { CODEC, chunkWriter, readStream } from './reply.js'
+import { readChoice, readMessages, readTool, writeChoice, writeHistory } from './request.js'
+import type { AgentModel } from './target.js'
+
+export const WHERE = 'toLangChainMiddleware'
+
+export interface Step {
+  plan: Plan
+  model: AgentModel
+  id: string | undefined
+  /** The caller's `context`. */
+  context: unknown
+}
+
+/** Tells the run's callbacks, which feed the graph's streams, of the chunks that have passed the pipeline. */
+class Announcer extends BaseChatModel {
+  private readonly model: BaseChatModel
+  private readonly chunks: AsyncIterable<AIMessageChunk>
+
+  constructor(model: BaseChatModel, chunks: AsyncIterable<AIMessageChunk>) {
+    super({})
+    this.model = model
+    this.chunks = chunks
+  }
+
+  _llmType(): string {
+    return 'hookline'
+  }
+
+  override getLsParams(options: this['ParsedCallOptions']): ReturnType<BaseChatModel['getLsParams']> {
+    return this.model.getLsParams(options)
+  }
+
+  override async *_streamResponseChunks(_messages: unknown, _options: unknown, run?: CallbackManagerForLLMRun) {
+    for await (const message of this.chunks) {
+      const chunk = new ChatGenerationChunk({ message, text: message.text })
+      yield chunk
+      await run?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, { chunk })
+    }
+  }
+
+  async _generate(messages: unknown, options: unknown, run?: CallbackManagerForLLMRun): Promise<ChatResult> {
+    let whole: ChatGenerationChunk | undefined
+    for await (const chunk of this._streamResponseChunks(messages, options, run)) whole = whole?.concat(chunk) ?? chunk
+    return { generations: whole ? [whole] : [] }
+  }
+}
+
+/** By the rule that LangChain's models go by. */
+function wantsChunks({ callbacks }: RunnableConfig, chat: Content): boolean {
+  const handlers = (Array.isArray(callbacks) ? callbacks : (callbacks?.handlers ?? [])) as Content[]
+  return handlers.some(
+    (each) =>
+      each.lc_prefer_streaming || each.lc_prefer_chat_model_stream_events || (chat.streaming && each.handleLLMNewToken),
+  )
+}
+
+const writeTool = (offer: Offer): object => ({ type: 'function', function: offer })
+
+/** What `bindTools` gives. */
+class Bound extends Runnable<BaseMessage[], AIMessage> {
+  lc_namespace = ['hookline']
+  private readonly step: Step
+  private readonly tools: object[]
+  private readonly options: Content
+
+  constructor(step: Step, tools: object[], options: Content) {
+    super()
+    this.step = step
+    this.tools = tools
+    this.options = options
+  }
+
+  async invoke(natives: BaseMessage[], config: RunnableConfig = {}): Promise<AIMessage> {
+    const { plan, model, id, context } = this.step
+    const { options } = this
+    const source: TranslatedRequest = {
+      messages: readMessages(natives),
+      tools: this.tools.map(readTool),
+      ...model.settings,
+      toolChoice: readChoice(options.tool_choice),
+      native: { [NAME]: restOf(options, 'maxRetries'), state: options.conversation ? STATEFUL : undefined },
+    }
+    const call = callOptions(WHERE, context, config.signal)
+    const exchange: Exchange<AIMessage> = {
+      plan,
+      codec: CODEC,
+      target: model.target(id),
+      request: source,
+      options: call,
+    }
+    const messagesOf = (request: TranslatedRequest) => writeHistory(request.messages, source.messages) ?? natives
+    const bind = (request: TranslatedRequest) => {
+      const bound = { ...options, ...request.providerOptions }
+      if (request.toolChoice !== source.toolChoice) bound.tool_choice = writeChoice(request.toolChoice)
+      if (ownsAttempts(plan)) bound.maxRetries = 0
+      return model.bind(writeTools(request.tools, writeTool), bound, request)
+    }
+    if (!wantsChunks(config, model.chat)) {
+      return complete(
+        exchange,
+        (request, signal) => bind(request).invoke(messagesOf(request), { ...config, signal }) as Promise<never>,
+      )
+    }
+    // The model gets no callbacks, or its own chunks would reach the graph's streams past the hooks.
+    const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
+      readStream(bind(request).stream(messagesOf(request), { ...config, signal, callbacks: [] }))
+    let reply: AIMessage | undefined
+    const chunks = stream(exchange, open, (emit: (chunk: AIMessageChunk) => void) =>
+      chunkWriter(emit, (whole) => {
+        reply = whole
+      }),
+    )
+    await new Announcer(model.chat, chunks).invoke(natives, { ...config, runName: model.chat.getName() })
+    return reply as AIMessage
+  }
+}
+
+/** As much of a chat model as the agent looks at. */
+export function standIn(step: Step): BaseChatModel {
+  const { chat } = step.model
+  const bindTools = (tools: object[], options: Content = {}): Bound => new Bound(step, tools, options)
+  return {
+    bindTools,
+    invoke: (messages: BaseMessage[], config?: RunnableConfig) => bindTools([]).invoke(messages, config),
+    _streamResponseChunks: undefined,
+    get profile() {
+      return chat.profile
+    },
+  } as unknown as BaseChatModel
+}

@@ -1,0 +1,112 @@
+/** Between LangChain's messages and tools, and those of a hookline request. */
+
+import {
+  AIMessage,
+  type BaseMessage,
+  ChatMessage,
+  HumanMessage,
+  SystemMessage,
+  ToolMessage,
+} from '@langchain/core/messages'
+import { isLangChainTool } from '@langchain/core/tools'
+import { toJsonSchema } from '@langchain/core/utils/json_schema'
+import { isRecord, type JsonSchema, type Message, type Tool, type ToolChoice } from '../../internal.js'
+import {
+  hostedTool,
+  messageFrom,
+  plainMessage,
+  readBlocks,
+  restOf,
+  resultFrom,
+  toolFrom,
+  writeMessages,
+} from '../kit/index.js'
+import { BLOCKS, blocksOf, type Content, writeFields } from './blocks.js'
+
+const ROLES: Record<string, Message['role'] | undefined> = {
+  human: 'user',
+  ai: 'assistant',
+  system: 'system',
+  tool: 'tool',
+}
+
+const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
+
+function isEmpty(record: object): boolean {
+  for (const _ in record) return false
+  return true
+}
+
+function readMessage(native: BaseMessage): Message {
+  const { type, content, name, additional_kwargs, response_metadata } = native
+  const known = ROLES[type]
+  const isBare = name === undefined && isEmpty(additional_kwargs) && isEmpty(response_metadata)
+  const hasCalls =
+    type === 'ai' && ((native as AIMessage).tool_calls?.length || (native as AIMessage).invalid_tool_calls?.length)
+  if (known && known !== 'tool' && isBare && !hasCalls && typeof content === 'string')
+    return plainMessage(known, content, native)
+  const custom = (native as ChatMessage).role
+  const role = known ?? (custom === 'assistant' || custom === 'system' ? custom : 'user')
+  const body =
+    typeof content === 'string' && !hasCalls ? { content } : readBlocks(BLOCKS, blocksOf(native), separatorOf(role))
+  // The rest of the metadata, and the id, differ from run to run and are not sent.
+  const { output_version, model_provider, output } = response_metadata as Content
+  const rest = [name, custom, restOf(additional_kwargs), output_version, model_provider, output]
+  if (role !== 'tool') return messageFrom(role, body, native, rest)
+  const { tool_call_id, status } = native as ToolMessage
+  return resultFrom(tool_call_id, status === 'error', body, native, rest)
+}
+
+export const readMessages = (natives: readonly BaseMessage[]): Message[] => natives.map(readMessage)
+
+function writeMessage(message: Message, origin: BaseMessage | undefined): BaseMessage {
+  const { role, toolCallId = '', isError } = message
+  const fields = writeFields(message, origin, separatorOf(role)) as { content: string }
+  if (ChatMessage.isInstance(origin)) return new ChatMessage({ ...fields, role: origin.role })
+  if (role === 'tool')
+    return new ToolMessage({ ...fields, tool_call_id: toolCallId, status: isError ? 'error' : 'success' })
+  return role === 'assistant'
+    ? new AIMessage(fields)
+    : role === 'user'
+      ? new HumanMessage(fields)
+      : new SystemMessage(fields)
+}
+
+/** Nothing, if the messages are as they were read from `source`. */
+export function writeHistory(messages: Message[], source: Message[]): BaseMessage[] | undefined {
+  const natives: BaseMessage[] = []
+  const changed = writeMessages<BaseMessage>(messages, source, (message, origin, isChanged) => {
+    natives.push(isChanged ? writeMessage(message, origin) : (origin as BaseMessage))
+  })
+  return changed ? natives : undefined
+}
+
+const SCHEMAS = new WeakMap<object, JsonSchema>()
+
+export function readTool(native: object): Tool {
+  if (isLangChainTool(native)) {
+    const { name, description = '', schema } = native
+    if (!SCHEMAS.has(schema)) SCHEMAS.set(schema, toJsonSchema(schema) as JsonSchema)
+    const { extras, metadata } = native as { extras?: unknown; metadata?: unknown }
+    return toolFrom({ name, description, parameters: SCHEMAS.get(schema) as JsonSchema }, native, [extras, metadata])
+  }
+  const { function: defined, name, type } = native as Content
+  if (!isRecord(defined)) return hostedTool(String(name ?? type), native, native)
+  const offer = {
+    name: String(defined.name),
+    description: String(defined.description ?? ''),
+    parameters: defined.parameters as JsonSchema,
+  }
+  return toolFrom(offer, native, restOf(defined, 'name', 'description', 'parameters'))
+}
+
+export function readChoice(choice: unknown): ToolChoice | undefined {
+  if (choice === 'any') return 'required'
+  if (choice === 'auto' || choice === 'none' || choice === 'required') return choice
+  const name = isRecord(choice) ? (isRecord(choice.function) ? choice.function.name : choice.name) : choice
+  return typeof name === 'string' ? { name } : undefined
+}
+
+/** In the spelling that all of LangChain's models take. */
+export const writeChoice = (choice: ToolChoice | undefined): string | undefined =>
+  choice === 'required' ? 'any' : typeof choice === 'object' ? choice.name : choice

@@ -1,0 +1,91 @@
+/** The agent's own model: what tells it from others, and how it is given tools and settings. */
+
+import type { BaseChatModel } from '@langchain/core/language_models/chat_models'
+import type { AIMessageChunk, BaseMessage } from '@langchain/core/messages'
+import { type Runnable, RunnableBinding } from '@langchain/core/runnables'
+import { type CompletionRequest, ConfigurationError, sameItems } from '../../internal.js'
+import { configurationId, objectId, restOf, type Target } from '../kit/index.js'
+import type { Content } from './blocks.js'
+
+type Chat = BaseChatModel & Content
+export type Settings = Pick<CompletionRequest, 'temperature' | 'maxTokens'>
+
+/** What a package may have taken from the environment, and so is not among its constructor's arguments. */
+const CONNECTION = /url|endpoint|host|region|location|project|deployment|instance|version/i
+/** Arguments that do not change a reply. */
+const BOOKKEEPING = [
+  'callbacks',
+  'callbackManager',
+  'cache',
+  'tags',
+  'metadata',
+  'verbose',
+  'onFailedAttempt',
+  'maxRetries',
+]
+
+const IDS = new WeakMap<object, { fields: unknown[]; id: string }>()
+
+/** A serializable model promises that its arguments describe it. Any other is known only as the object that it is. */
+function identify(chat: Chat): string {
+  if (!chat.lc_serializable) return objectId(chat)
+  const fields = Object.values(chat)
+  let known = IDS.get(chat)
+  if (known === undefined || !sameItems(known.fields, fields)) {
+    const connection = Object.entries(chat).filter(([key, value]) => typeof value === 'string' && CONNECTION.test(key))
+    const parts = [restOf(chat.lc_kwargs, ...BOOKKEEPING), chat._identifyingParams(), connection, chat.defaultOptions]
+    known = { fields, id: configurationId(parts) }
+    IDS.set(chat, known)
+  }
+  return known.id
+}
+
+const numberOr = (value: unknown): number | undefined => (typeof value === 'number' && value >= 0 ? value : undefined)
+
+export class AgentModel {
+  readonly chat: Chat
+  readonly settings: Settings
+  private readonly binding: RunnableBinding<unknown, unknown> | undefined
+
+  constructor(model: object) {
+    this.binding = RunnableBinding.isRunnableBinding(model) ? model : undefined
+    this.chat = (this.binding?.bound ?? model) as Chat
+    if (typeof this.chat._llmType !== 'function' || typeof this.chat.bindTools !== 'function') {
+      throw new ConfigurationError(
+        "toLangChainMiddleware: the agent's model must be a chat model with `bindTools`, not a chain",
+      )
+    }
+    const { temperature, maxTokens, maxOutputTokens } = this.chat
+    this.settings = { temperature: numberOr(temperature), maxTokens: numberOr(maxTokens ?? maxOutputTokens) }
+  }
+
+  target(id: string | undefined): Target {
+    const { chat, binding } = this
+    const name = chat._llmType()
+    const model = typeof chat.model === 'string' ? chat.model : undefined
+    const bound = binding && configurationId([binding.kwargs, restOf(binding.config, 'runName', ...BOOKKEEPING)])
+    return { name, model, id: `${id ?? identify(chat)}:${name}:${model}:${bound}` }
+  }
+
+  bind(tools: object[], options: Content, settings: Settings): Runnable<BaseMessage[], AIMessageChunk> {
+    const { binding } = this
+    const bound = this.chatWith(settings).bindTools?.(tools as never, { ...binding?.kwargs, ...options }) as Runnable
+    return binding === undefined
+      ? bound
+      : new RunnableBinding({ bound, config: binding.config, configFactories: binding.configFactories })
+  }
+
+  /** LangChain's models take these when they are made, and not with a call. */
+  private chatWith({ temperature, maxTokens }: Settings): Chat {
+    const { chat, settings } = this
+    if (temperature === settings.temperature && maxTokens === settings.maxTokens) return chat
+    if (!chat.lc_serializable) {
+      throw new ConfigurationError(
+        `A hook has changed temperature or maxTokens, which ${chat.getName()} cannot take for one call`,
+      )
+    }
+    const limit = 'maxOutputTokens' in chat ? 'maxOutputTokens' : 'maxTokens'
+    const twin: Chat = Reflect.construct(chat.constructor, [{ ...chat.lc_kwargs, temperature, [limit]: maxTokens }])
+    return Object.assign(twin, chat.defaultOptions !== undefined && { defaultOptions: chat.defaultOptions })
+  }
+}

@@ -1,0 +1,123 @@
+/** LangChain's tool calls through the pipeline, with the graph's `interrupt` as the way to pause. */
+
+import { AIMessage, ToolMessage } from '@langchain/core/messages'
+import type { Runnable } from '@langchain/core/runnables'
+import type { AgentMiddleware } from 'langchain'
+import {
+  asksApproval,
+  ConfigurationError,
+  equalsCopy,
+  type Interrupt,
+  isRecord,
+  type Plan,
+  type Schema,
+  ToolOutput,
+  type Verdict,
+} from '../../internal.js'
+import {
+  callOptions,
+  callTool,
+  checkAhead,
+  type FrameworkTool,
+  readBlocks,
+  type ToolRequest,
+  textOf,
+} from '../kit/index.js'
+import { BLOCKS, blocksOf, writeFields } from './blocks.js'
+import { WHERE } from './model.js'
+import { readMessages } from './request.js'
+
+type Hook = NonNullable<AgentMiddleware['wrapToolCall']>
+
+/** An interrupt, or a command for the parent graph. */
+const isControl = (error: unknown): boolean => isRecord(error) && error.is_bubble_up === true
+
+/** A tool's error message, on its way through hooks that expect a throw. */
+class Failure extends Error {
+  readonly answer: ToolMessage
+
+  constructor(answer: ToolMessage) {
+    super(answer.text)
+    this.answer = answer
+  }
+}
+
+/**
+ * Only an answer with the approval's own id counts. The node runs again when the graph resumes, and opens a new
+ * approval if the old one has expired or is another principal's, which an old answer must not settle.
+ */
+function ask(runtime: Parameters<Hook>[0]['runtime'], interrupt: Interrupt): Verdict {
+  if (runtime.interrupt === undefined)
+    throw new ConfigurationError(`${WHERE}: toolApproval needs a graph that can pause`)
+  let answer: unknown = runtime.interrupt(interrupt)
+  while (!isRecord(answer) || answer.id !== interrupt.id || typeof answer.approved !== 'boolean') {
+    answer = runtime.interrupt({ ...interrupt, problem: 'Resume with { id, approved }, and the id that is given here' })
+  }
+  return answer as Verdict
+}
+
+/** The agent gives a tool the graph's signal, which a timeout does not fire. */
+function withSignal<T extends object>(tool: T, signal: AbortSignal): T {
+  const invoke = (input: unknown, config: object) => (tool as Runnable).invoke(input, { ...config, signal })
+  return Object.create(tool, { invoke: { value: invoke } })
+}
+
+export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>): Promise<Awaited<ReturnType<Hook>>> {
+  const { toolCall, runtime, state } = native
+  const { id = '', name } = toolCall
+  let latest: { answer: ToolMessage; content: string; parts: ToolOutput['parts'] | undefined } | undefined
+  const find = (wanted: string): FrameworkTool => {
+    // Without a tool, the handler looks the name up, and answers with an error if there is none.
+    const tool = wanted === name ? native.tool : undefined
+    return {
+      check: checkAhead(plan, (tool as { schema?: Schema } | undefined)?.schema),
+      async run(args, call) {
+        const timed = tool && plan.order.cancelsTools ? withSignal(tool, call.signal) : tool
+        const answer = await handler({ ...native, tool: timed, toolCall: { ...toolCall, name: wanted, args } })
+        if (!ToolMessage.isInstance(answer)) return answer
+        if (answer.status === 'error') throw new Failure(answer)
+        const { content, parts } = readBlocks(BLOCKS, blocksOf(answer), '\n')
+        latest = { answer, content, parts }
+        return parts ? new ToolOutput(content, structuredClone(parts)) : content
+      },
+    }
+  }
+  const request: ToolRequest = {
+    plan,
+    toolCall: { id, name, arguments: toolCall.args },
+    options: callOptions(WHERE, runtime.context, runtime.signal),
+    find,
+    messages: () => readMessages(state.messages),
+    isControl,
+  }
+  // The graph runs this node again from its start when it resumes, with the same state.
+  const turn = asksApproval(plan)
+    ? JSON.stringify([runtime.configurable?.thread_id, state.messages.findLast(AIMessage.isInstance)?.id])
+    : undefined
+  let end = await callTool(request, { turn })
+  while (end.kind === 'paused') {
+    const { interrupt } = end
+    end = await callTool(request, { turn, verdict: ask(runtime, interrupt) })
+  }
+  if (end.kind === 'result') {
+    const { result, parts } = end
+    if (isRecord(result) && result.lg_name === 'Command') return result as never
+    if (latest?.content === result && equalsCopy(parts, latest?.parts)) return latest?.answer as ToolMessage
+    return new ToolMessage({
+      content: '',
+      name,
+      ...writeFields({ content: textOf(result), parts }, latest?.answer, '\n'),
+      tool_call_id: id,
+    })
+  }
+  if (end.error instanceof Failure) return end.error.answer
+  // With any `wrapToolCall` the agent ends at a tool's throw. Without one, it tells the model this.
+  const isInputError = isRecord(end.error) && end.error['~brand'] === 'ToolInvocationError'
+  const content =
+    end.kind === 'failed'
+      ? end.message
+      : isInputError
+        ? (end.error as Error).message
+        : `${end.error}\n Please fix your mistakes.`
+  return new ToolMessage({ content, name, tool_call_id: id, status: 'error' })
+}

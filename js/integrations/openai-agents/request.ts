@@ -1,0 +1,147 @@
+/** Between the model request of the OpenAI Agents SDK and a hookline request. */
+
+import type {
+  FunctionCallResultItem,
+  AgentInputItem as Item,
+  ModelRequest,
+  SerializedTool,
+  UserMessageItem,
+} from '@openai/agents'
+import type { JsonSchema, Message, ToolChoice } from '../../internal.js'
+import {
+  hostedTool,
+  messageFrom,
+  readBlocks,
+  restOf,
+  resultFrom,
+  STATEFUL,
+  type TranslatedRequest,
+  toolFrom,
+  toolNames,
+  writeBlocks,
+  writeMessages,
+  writeTools,
+} from '../kit/index.js'
+import { CONTENT, type Content, ITEMS, NAME, writeItems } from './items.js'
+
+/** An assistant message comes from several items. The agent's instructions come from none. */
+type Origin = Item | Item[] | 'instructions'
+
+function contentOf(given: UserMessageItem['content'] | FunctionCallResultItem['output']): Content[] {
+  if (typeof given === 'string') return [{ type: 'input_text', text: given }]
+  if (Array.isArray(given)) return given
+  return [given.type === 'text' ? { ...given, type: 'input_text' } : (given as unknown as Content)]
+}
+
+/** Nothing, for an item that is part of the model's turn. */
+function readItem(item: Item): Message | undefined {
+  if (item.type === 'function_call_result') {
+    const body = readBlocks(CONTENT, contentOf(item.output), '\n')
+    return resultFrom(item.callId, false, body, item, restOf(item, 'type', 'callId', 'output'))
+  }
+  if (!('role' in item) || item.role === 'assistant') return undefined
+  const { role, content, providerData } = item
+  return messageFrom(
+    role,
+    typeof content === 'string' ? { content } : readBlocks(CONTENT, content, '\n'),
+    item,
+    providerData,
+  )
+}
+
+function readMessages({ systemInstructions, input }: ModelRequest): Message[] {
+  const messages = systemInstructions ? [messageFrom('system', { content: systemInstructions }, 'instructions')] : []
+  const items: Item[] = typeof input === 'string' ? [{ role: 'user', content: input }] : input
+  let turnStart = 0
+  for (let at = 0; at <= items.length; at++) {
+    const message = at < items.length ? readItem(items[at] as Item) : null
+    if (message === undefined) continue
+    if (turnStart < at) {
+      const turn = items.slice(turnStart, at)
+      messages.push(messageFrom('assistant', readBlocks(ITEMS, turn), turn))
+    }
+    if (message !== null) messages.push(message)
+    turnStart = at + 1
+  }
+  return messages
+}
+
+function writeItem(message: Message, origin: Item | undefined, nameOf: (id: string) => string): Item {
+  const { role, content: text, toolCallId: callId = '' } = message
+  if (role === 'system') return { ...(origin as object), role, content: text }
+  const old = origin?.type === 'function_call_result' ? origin.output : (origin as UserMessageItem | undefined)?.content
+  const isText = !message.parts?.length && !Array.isArray(old)
+  const content = isText ? text : writeBlocks(CONTENT, message, old === undefined ? [] : contentOf(old), '\n')
+  if (role === 'user') return { ...(origin as object), role, content }
+  const output = isText ? { type: 'text', text } : content
+  return { type: 'function_call_result', name: nameOf(callId), status: 'completed', ...origin, callId, output } as Item
+}
+
+function writeInput(messages: Message[], source: Message[]): Partial<ModelRequest> | undefined {
+  const input: Item[] = []
+  let systemInstructions: string | undefined
+  let names: Map<string | undefined, string> | undefined
+  const nameOf = (id: string): string => {
+    names ??= toolNames(messages)
+    return names.get(id) ?? ''
+  }
+  const changed = writeMessages<Origin>(messages, source, (message, given, isChanged) => {
+    const origin = given === 'instructions' ? undefined : given
+    if (message === messages[0] && message.role === 'system' && origin === undefined)
+      systemInstructions = message.content
+    else if (message.role === 'assistant')
+      input.push(...(isChanged ? writeItems(message, origin as Item[]) : (origin as Item[])))
+    else input.push(isChanged || !origin ? writeItem(message, origin as Item | undefined, nameOf) : (origin as Item))
+  })
+  return changed ? { systemInstructions, input } : undefined
+}
+
+function readTool(tool: SerializedTool): ReturnType<typeof toolFrom> {
+  if (tool.type !== 'function') return hostedTool(tool.name, tool, tool)
+  const offer = { name: tool.name, description: tool.description, parameters: tool.parameters as JsonSchema }
+  return toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'parameters'))
+}
+
+const CHOICES: readonly string[] = ['auto', 'none', 'required']
+
+/** What the SDK's runner tells its own models. */
+export type Request = ModelRequest & { _internal?: { reasoningEffortImplicit?: boolean; runnerManagedRetry?: boolean } }
+
+export function readRequest(native: Request): TranslatedRequest {
+  const { systemInstructions, input, tools, signal, tracing, modelSettings, _internal, outputType, handoffs, ...rest } =
+    native
+  const { temperature, maxTokens, toolChoice, retry, timeoutMs, providerData, ...settings } = modelSettings
+  const own = [
+    outputType,
+    handoffs,
+    rest,
+    settings,
+    restOf(providerData ?? {}, 'hookline'),
+    _internal?.reasoningEffortImplicit,
+  ]
+  return {
+    messages: readMessages(native),
+    tools: tools.map(readTool),
+    temperature,
+    maxTokens,
+    toolChoice:
+      toolChoice === undefined || CHOICES.includes(toolChoice) ? (toolChoice as ToolChoice) : { name: toolChoice },
+    native: { [NAME]: own, state: native.conversationId === undefined ? undefined : STATEFUL },
+  }
+}
+
+/** `request.providerOptions` are laid over `modelSettings.providerData`. */
+export function writeRequest(request: TranslatedRequest, source: TranslatedRequest, native: Request): Request {
+  const { temperature, maxTokens, toolChoice, providerOptions } = request
+  const modelSettings = {
+    ...native.modelSettings,
+    temperature,
+    maxTokens,
+    toolChoice: typeof toolChoice === 'object' ? toolChoice.name : toolChoice,
+    providerData: restOf({ ...native.modelSettings.providerData, ...providerOptions }, 'hookline'),
+  }
+  const tools = writeTools<SerializedTool>(request.tools, (offer, origin) => {
+    return { strict: false, ...origin, ...offer, type: 'function' } as SerializedTool
+  })
+  return { ...native, ...writeInput(request.messages, source.messages), modelSettings, tools }
+}

@@ -1,0 +1,178 @@
+import { randomUUID } from 'node:crypto'
+import type { FunctionTool, RunContext, Tool } from '@openai/agents'
+import {
+  asksApproval,
+  ConfigurationError,
+  equalsCopy,
+  HooklineError,
+  isRecord,
+  type JsonSchema,
+  kindOf,
+  type MiddlewareList,
+  needsApproval,
+  type Part,
+  type Plan,
+  type ToolCall,
+  toJsonSchema,
+} from '../../internal.js'
+import {
+  actsOnTools,
+  callOptions,
+  callTool,
+  callWith,
+  checkAhead,
+  checkToolNames,
+  type FrameworkTool,
+  parseCall,
+  planFor,
+  Site,
+  seesTools,
+  type ToolEnd,
+  type ToolRequest,
+  textOf,
+  urlOf,
+} from '../kit/index.js'
+
+const WHERE = 'wrapTools'
+
+type Details = Parameters<FunctionTool['invoke']>[2]
+
+/** A tool's schema is the one object of it that a model is shown, so each wrapped tool gets a copy of its own. */
+const WRAPPED = new WeakSet<object>()
+
+export const isWrapped = ({ parameters }: { parameters: object }): boolean => WRAPPED.has(parameters)
+
+function outputOf(result: unknown, parts: Part[] | undefined): unknown {
+  const media = (parts ?? []).flatMap((part): object[] => {
+    if (part.type === 'image') return [{ type: 'image', image: urlOf(part) }]
+    return part.type === 'file' ? [{ type: 'file', file: urlOf(part) }] : []
+  })
+  return media.length > 0 ? [{ type: 'text', text: textOf(result) }, ...media] : result
+}
+
+/** The SDK keeps its own fields on `details` out of sight of a spread. */
+function withSignal(details: Details, signal: AbortSignal): Details {
+  if (details?.signal === signal) return details
+  const descriptors = Object.getOwnPropertyDescriptors(details ?? {})
+  return Object.defineProperties({}, { ...descriptors, signal: { value: signal, enumerable: true } })
+}
+
+class Wrapper {
+  private readonly plan: Plan
+  private readonly tools: readonly FunctionTool[]
+
+  constructor(plan: Plan, tools: readonly FunctionTool[]) {
+    this.plan = plan
+    this.tools = tools
+  }
+
+  wrap(tool: FunctionTool): FunctionTool {
+    const { plan } = this
+    const descriptors = Object.getOwnPropertyDescriptors(tool)
+    const wrapped: FunctionTool = Object.create(Object.getPrototypeOf(tool), descriptors)
+    wrapped.parameters = { ...tool.parameters }
+    WRAPPED.add(wrapped.parameters)
+    if (this.tools.includes(tool) && !seesTools(plan)) return wrapped
+    wrapped.invoke = async (context, input, details) => {
+      const toolCall = parseCall(details?.toolCall?.callId ?? randomUUID(), tool.name, input)
+      const end = await this.call(this.request(tool, context, toolCall, input, details), context, details)
+      if (end.kind === 'result') return outputOf(end.result, end.parts)
+      if (end.kind === 'threw') throw end.error
+      const message = end.kind === 'failed' ? end.message : `The call to "${tool.name}" needs approval, and did not run`
+      if (tool.outputSchema === undefined) return message
+      // Text would not fit the tool's output schema.
+      const error = new HooklineError('TOOL_FAILED', message)
+      if (tool.errorFunction) return tool.errorFunction(context, error, details)
+      throw error
+    }
+    if (asksApproval(plan)) {
+      wrapped.needsApproval = async (context, args, callId = randomUUID()) => {
+        if (await tool.needsApproval(context, args, callId))
+          return this.open(tool, context, args, callId).then(() => true)
+        return this.open(tool, context, args, callId)
+      }
+    }
+    return wrapped
+  }
+
+  /** The SDK asks again when a run is resumed, and that must not open the approval anew. */
+  private async open(tool: FunctionTool, context: RunContext, args: unknown, callId: string): Promise<boolean> {
+    if (context.isToolApproved({ toolName: tool.name, callId })) return true
+    const request = this.request(tool, context, callWith(callId, tool.name, args))
+    return needsApproval(new Site(request), request.toolCall, { fresh: true })
+  }
+
+  private async call(request: ToolRequest, context: RunContext, details: Details): Promise<ToolEnd> {
+    if (!asksApproval(this.plan)) return callTool(request)
+    const { id, name } = request.toolCall
+    const namespace = details?.toolCall?.namespace
+    const toolName = namespace ? `${namespace}.${name}` : name
+    if (!context.isToolApproved({ toolName, callId: id })) return callTool(request, { fresh: true })
+    // After `alwaysApprove` the SDK does not ask, so no approval has been opened.
+    if (context.isToolApproved({ toolName, callId: randomUUID() }))
+      await needsApproval(new Site(request), request.toolCall)
+    return callTool(request, { verdict: { approved: true } })
+  }
+
+  private request(
+    called: FunctionTool,
+    context: RunContext,
+    toolCall: ToolCall,
+    input?: string,
+    details?: Details,
+  ): ToolRequest {
+    const find = (name: string): FrameworkTool | undefined => {
+      const tool = name === called.name ? called : this.tools.find((each) => each.name === name)
+      if (tool === undefined || !this.tools.includes(tool)) return undefined
+      return {
+        check: checkAhead(this.plan, tool.parameters as JsonSchema),
+        run(args, { signal }) {
+          const json = input !== undefined && equalsCopy(args, toolCall.arguments) ? input : JSON.stringify(args)
+          return tool.invoke(context, json, withSignal(details, signal))
+        },
+      }
+    }
+    return { plan: this.plan, toolCall, options: callOptions(WHERE, context.context, details?.signal), find }
+  }
+}
+
+/**
+ * Puts hookline middleware round the function tools of the OpenAI Agents SDK, and adds the tools that the middleware
+ * bring.
+ *
+ * @example
+ * new Agent({ name: 'Assistant', model, tools: wrapTools([weather], [toolApproval({ approved: [] })]) })
+ */
+export function wrapTools<Context = unknown>(
+  tools: readonly Tool<Context>[],
+  middleware: MiddlewareList,
+): Tool<Context>[] {
+  if (!Array.isArray(tools) || !tools.every(isRecord)) {
+    throw new ConfigurationError(`${WHERE}: \`tools\` must be an array of tools, not ${kindOf(tools)}`)
+  }
+  const plan = planFor(WHERE, middleware)
+  const given = tools as unknown as Tool[]
+  checkToolNames(
+    WHERE,
+    plan,
+    given.map(({ name }) => name),
+  )
+  const local = given.find(({ type }) => type !== 'function' && type !== 'hosted_tool')
+  if (local !== undefined && actsOnTools(plan)) {
+    throw new ConfigurationError(
+      `${WHERE}: "${local.name}" is a ${local.type} tool, which the SDK runs where middleware cannot see it. To run it without, add it to the agent's tools after this list`,
+    )
+  }
+  const wrapper = new Wrapper(plan, given.filter((tool) => tool.type === 'function') as FunctionTool[])
+  const own = plan.tools.map((tool) => ({
+    type: 'function',
+    name: tool.name,
+    description: tool.description,
+    parameters: toJsonSchema(tool),
+    strict: false,
+    needsApproval: async () => false,
+    isEnabled: async () => true,
+  }))
+  const all = [...given, ...(own as unknown as FunctionTool[])]
+  return all.map((tool) => (tool.type === 'function' ? wrapper.wrap(tool as FunctionTool) : tool)) as Tool<Context>[]
+}
