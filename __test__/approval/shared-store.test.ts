@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { StoreError, toolApproval } from 'hookline'
+import { filesystem, StoreError, toolApproval } from 'hookline'
 import { expect, it } from 'vitest'
 import { failureOf } from '../support/calls'
-import { approve, no, payer, toolTexts, yes } from './fixtures'
+import { approve, calling, no, payer, toolTexts, yes } from './fixtures'
 import { onSharedStores, start } from './processes'
 
 onSharedStores((shared) => {
@@ -45,6 +45,22 @@ onSharedStores((shared) => {
     await exited
     expect(toolTexts(await approve(agent, paused, { principal: 'ann' }))).toEqual([expect.stringContaining('unknown')])
     expect([payments(), pay.runs]).toEqual(['5\n', []])
+  })
+
+  it('applies approved edits of one file in call order', async () => {
+    const filePath = randomUUID()
+    writeFileSync(join(shared.folder, filePath), '<0>')
+    const steps = Array.from({ length: 12 }, (_, n) => [
+      'search_and_replace',
+      { filePath, edits: [{ search: `<${n}>`, replace: `<${n + 1}>` }] },
+    ])
+    const middleware = [
+      filesystem({ rootDirectory: shared.folder }),
+      toolApproval({ approved: [], store: shared.store }),
+    ]
+    const { agent } = payer({ replies: [calling(...steps), 'Done.'], middleware })
+    await approve(agent, await agent.run('Edit'))
+    expect(readFileSync(join(shared.folder, filePath), 'utf8')).toBe('<12>')
   })
 
   it.runIf(shared.kind === 'Redis')('runs nothing while the server is gone', async () => {
