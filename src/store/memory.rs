@@ -18,6 +18,8 @@ const PASS_INTERVAL_MS: Millis = 10_000;
 /// How many entries a sweep visits at a time. An operation adds at most one, so the sweep keeps up with any load.
 const STEPS_PER_OPERATION: usize = 16;
 const IDLE_STEPS: usize = 10_000;
+/// Memory goes back to the system each time that a pass has freed this many entries, and at the end of such a pass.
+const TRIM_ENTRIES: usize = 100_000;
 
 pub struct MemoryStore {
     /// `None` once closed.
@@ -29,7 +31,7 @@ struct State {
     clock: SteadyClock,
     /// When the next pass of the sweep starts, or `None` during one.
     next_pass_at: Option<Millis>,
-    /// Entries freed since memory was last returned to the system.
+    /// The entries that this pass has freed.
     freed: usize,
     caches: SweptMap<Key, Cache>,
     /// Each meter with its calls in flight.
@@ -100,13 +102,11 @@ impl State {
         self.paused_until.sweep(slice, |until, _| *until > now);
         self.accounts.sweep(slice, |account, _| account.expires_at > now);
         self.records.sweep(slice, |record, _| record.expires_at > now);
-        self.freed = slice.freed;
-        if slice.steps > 0 {
-            self.next_pass_at = Some(now + PASS_INTERVAL_MS);
-            if std::mem::take(&mut self.freed) > 50_000 {
-                return_freed_memory();
-            }
+        let is_over = slice.steps > 0;
+        if slice.freed / TRIM_ENTRIES > self.freed / TRIM_ENTRIES || is_over && slice.freed > TRIM_ENTRIES {
+            return_freed_memory();
         }
+        (self.freed, self.next_pass_at) = if is_over { (0, Some(now + PASS_INTERVAL_MS)) } else { (slice.freed, None) };
     }
 }
 

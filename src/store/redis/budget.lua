@@ -1,6 +1,6 @@
 -- A budget: the arithmetic of `Account` in allowance.rs. An account is a string of four numbers.
 
-local LAYOUT = '<ddddddd'
+local LAYOUT = '<xdddddd'
 local ACCOUNT = '<dddd'
 local NEVER = -1
 -- The largest amount that a reply can carry as an integer.
@@ -43,7 +43,7 @@ local function correct(key_at, tokens, cost, period)
   end
 end
 
-operations = { spend, correct }
+local operations = { spend, correct }
 
 local function finish()
   for key_at, account in pairs(accounts) do

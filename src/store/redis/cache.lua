@@ -1,6 +1,6 @@
 -- A cache: a hash of the entries, and their keys sorted by last use and by expiry.
 
-local LAYOUT = '<dddddd'
+local LAYOUT = '<xddddd'
 local ENTRIES, BY_USE, BY_EXPIRY = KEYS[2], KEYS[3], KEYS[4]
 -- The hash also holds `bytes` and `uses`.
 local COUNTERS = 2
@@ -49,6 +49,6 @@ local function keep(key_at, value_at, ttl_ms, max_entries, max_bytes)
   for index = 2, 4 do redis.call('PEXPIRE', KEYS[index], ttl) end
 end
 
-operations = { recall, keep, clear }
+local operations = { recall, keep, clear }
 
 local function finish() end

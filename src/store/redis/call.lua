@@ -1,5 +1,5 @@
 -- Runs the operations of one call. It follows the clock and one of the other scripts, which defines `operations`,
--- `LAYOUT` (an operation's numbers, the first of which says what it is) and `finish`.
+-- `LAYOUT` (a byte that picks the operation, and then its arguments) and `finish`.
 --
 -- KEYS[1] is the caller's receipt. ARGV is the call's serial number, its deadline, the operations, and their texts.
 -- The reply is the time, followed by the answers unless the call came too late.
@@ -15,13 +15,10 @@ if receipt then
 end
 if now >= deadline then return { now } end
 
-local function apply(kind, ...)
-  return operations[kind](...)
-end
-
-local answers, size = {}, struct.size(LAYOUT)
+local answers, size, byte, unpack = {}, struct.size(LAYOUT), string.byte, struct.unpack
 for index = 1, #packed / size do
-  answers[index] = apply(struct.unpack(LAYOUT, packed, (index - 1) * size + 1)) or 0
+  local at = (index - 1) * size + 1
+  answers[index] = operations[byte(packed, at)](unpack(LAYOUT, packed, at)) or 0
 end
 finish()
 

@@ -1,5 +1,7 @@
 //! Turns operations into the arguments of a script, and its reply into answers.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use redis::{Cmd, Script, Value};
 
@@ -70,7 +72,7 @@ pub struct Call<'a> {
     keys: Vec<String>,
     key_places: HashMap<(Key, &'static str), usize>,
     numbers: Vec<u8>,
-    texts: Vec<std::borrow::Cow<'a, str>>,
+    texts: Vec<Cow<'a, str>>,
 }
 
 impl<'a> Call<'a> {
@@ -88,52 +90,53 @@ impl<'a> Call<'a> {
         Self { subject, places, stem, keys, key_places, numbers, texts }
     }
 
-    /// The first number is the place of a function in the script's `operations`, and the others are its arguments.
+    /// An operation is the place of a function in the script's `operations`, and that function's arguments.
     pub fn add(&mut self, place: usize, operation: &'a Operation) {
         let or_none = |limit: Option<u64>| limit.map_or(NONE, |limit| limit as f64);
-        let numbers: &[f64] = match *operation {
-            Operation::Recall(_, key) => &[1.0, self.text(key.to_string())],
+        let (function, numbers): (u8, &[f64]) = match *operation {
+            Operation::Recall(_, key) => (1, &[self.text(key.to_string())]),
             Operation::Keep(shelf, key, ref value) => {
                 let (key, value) = (self.text(key.to_string()), self.text(value));
-                &[2.0, key, value, shelf.ttl_ms as f64, shelf.max_entries as f64, shelf.max_bytes as f64]
+                (2, &[key, value, shelf.ttl_ms as f64, shelf.max_entries as f64, shelf.max_bytes as f64])
             }
-            Operation::Clear(_) => &[3.0],
+            Operation::Clear(_) => (3, &[]),
             Operation::Admit { quota, demand, permit } => {
                 let [meter, permits, spacing, burst] = self.meter(&quota, demand.key);
                 let [requests, tokens, calls] =
                     [quota.max_requests, quota.max_tokens, quota.max_concurrent].map(or_none);
                 let (permit, wanted, lane) = (permit as f64, demand.tokens as f64, demand.lane.into());
-                &[1.0, meter, permits, permit, wanted, spacing, burst, lane, requests, tokens, calls]
+                (1, &[meter, permits, permit, wanted, spacing, burst, lane, requests, tokens, calls])
             }
             Operation::Settle(quota, lease, settlement) => {
                 let [meter, permits, spacing, _] = self.meter(&quota, lease.key);
                 let used = if let Settlement::Used { tokens } = settlement { tokens as f64 } else { NONE };
-                &[2.0, meter, permits, lease.permit as f64, lease.tokens as f64, spacing, lease.entry as f64, used]
+                (2, &[meter, permits, lease.permit as f64, lease.tokens as f64, spacing, lease.entry as f64, used])
             }
-            Operation::Renew { key, permit, .. } => &[3.0, self.key(key, ":permits"), permit as f64],
-            Operation::Pause { lane, for_ms, .. } => &[4.0, lane.into(), for_ms as f64],
+            Operation::Renew { key, permit, .. } => (3, &[self.key(key, ":permits"), permit as f64]),
+            Operation::Pause { lane, for_ms, .. } => (4, &[lane.into(), for_ms as f64]),
             Operation::Spend(allowance, key, Amount { tokens, cost }) => {
                 let (max, period_ms) = (allowance.max, or_none(allowance.period_ms));
-                &[1.0, self.key(key, ""), tokens as f64, cost as f64, max.tokens as f64, max.cost as f64, period_ms]
+                (1, &[self.key(key, ""), tokens as f64, cost as f64, max.tokens as f64, max.cost as f64, period_ms])
             }
             Operation::Correct { key, period, change, .. } => {
-                &[2.0, self.key(key, ""), change.tokens as f64, change.cost as f64, period as f64]
+                (2, &[self.key(key, ""), change.tokens as f64, change.cost as f64, period as f64])
             }
-            Operation::Read(_) => &[1.0],
+            Operation::Read(_) => (1, &[]),
             Operation::Swap { revision, ref value, ttl_ms, .. } => {
-                &[2.0, revision as f64, self.text(value), ttl_ms as f64]
+                (2, &[revision as f64, self.text(value), ttl_ms as f64])
             }
         };
         // As many numbers as the script's `LAYOUT` has.
         let width = match self.subject.0 {
-            Kind::Cache => 6,
-            Kind::Limit => 11,
-            Kind::Budget => 7,
-            Kind::Ledger => 4,
+            Kind::Cache => 5,
+            Kind::Limit => 10,
+            Kind::Budget => 6,
+            Kind::Ledger => 3,
         };
         self.places.push(place);
+        self.numbers.push(function);
         numbers.iter().for_each(|number| self.numbers.extend_from_slice(&number.to_le_bytes()));
-        self.numbers.resize(self.places.len() * width * size_of::<f64>(), 0);
+        self.numbers.resize(self.places.len() * (1 + width * size_of::<f64>()), 0);
     }
 
     fn meter(&mut self, quota: &Quota, key: Key) -> [f64; 4] {
@@ -151,7 +154,7 @@ impl<'a> Call<'a> {
     }
 
     /// A text's place in `ARGV`.
-    fn text(&mut self, text: impl Into<std::borrow::Cow<'a, str>>) -> f64 {
+    fn text(&mut self, text: impl Into<Cow<'a, str>>) -> f64 {
         self.texts.push(text.into());
         (3 + self.texts.len()) as f64
     }

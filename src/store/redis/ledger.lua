@@ -1,6 +1,6 @@
 -- A ledger's record: a hash of `revision`, `value` and `expires_at`.
 
-local LAYOUT = '<dddd'
+local LAYOUT = '<xddd'
 local RECORD = KEYS[2]
 
 local function read()
@@ -16,6 +16,6 @@ local function swap(revision, value_at, ttl_ms)
   return 1
 end
 
-operations = { read, swap }
+local operations = { read, swap }
 
 local function finish() end

@@ -9,5 +9,3 @@ end
 local function lifetime(time)
   return integer(math.max(time - now, 0) + LINGER_MS)
 end
-
-local operations = {}
