@@ -1,6 +1,13 @@
 // One suite for every store. src/store/conformance.rs compares their arithmetic, on virtual time.
-import { createBudgetMiddleware, createCacheMiddleware, createRateLimitMiddleware, memoryStore } from 'hookline'
+import {
+  createBudgetMiddleware,
+  createCacheMiddleware,
+  createRateLimitMiddleware,
+  memoryStore,
+  toolApproval,
+} from 'hookline'
 import { describe, expect, test } from 'vitest'
+import { answers, approve, PAY, payer } from '../approval/fixtures.js'
 import { ask, failureOf, httpError, model, reply, through, untilAborted, usage } from '../support/calls.js'
 import { atOnce, eventually, heldModel, limited, open, usePlaces, verdictOf } from './places.js'
 
@@ -164,6 +171,21 @@ for (const { kind, skip, twoStores } of kinds) {
       const call = budgeted(twoStores()[0], { maxTokens: 150, periodMs: 150 })
       await call()
       expect(await eventually(call)).toMatchObject({ content: 'Re: Hello' })
+    })
+  })
+
+  describe.skipIf(skip)(`an approval on ${kind}`, () => {
+    test('runs its tool once, however many instances resume it at the same time', async () => {
+      const payers = twoStores().map((store, at) =>
+        payer({
+          replies: at === 0 ? [PAY, ...answers()] : answers(),
+          middleware: [toolApproval({ approved: [], store })],
+        }),
+      )
+      const paused = await payers[0].agent.run('Pay')
+      const results = await Promise.all([...payers, ...payers].map(({ agent }) => approve(agent, paused)))
+      expect(results.map(({ toolResults }) => toolResults[0].result)).toEqual(Array(4).fill('pay done'))
+      expect(payers.flatMap(({ pay }) => pay.runs)).toEqual([{ amount: 5 }])
     })
   })
 
