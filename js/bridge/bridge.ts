@@ -1,13 +1,16 @@
 import { isRecord } from '../data.js'
 import { HooklineError } from '../errors.js'
-import { aListOf, aName, anObject, aSignal, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
+import { aName, anObject, aSignal, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
 import { PLAN } from '../pipeline/draft.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
+import { aResume } from '../toolkit/approval/decisions.js'
 import { chainOf, type Decision, type Interrupt, REJECTS } from '../tools/chain.js'
 import { checkTools, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
 import { BridgeCall, type BridgeCallOptions, type Setup } from './call.js'
 import { type Attachment, checkExtensions, disposeAll, type Extension } from './extensions.js'
+import { type Invocation, Started } from './outputs/invocation.js'
+import { COMMAND, commandOf } from './toolsets/command.js'
 
 type Args = Record<string, unknown>
 
@@ -20,11 +23,6 @@ export interface ToolBridgeOptions {
 /** These are checked item by item, with better messages. */
 const aList = rule('a list', () => true)
 
-const aDecision = rule(
-  'a decision, with an `id` and `approved`',
-  (decision) => isRecord(decision) && typeof decision.id === 'string' && typeof decision.approved === 'boolean',
-)
-
 const anInterrupt = rule('an interrupt', (interrupt) => isRecord(interrupt) && isRecord(interrupt.toolCall))
 
 const CALL_RULES = {
@@ -33,10 +31,9 @@ const CALL_RULES = {
   signal: aSignal,
   metadata: anObject,
   id: aName,
-  resume: aListOf(aDecision),
+  resume: aResume,
 }
 
-const A_NAME = required(rule('a string', (name) => typeof name === 'string'))
 const NO_OPTIONS: BridgeCallOptions = {}
 
 /**
@@ -88,13 +85,14 @@ export class ToolBridge {
       for (const attachment of batch) {
         this.#expected.delete(attachment)
         this.#setAttached([...this.#attached, attachment])
-        await attachment.extension.onAttach?.(this)
+        attachment.attaching = Promise.resolve(attachment.extension.onAttach?.(this))
+        await attachment.attaching
         this.#checkOpen()
       }
     } catch (error) {
       for (const attachment of batch) this.#expected.delete(attachment)
       const begun = this.#attached.filter((attachment) => batch.includes(attachment))
-      this.#setAttached(this.#attached.filter((attachment) => !begun.includes(attachment)))
+      if (begun.length > 0) this.#setAttached(this.#attached.filter((attachment) => !begun.includes(attachment)))
       await disposeAll(begun, [error])
     }
   }
@@ -106,6 +104,15 @@ export class ToolBridge {
     } catch (error) {
       return Promise.reject(error)
     }
+  }
+
+  /** Starts a call whose stdout and stderr are wanted. They wait for their reader. */
+  start(name: string, args: Args = {}, options: BridgeCallOptions = NO_OPTIONS): Invocation {
+    const call = this.#begin('bridge.start', name, options)
+    return new Started(undefined, async (outputs) => {
+      call.outputs = outputs
+      return call.run(name, args)
+    }).invocation
   }
 
   /** Answers a paused call, and carries it on. Give it the same `principal` as before. */
@@ -135,7 +142,7 @@ export class ToolBridge {
   }
 
   #begin(where: string, name: string, options: BridgeCallOptions): BridgeCall {
-    if (typeof name !== 'string') checkValue(where, 'name', name, A_NAME)
+    if (typeof name !== 'string') checkValue(where, 'name', name, required(aString))
     if (options !== NO_OPTIONS) checkOptions(where, options, CALL_RULES)
     if (this.#state !== 'closing' || options.role !== 'infra') this.#checkOpen()
     return new BridgeCall(this.#setup, options)
@@ -163,8 +170,18 @@ export class ToolBridge {
     }
     const execute = (args: Args, call: ToolCallInfo) =>
       run(chainOf(call)?.inputFor(tool, args) ?? args, undefined, call)
-    const relay = { name, description, parameters, execute, ...(role && { role }), [REJECTS]: run }
-    Object.defineProperty(relay, PLAN, { enumerable: true, get: () => this.#setup.plan })
+    const relay = {
+      name,
+      description,
+      parameters,
+      execute,
+      ...(role && { role }),
+      [REJECTS]: run,
+      [COMMAND]: commandOf(tool),
+    }
+    // The plans on the way to the tool, in which an agent finds the approvals that it resumes.
+    const plans = (): Plan[] => [this.#setup.plan, ...((tool as { [PLAN]?: Plan[] })[PLAN] ?? [])]
+    Object.defineProperty(relay, PLAN, { enumerable: true, get: plans })
     this.#relays.set(tool, relay)
     return relay
   }

@@ -7,8 +7,11 @@ import { ToolCallTask } from '../driver/tool-call.js'
 import { kindOf, messageOf } from '../errors.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
-import { chainOf, type Decision, ToolChain, type ToolSite } from '../tools/chain.js'
-import { type Role, type Tool, type ToolCallInfo, ToolOutput } from '../tools/tool.js'
+import { currentPrincipal } from '../pipeline/principal.js'
+import { resumeCall } from '../toolkit/approval/decisions.js'
+import type { ApprovalSite, Origin } from '../toolkit/approval/passage.js'
+import { chainOf, type Decision, ToolChain } from '../tools/chain.js'
+import { FAMILY, type FamilyTool, type Role, type Tool, type ToolCallInfo, ToolOutput } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
 import type { CallOptions } from '../types.js'
 import type { Outputs } from './outputs/sink.js'
@@ -38,7 +41,7 @@ function newId(): string {
   return idPrefix + ++calls
 }
 
-export class BridgeCall implements ToolSite {
+export class BridgeCall implements ApprovalSite {
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
@@ -50,6 +53,8 @@ export class BridgeCall implements ToolSite {
   outer: ToolChain | undefined
   private readonly id: string
   private readonly tools: ReadonlyMap<string, Tool>
+  private name = ''
+  private args: Args | undefined
   private ownContext: MiddlewareContext | undefined
 
   constructor({ plan, tools }: Setup, options: BridgeCallOptions) {
@@ -57,7 +62,7 @@ export class BridgeCall implements ToolSite {
     this.tools = tools
     this.id = options.id ?? newId()
     this.signal = options.signal
-    this.principal = options.principal
+    this.principal = options.principal ?? currentPrincipal()
     this.metadata = options.metadata ?? {}
     this.resume = options.resume
     this.role = options.role
@@ -92,11 +97,32 @@ export class BridgeCall implements ToolSite {
     return this.tools.get(name)
   }
 
+  toolsetFor(name: string): string | undefined {
+    for (const tool of this.tools.values()) {
+      const toolset = (tool as FamilyTool)[FAMILY]?.name
+      if (toolset !== undefined && name.startsWith(`${toolset}_`)) return toolset
+    }
+    return undefined
+  }
+
+  originOf(id: string): Origin {
+    return { toolCall: { id, name: this.name, arguments: this.args ?? {} } }
+  }
+
   /** `problem` says why the arguments are already known to be invalid. It may throw. */
   run(name: string, args: Args, problem?: string): Promise<unknown> {
+    this.signal?.throwIfAborted()
+    // What was approved is the stored call, whatever the caller says now.
+    if (this.resume?.length) return resumeCall(this).then((stored) => this.send(stored.name, stored.arguments))
+    return isRecord(args)
+      ? this.send(name, args, problem)
+      : this.send(name, {}, `they must be an object, not ${kindOf(args)}`)
+  }
+
+  private send(name: string, args: Args, problem?: string): Promise<unknown> {
     const { signal } = this
-    signal?.throwIfAborted()
-    if (!isRecord(args)) return this.run(name, {}, `they must be an object, not ${kindOf(args)}`)
+    this.name = name
+    this.args = args
     if (this.plan.order.surroundsTools) return this.runWithHooks(name, args, problem)
     const chain = new ToolChain(this, this.id, this.role ?? this.find(name)?.role ?? 'tool')
     let outcome = Promise.resolve(chain.run(name, args, problem))
@@ -124,10 +150,18 @@ export class BridgeCall implements ToolSite {
 }
 
 /** Rejects at the abort, even if the tool pays it no heed. */
-function untilAborted(outcome: Promise<unknown>, signal: AbortSignal): Promise<unknown> {
-  return new Promise((resolve, abort) => {
-    const target = { abort }
+export function untilAborted<T>(outcome: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const target = {
+      abort(reason: unknown) {
+        unwatch(signal, target)
+        reject(reason)
+      },
+    }
     watch(signal, target)
-    outcome.finally(() => unwatch(signal, target)).then(resolve, abort)
+    outcome.then((value) => {
+      unwatch(signal, target)
+      resolve(value)
+    }, target.abort)
   })
 }

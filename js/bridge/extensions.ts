@@ -20,6 +20,8 @@ export interface Extension {
 export interface Attachment {
   extension: Extension
   tools: Tool[]
+  /** Its `onAttach`, once that has begun. */
+  attaching?: Promise<unknown>
 }
 
 const aNamespace = rule(
@@ -52,7 +54,9 @@ export function checkExtensions(extensions: readonly Extension[], taken: Iterabl
 
 /** Disposes of each, last first, and throws what went wrong: one error as it is, several as one. */
 export async function disposeAll(attachments: readonly Attachment[], errors: unknown[] = []): Promise<void> {
-  for (const { extension } of attachments.toReversed()) {
+  for (const { extension, attaching } of attachments.toReversed()) {
+    // A failure of `onAttach` is for `attach` to report.
+    await attaching?.catch(() => {})
     try {
       await extension.onDispose?.()
     } catch (error) {

@@ -1,4 +1,4 @@
-import { messageOf } from '../errors.js'
+import { HooklineError, messageOf } from '../errors.js'
 import { aFunction, checkOptions, required } from '../options.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import { chainOf, WATCHES } from '../tools/chain.js'
@@ -36,6 +36,7 @@ function outcomeOf(failure: { error: unknown } | undefined, call: ToolCallInfo):
   if (chain?.paused !== undefined) return 'paused'
   if (chain?.site.signal?.aborted) return 'aborted'
   if (failure === undefined) return 'ok'
+  if (failure.error instanceof HooklineError && failure.error.code === 'APPROVAL_DENIED') return 'refused'
   return (failure.error instanceof ToolError && OUTCOMES[failure.error.kind]) || 'error'
 }
 

@@ -9,7 +9,8 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan, Step } from '../pipeline/plan.js'
 import type { ToolCall } from '../types.js'
 import { CHAIN, infoFor } from './call-info.js'
-import { type Checked, check, inputBehind } from './checked.js'
+import { type Checked, inputBehind, recheck } from './checked.js'
+import { Detour, NO_DETOUR } from './detour.js'
 import type { Role, Tool, ToolCallInfo } from './tool.js'
 import { ToolError } from './tool-error.js'
 
@@ -39,6 +40,8 @@ export interface ToolSite {
   readonly outputs?: Outputs | undefined
   /** The tool of that name, if it may run here. */
   find(name: string): Tool | undefined
+  /** The toolset that would have a tool of that name, if it had such a command. */
+  toolsetFor?(name: string): string | undefined
   /** Whether a tool of that name exists but was not offered, so that no layer may answer for it. */
   withholds?(name: string): boolean
 }
@@ -75,18 +78,6 @@ export class ToolPausedError extends HooklineError {
 export type Guard = (name: string, role: Role) => ToolError | undefined
 
 type Relay = Tool & { [REJECTS]?(input: Args, problem: string, call: ToolCallInfo): unknown }
-
-/** A third argument of `next`, for hookline's own layers: what is different beneath them. */
-export class Detour {
-  readonly outputs: Outputs | undefined
-  /** Tools that hide the site's tools of the same name. */
-  readonly tools: ReadonlyMap<string, Tool> | undefined
-
-  constructor(outputs: Outputs | undefined, tools?: ReadonlyMap<string, Tool>) {
-    this.outputs = outputs
-    this.tools = tools
-  }
-}
 
 export const chainOf = (call: ToolCallInfo | undefined): ToolChain | undefined =>
   (call as { [CHAIN]?: ToolChain } | undefined)?.[CHAIN]
@@ -150,9 +141,11 @@ export class ToolChain {
     if (tool !== undefined) {
       return problem === undefined ? this.enter(0, tool, input) : this.rejectArguments(0, tool, {}, problem)
     }
-    if (problem !== undefined) return this.reject(0, name, {}, notFound(name))
+    if (problem !== undefined) return this.reject(0, name, {}, notFound(this.site, name))
     // A layer may know a name that no tool has.
-    return this.site.withholds?.(name) ? this.reject(0, name, input, notFound(name)) : this.through(0, name, input)
+    return this.site.withholds?.(name)
+      ? this.reject(0, name, input, notFound(this.site, name))
+      : this.through(0, name, input)
   }
 
   /** Has `guard` check each name that the call is given from here on. */
@@ -167,24 +160,23 @@ export class ToolChain {
     return this.branch(this.role).reject(at + 1, name, args, refusal)
   }
 
-  /** `args` as `tool` would get them, or a promise of that. It throws if they are not valid. */
-  validated(tool: Tool, args: Args): Args | Promise<Args> {
-    if (this.checked?.tool.parameters === tool.parameters && equalsCopy(args, this.checked.output)) return args
-    const take = (checked: Checked | string): Args => {
+  /** Makes sure that `args` are valid for `tool`, whatever a layer has edited in place. It throws if they are not. */
+  validate(tool: Tool, args: Args): Checked | Promise<Checked> {
+    const take = (checked: Checked | string): Checked => {
       if (typeof checked === 'string') throw invalidArguments(tool.name, checked)
-      return checked.output
+      return checked
     }
-    const checked = check(tool, this.inputFor(tool, args))
+    const checked = recheck(tool, args, this.checked)
     return checked instanceof Promise ? checked.then(take) : take(checked)
   }
 
-  /** `args` as they were before a schema transformed them, fit to be validated by `tool`. */
+  /** The arguments of `tool` as they were before its schema transformed them. */
   inputFor(tool: Tool, args: Args): Args {
-    return this.checked === undefined ? args : inputBehind(args, this.checked, tool)
+    return this.checked?.tool.parameters === tool.parameters ? inputBehind(args, this.checked) : args
   }
 
   private enter(at: number, tool: Tool, input: Args): unknown {
-    const checked = check(tool, input)
+    const checked = recheck(tool, input, this.checked)
     if (!(checked instanceof Promise)) return this.proceed(at, tool, input, checked)
     this.root.diverted = true
     return checked.then((settled) => this.proceed(at, tool, input, settled))
@@ -194,7 +186,7 @@ export class ToolChain {
     if (typeof checked === 'string') return this.rejectArguments(at, tool, input, checked)
     this.checked = checked
     const args = copy(checked.output)
-    return at === this.layers.length ? this.invoke(checked, args) : this.through(at, tool.name, args)
+    return at === this.layers.length ? this.invoke(tool, args) : this.through(at, tool.name, args)
   }
 
   private rejectArguments(at: number, tool: Relay, input: Args, problem: string): unknown {
@@ -220,11 +212,13 @@ export class ToolChain {
     if (step === undefined) return this.execute(name, args)
     let latest: Promise<unknown> | undefined
     const next = (nextName: string = name, nextArgs: Args = args, detour?: unknown): Promise<unknown> => {
+      if (nextName !== name || nextArgs !== args || detour !== undefined) {
+        if (detour instanceof Detour) return this.attemptTurn(at, name, nextName, nextArgs, detour)
+        latest = this.attemptTurn(at, name, nextName, nextArgs, NO_DETOUR)
+        return latest
+      }
       try {
-        const outcome =
-          nextName === name && nextArgs === args && detour === undefined
-            ? this.through(at + 1, name, args)
-            : this.turn(at, name, nextName, nextArgs, detour)
+        const outcome = this.through(at + 1, name, args)
         latest = outcome instanceof Promise ? outcome : Promise.resolve(outcome)
       } catch (error) {
         latest = Promise.reject(error)
@@ -237,31 +231,37 @@ export class ToolChain {
     return returned instanceof Promise ? returned.then((result) => (result === undefined ? latest : result)) : returned
   }
 
+  private attemptTurn(at: number, from: string, name: string, args: Args, detour: Detour): Promise<unknown> {
+    try {
+      return Promise.resolve(this.turn(at, from, name, args, detour))
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
   /** Goes on beneath the layer at `at`, which has changed something. */
-  private turn(at: number, from: string, name: string, args: Args, detour: unknown): unknown {
+  private turn(at: number, from: string, name: string, args: Args, detour: Detour): unknown {
     if (typeof name !== 'string' || !isRecord(args)) {
       const given = `${kindOf(name)} and ${kindOf(args)}`
       const message = `Middleware "${this.layers[at]?.owner.name}": next takes a name and arguments, not ${given}`
       throw new HooklineError('INVALID_HOOK_RESULT', message)
     }
     if (this.rejection !== undefined) return this.through(at + 1, name, args)
-    const { outputs = this.outputs, tools = this.tools } = detour instanceof Detour ? detour : {}
+    const { outputs = this.outputs, tools = this.tools, checked = this.checked } = detour
     const tool = tools?.get(name) ?? this.site.find(name)
     // The role that a tool declares is for calls of that tool, and does not pass to another.
     const losesRole = this.site.role !== 'infra' && this.checked?.tool.role === 'infra' && tool?.role !== 'infra'
     const branch = this.branch(losesRole ? 'tool' : this.role)
     branch.outputs = outputs
     branch.tools = tools
+    branch.checked = checked
     for (const guard of (name !== from || losesRole ? this.guards : undefined) ?? []) {
       const refusal = guard(name, branch.role)
       if (refusal !== undefined) return branch.reject(at + 1, name, args, refusal)
     }
-    if (tool === undefined) {
-      if (this.site.withholds?.(name)) return branch.reject(at + 1, name, args, notFound(name))
-      return branch.through(at + 1, name, args)
-    }
-    const isChecked = this.checked?.tool === tool && equalsCopy(args, this.checked.output)
-    return isChecked ? branch.through(at + 1, name, args) : branch.enter(at + 1, tool, this.inputFor(tool, args))
+    if (tool !== undefined) return branch.enter(at + 1, tool, args)
+    if (this.site.withholds?.(name)) return branch.reject(at + 1, name, args, notFound(this.site, name))
+    return branch.through(at + 1, name, args)
   }
 
   private branch(role: Role): ToolChain {
@@ -277,13 +277,13 @@ export class ToolChain {
   private execute(name: string, args: Args): unknown {
     if (this.rejection !== undefined) return this.rejection()
     const { checked } = this
-    if (checked?.tool.name !== name) throw notFound(name)
+    if (checked?.tool.name !== name) throw notFound(this.site, name)
     // A layer may have edited the arguments in place.
-    if (equalsCopy(args, checked.output)) return this.invoke(checked, args)
-    return this.branch(this.role).enter(this.layers.length, checked.tool, this.inputFor(checked.tool, args))
+    if (equalsCopy(args, checked.output)) return this.invoke(checked.tool, args)
+    return this.branch(this.role).enter(this.layers.length, checked.tool, args)
   }
 
-  private invoke({ tool }: Checked, args: Args): unknown {
+  private invoke(tool: Tool, args: Args): unknown {
     if (this.root.pause !== undefined) throw this.root.pause
     this.site.signal?.throwIfAborted()
     if (!this.site.plan.order.guardsTools) return tool.execute(args, this.info)
@@ -291,7 +291,11 @@ export class ToolChain {
   }
 }
 
-const notFound = (name: string): ToolError => new ToolError('invalid-tool-name', `Tool "${name}" not found`)
+function notFound(site: ToolSite, name: string): ToolError {
+  const toolset = site.toolsetFor?.(name)
+  if (toolset === undefined) return new ToolError('invalid-tool-name', `Tool "${name}" not found`)
+  return new ToolError('invalid-command-path', `Tool "${name}" not found: "${toolset}" has no such command`)
+}
 
 const invalidArguments = (name: string, problem: string): ToolError =>
   ToolError.invalidInput(`Invalid arguments for tool "${name}": ${problem}`)

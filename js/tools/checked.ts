@@ -14,21 +14,43 @@ export interface Checked {
 }
 
 /** A string says what is wrong. */
-export function check(tool: Tool, input: Args): Checked | string | Promise<Checked | string> {
+type Verdict = Checked | string
+
+/** Validates arguments. If they stem from an `earlier` validation, what that transformed is not transformed again. */
+export function recheck(tool: Tool, args: Args, earlier: Checked | undefined): Verdict | Promise<Verdict> {
+  if (earlier === undefined) return check(tool, args)
+  if (tool.parameters === earlier.tool.parameters) {
+    return equalsCopy(args, earlier.output) ? { ...earlier, tool } : check(tool, inputBehind(args, earlier))
+  }
+  // Another schema gets what the layer gave it. Where it has the same transform, only the original input will fit.
+  const orOriginal = (verdict: Verdict): Verdict | Promise<Verdict> =>
+    typeof verdict === 'string' && !equalsCopy(earlier.input, earlier.output)
+      ? check(tool, inputBehind(args, earlier, tool))
+      : verdict
+  const verdict = check(tool, args)
+  return verdict instanceof Promise ? verdict.then(orOriginal) : orOriginal(verdict)
+}
+
+export function check(tool: Tool, input: Args): Verdict | Promise<Verdict> {
   const validation = validate(tool.parameters, input)
   if (validation instanceof Promise) return validation.then((settled) => toChecked(tool, input, settled))
   return toChecked(tool, input, validation)
 }
 
-function toChecked(tool: Tool, input: Args, validation: Validation): Checked | string {
+function toChecked(tool: Tool, input: Args, validation: Validation): Verdict {
   return validation.problem ?? { tool, input, output: validation.value as Args }
 }
 
 /** Rewritten arguments for `tool`, with the fields that no layer touched as they were before they were transformed. */
-export function inputBehind(args: Args, checked: Checked, tool: Tool): Args {
+export function inputBehind(args: Args, checked: Checked, tool = checked.tool): Args {
+  const { input, output } = checked
   const isSameSchema = tool.parameters === checked.tool.parameters
-  if (isSameSchema && equalsCopy(args, checked.output)) return checked.input
-  return restore(args, checked.input, checked.output) as Args
+  if (isSameSchema && equalsCopy(args, output)) return input
+  const restored = restore(args, input, output) as Args
+  if (!isSameSchema || !isRecord(output)) return restored
+  // A default need not be valid input, so the schema fills it in again.
+  const isDefault = (key: string): boolean => !Object.hasOwn(input, key) && equalsCopy(args[key], output[key])
+  return Object.fromEntries(Object.entries(restored).filter(([key]) => !isDefault(key)))
 }
 
 function restore(value: unknown, input: unknown, output: unknown): unknown {

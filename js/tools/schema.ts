@@ -27,9 +27,17 @@ export type Schema = StandardSchema | JsonSchema
 /** What a schema gives once it has validated. A JSON Schema carries no type, so it gives `Otherwise`. */
 export type Output<S, Otherwise = unknown> = S extends StandardSchema<unknown, infer Value> ? Value : Otherwise
 
-export type Validation = { value: unknown; problem?: undefined } | { problem: string }
+/** What a schema accepts. */
+export type Input<S, Otherwise = unknown> = S extends StandardSchema<infer Value, unknown> ? Value : Otherwise
+
+/** The path has a dot between its keys. */
+export type Issue = [path: string, message: string]
+
+export type Validation = { value: unknown; problem?: undefined } | { problem: string; issues: Issue[] }
 
 const MAX_PROBLEMS = 10
+/** As `JSON.stringify` writes one. The engine cannot read it. */
+const LONE_SURROGATE = /(?<!\\)(?:\\\\)*\\ud[89a-f]/
 const DESCRIPTIONS = new WeakMap<object, JsonSchema | Error>()
 const COMPILED = new WeakMap<object, Handle<'schema'>>()
 
@@ -91,8 +99,17 @@ function fromStandard(result: StandardResult<unknown>): Validation {
 
 function validateJson(schema: JsonSchema, input: unknown): Validation {
   const value = withDefaults(schema, input)
-  const problems = native.schemaProblems(compile('The schema', schema), JSON.stringify(value) ?? 'null')
-  return problems === null ? { value } : listProblems(JSON.parse(problems) as [string, string][])
+  const compiled = compile('The schema', schema)
+  let json: string
+  try {
+    json = JSON.stringify(value) ?? 'null'
+  } catch (error) {
+    return listProblems([['', `not JSON: ${messageOf(error).split('\n')[0]}`]])
+  }
+  const problems = native.schemaProblems(compiled, json)
+  if (problems === null) return { value }
+  if (LONE_SURROGATE.test(json)) return listProblems([['', 'a string holds half of a surrogate pair']])
+  return listProblems(JSON.parse(problems) as Issue[])
 }
 
 function withDefaults({ properties }: JsonSchema, input: unknown): unknown {
@@ -106,7 +123,7 @@ function withDefaults({ properties }: JsonSchema, input: unknown): unknown {
   return filled
 }
 
-function listProblems(problems: [path: string, message: string][]): Validation {
+function listProblems(problems: Issue[]): Validation {
   const lines = problems.slice(0, MAX_PROBLEMS).map(([path, message]) => (path ? `${path}: ${message}` : message))
-  return { problem: lines.join('; ') }
+  return { problem: lines.join('; '), issues: problems }
 }

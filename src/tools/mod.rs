@@ -2,3 +2,4 @@
 
 pub mod access;
 pub mod json_schema;
+pub mod manifest;

@@ -1,0 +1,32 @@
+import { describeSchema, type Schema, type StandardSchema, type Validation, validate } from '../../tools/schema.js'
+
+const DESCRIPTION = { type: 'string', description: 'Standard input' }
+
+/** `parameters` and a `stdin`, which a caller gives as a stream, bytes or text, and a command gets as a stream. */
+export function withStdin(parameters: Schema): StandardSchema {
+  const standard = {
+    vendor: 'hookline',
+    version: 1,
+    validate(input: unknown) {
+      const { stdin = '', ...rest } = input as Record<string, unknown>
+      const stream = typeof stdin === 'string' || stdin instanceof Uint8Array ? new Blob([stdin]).stream() : stdin
+      if (!(stream instanceof ReadableStream)) return issue('stdin', 'it must be a ReadableStream, bytes or a string')
+      const join = (validation: Validation) =>
+        validation.problem === undefined
+          ? { value: { ...(validation.value as object), stdin: stream } }
+          : { issues: validation.issues.flatMap(([path, message]) => issue(path, message).issues) }
+      const validation = validate(parameters, rest)
+      return validation instanceof Promise ? validation.then(join) : join(validation)
+    },
+    jsonSchema: {
+      input() {
+        const own = describeSchema(parameters)
+        if (own instanceof Error) throw own
+        return { ...own, properties: { ...(own.properties as object), stdin: DESCRIPTION } }
+      },
+    },
+  }
+  return { '~standard': standard }
+}
+
+const issue = (path: string, message: string) => ({ issues: [{ path: [path], message }] })
