@@ -1,3 +1,6 @@
 /** `hookline/anthropic` */
 
+export type { ToolRun, ToolRunOptions } from '../clients/tool-runs.js'
+export type { WrapOptions } from '../clients/wrap.js'
 export { AnthropicProvider, type AnthropicProviderOptions } from './provider.js'
+export { type WrappedAnthropic, wrapAnthropic } from './wrap.js'

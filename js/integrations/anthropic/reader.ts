@@ -63,6 +63,10 @@ export class MessagesReader implements StreamReader {
     return { ...this.message, content: this.blocks.map(closed), ...present({ usage: this.usage }) }
   }
 
+  typeAt(index: unknown): unknown {
+    return this.byIndex.get(index)?.block.type
+  }
+
   /** The block that has that index, as it stands. */
   blockAt(index: unknown): Fields | undefined {
     const open = this.byIndex.get(index)

@@ -22,9 +22,7 @@ export class FinishReasons {
     return reason === 'stop' && hasCalls ? 'tool_calls' : reason
   }
 
-  /** `before` is the vendor's word for the reply before hooks changed it, which stays if it still fits. */
-  write(reason: FinishReason, before: unknown): unknown {
-    if (before !== undefined && (this.ours.get(before) ?? 'error') === reason) return before
+  write(reason: FinishReason): unknown {
     return [...this.ours].find(([, ours]) => ours === reason)?.[0] ?? reason
   }
 }

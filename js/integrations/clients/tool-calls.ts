@@ -35,5 +35,17 @@ export function readCall(id: string, name: string, given: unknown): ToolCall {
   return { id: id || newId('call'), name, ...readArguments(given) }
 }
 
+/** What `showUnreadable` puts in place of arguments. */
+const UNREADABLE = '{'
+
+/** For the caller of a wrapped client, who would take `{}` for the model's arguments and run the tool. */
+export function showUnreadable<T extends { toolCalls?: ToolCall[] }>(body: T): T {
+  const show = (call: ToolCall): ToolCall =>
+    call.invalidArguments === undefined ? call : { ...call, arguments: UNREADABLE as never }
+  return body.toolCalls === undefined ? body : { ...body, toolCalls: body.toolCalls.map(show) }
+}
+
 /** Servers parse this text in turn, and refuse half of an emoji in it. */
-export const argumentsText = (call: ToolCall): string => JSON.stringify(wellFormed(copy(call.arguments ?? {})))
+export function argumentsText({ arguments: args = {} }: ToolCall): string {
+  return (args as unknown) === UNREADABLE ? UNREADABLE : JSON.stringify(wellFormed(copy(args)))
+}

@@ -62,7 +62,7 @@ export class ChatReader implements StreamReader {
     }
     for (const piece of read.records(tool_calls ?? [], 'choices[0].delta.tool_calls')) this.addToCall(piece)
     const text = read.string(content ?? '', 'choices[0].delta.content')
-    if (text !== '') this.text = (this.text ?? '') + text
+    if (content != null) this.text = (this.text ?? '') + text
     return text + read.string(rest.refusal ?? '', 'choices[0].delta.refusal')
   }
 

@@ -1,0 +1,108 @@
+/** One of a client's model endpoints, and its request as hooks see it. */
+
+import {
+  type CompletionResponse,
+  type JsonSchema,
+  type Message,
+  sameItems,
+  type Tool,
+  type ToolChoice,
+} from '../../internal.js'
+import {
+  type EventWriter,
+  hostedTool,
+  type Offer,
+  type Readings,
+  restOf,
+  type TranslatedRequest,
+  toolFrom,
+  writeTools,
+} from '../kit/index.js'
+import { extraFields } from './exchange.js'
+import { inRequest } from './fields.js'
+import type { Endpoint, Fields } from './protocol.js'
+
+export interface Route {
+  /** Keeps the cache entries of routes apart. */
+  name: string
+  /** The fields of a body that `readMessages` reads. The first is the list of messages. */
+  messageFields: string[]
+  readMessages(body: Fields, endpoint: Endpoint): Message[]
+  /** Those fields again, or nothing if the messages are still `source`. */
+  writeMessages(messages: Message[], source: Message[], endpoint: Endpoint): Fields | undefined
+  /** Where a tool has its name, description and schema. A tool without a schema is defined by the vendor. */
+  readTool(tool: Fields): { name: unknown; description: unknown; parameters: unknown; isFunction: boolean }
+  writeTool(offer: Offer, origin?: Fields): Fields
+  readChoice(choice: Fields): ToolChoice | undefined
+  writeChoice(choice: ToolChoice): unknown
+  maxTokensField(body: Fields, endpoint: Endpoint): string
+  /** Why such a request would get round the middleware. */
+  problem?(body: Fields): string | undefined
+  /** What the server holds for the request: nothing, a history that is fixed, or one that changes. */
+  heldState?(body: Fields): 'fixed' | 'changing' | undefined
+  /** What makes a stream report its usage. */
+  usageFields?(body: Fields): Fields
+  readReply(whole: Fields, endpoint: Endpoint): CompletionResponse
+  /** `whole` is the reply before hooks changed it, or just the `model` for one that came from elsewhere. */
+  writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields
+  readings(endpoint: Endpoint, open: () => PromiseLike<unknown>, signal?: AbortSignal): Readings<Fields, Fields>
+  writer(endpoint: Endpoint, body: Fields, emit: (event: Fields) => void): EventWriter<Fields, Fields>
+}
+
+/** Whether it has a role, a text and nothing else, like most messages. */
+export function isPlainText(message: Fields): message is Fields & { content: string } {
+  for (const key in message) if (key !== 'role' && key !== 'content') return false
+  return typeof message.content === 'string'
+}
+
+const numberOrNothing = (value: unknown): number | undefined => (typeof value === 'number' ? value : undefined)
+
+/** A key has JSON in place of objects, because the SDKs' helpers hang parsers on tools and formats. */
+function readTool(route: Route, tool: Fields, isKeyed: boolean): Tool {
+  const { name, description, parameters, isFunction } = route.readTool(tool)
+  const rest = isKeyed ? JSON.stringify(tool) : undefined
+  if (!isFunction) return hostedTool(String(name ?? tool.type), tool, rest)
+  const offer = { name: inRequest.string(name, 'tools[].name'), description: String(description ?? '') }
+  return toolFrom({ ...offer, parameters: (parameters ?? {}) as JsonSchema }, tool, rest)
+}
+
+/** `isKeyed` says whether a cache will read it. */
+export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKeyed: boolean): TranslatedRequest {
+  const request: TranslatedRequest = { messages: route.readMessages(body, endpoint) }
+  const maxTokensField = route.maxTokensField(body, endpoint)
+  const choice = body.tool_choice
+  if (body.tools != null)
+    request.tools = inRequest.records(body.tools, 'tools').map((tool) => readTool(route, tool, isKeyed))
+  if (choice != null)
+    request.toolChoice = typeof choice === 'string' ? (choice as ToolChoice) : route.readChoice(choice as Fields)
+  if (body.temperature != null) request.temperature = numberOrNothing(body.temperature)
+  if (body[maxTokensField] != null) request.maxTokens = numberOrNothing(body[maxTokensField])
+  if (!isKeyed) return request
+  const read = [...route.messageFields, 'tools', 'temperature', maxTokensField, 'stream', 'stream_options']
+  const settings = Object.entries(restOf(body, ...read) ?? {}).sort(([a], [b]) => (a < b ? -1 : 1))
+  request.native = JSON.stringify(settings)
+  return request
+}
+
+/** `body` with the changes that make `request` differ from `source`, which was read from it. */
+export function writeRequest(
+  route: Route,
+  endpoint: Endpoint,
+  body: Fields,
+  source: TranslatedRequest,
+  request: TranslatedRequest,
+): Fields {
+  const written = { ...body, ...route.writeMessages(request.messages, source.messages, endpoint) }
+  const { toolChoice, temperature, maxTokens, providerOptions } = request
+  if (toolChoice !== source.toolChoice) written.tool_choice = toolChoice && route.writeChoice(toolChoice)
+  if (temperature !== source.temperature) written.temperature = temperature
+  if (maxTokens !== source.maxTokens) written[route.maxTokensField(body, endpoint)] = maxTokens
+  const tools = writeTools(request.tools, route.writeTool)
+  if (!sameItems(tools, (body.tools ?? []) as Fields[])) {
+    // The vendors refuse these settings without tools.
+    const none = { tools: undefined, tool_choice: undefined, parallel_tool_calls: undefined }
+    Object.assign(written, tools.length > 0 ? { tools } : none)
+  }
+  if (providerOptions === undefined) return written
+  return { ...written, ...extraFields(endpoint.name, providerOptions), stream: body.stream }
+}

@@ -1,0 +1,154 @@
+/**
+ * A client whose model calls go through middleware.
+ *
+ * The SDKs' helpers (`parse`, `stream`, `runTools`, `toolRunner`) all end in the `create` of a resource, which they find
+ * through its client. So the wrapped client has resources of its own, and a `create` of ours on each.
+ */
+
+import {
+  aBoolean,
+  aName,
+  anObject,
+  ConfigurationError,
+  checkOptions,
+  checkTools,
+  isRecord,
+  type MiddlewareList,
+  rule,
+  type ToolList,
+} from '../../internal.js'
+import { type AdapterOptions, planFor } from '../kit/index.js'
+import { ClientPromise } from './client-promise.js'
+import { endpointOf, identityOf, type SdkClient } from './endpoint.js'
+import { checkReply } from './exchange.js'
+import type { Fields } from './protocol.js'
+import type { Route } from './route.js'
+import { runToolCalls, type ToolRunOptions } from './tool-runs.js'
+import { type Caller, type Resource, WrappedCall, type Wrapping } from './wrapped-call.js'
+
+export interface WrapOptions extends AdapterOptions {
+  /** Tools to offer in every call, besides those that the middleware bring. `runToolCalls` runs both. */
+  tools?: ToolList
+  /** Takes a reply without a finish reason as complete, for servers that never send one. Default false. */
+  lenient?: boolean
+}
+
+export interface CallerScope {
+  /** The same client for one caller. Its `principal` wins over that of `withPrincipal`. */
+  withCaller(caller: Caller): this
+}
+
+export interface Vendor {
+  where: string
+  name: string
+  Stream: Wrapping['Stream']
+  /** The route of each resource that has a `create`, by its place in the client. */
+  routes: Record<string, Route>
+  /** Further resources that have to be ours, so that their model calls are refused. */
+  guarded: string[]
+  /** The paths that take a prompt and give a model's reply. */
+  modelPaths: RegExp
+  /** The route that a reply came from. */
+  routeOf(reply: Fields): Route
+}
+
+type Client = SdkClient & Record<string, unknown>
+
+const resourceAt = (root: unknown, place: string): Resource | undefined =>
+  place.split('.').reduce((holder, key) => (holder as Fields | undefined)?.[key], root) as Resource | undefined
+
+function refuseBypass({ where, modelPaths }: Vendor, method: unknown, path: unknown): void {
+  if (method !== 'post' || !modelPaths.test(String(path).replace(/\?.*/, ''))) return
+  throw new ConfigurationError(
+    `${where}: POST ${path} would reach the model without the middleware. If that is meant, use the client that you wrapped`,
+  )
+}
+
+/** The members that a wrapped client has in place of its client's, or besides them. */
+function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: WrapOptions): Fields {
+  const { endpoint } = wrapping
+  const call = (method: string, ...args: unknown[]): unknown =>
+    (client[method] as (...all: unknown[]) => unknown)(...args)
+  return {
+    withOptions(changes: Fields) {
+      const changed = call('withOptions', changes) as Client
+      return facadeOf(vendor, changed, { ...wrapping, ...whereabouts(vendor, changed, options) }, options)
+    },
+    withCaller(caller: Caller) {
+      checkOptions('withCaller', caller, { principal: aName, metadata: anObject })
+      return facadeOf(vendor, client, { ...wrapping, caller: { ...wrapping.caller, ...caller } }, options)
+    },
+    post(path: string, ...rest: unknown[]) {
+      refuseBypass(vendor, 'post', path)
+      return call('post', path, ...rest)
+    },
+    request(request: Fields | Promise<Fields>, ...rest: unknown[]) {
+      const checked = Promise.resolve(request).then((settled) => {
+        refuseBypass(vendor, settled.method, settled.path)
+        return settled
+      })
+      return call('request', checked, ...rest)
+    },
+    async runToolCalls(reply: unknown, given?: ToolRunOptions) {
+      const whole = checkReply(endpoint, reply)
+      const route = vendor.routeOf(whole)
+      const { messages, interrupts } = await runToolCalls(wrapping, route.readReply(whole, endpoint), given)
+      const written = route.writeMessages(messages, [], endpoint)
+      return { messages: written?.[route.messageFields[0] as string] ?? [], interrupts }
+    },
+  }
+}
+
+function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: WrapOptions): Client {
+  const own = methodsOf(vendor, client, wrapping, options)
+  const roots = [...Object.keys(vendor.routes), ...vendor.guarded].map((place) => place.split('.')[0])
+
+  /** Made on first use, so that a client for each caller costs little. */
+  function resourceFor(root: string): unknown {
+    own[root] = new ((client[root] as object).constructor as new (client: Client) => unknown)(facade)
+    for (const [place, route] of Object.entries(vendor.routes)) {
+      const [resource, ours] = [resourceAt(client, place), resourceAt({ [root]: own[root] }, place)]
+      if (resource === undefined || ours === undefined) continue
+      const run = async (body: unknown, given?: Fields) => new WrappedCall(wrapping, route, resource, body, given).run()
+      ours.create = (body, given) => new ClientPromise(run(body, given)) as PromiseLike<unknown>
+    }
+    return own[root]
+  }
+
+  const facade = new Proxy(client, {
+    has: (target, key) => Object.hasOwn(own, key) || key in target,
+    get(target, key) {
+      if (Object.hasOwn(own, key)) return own[key as string]
+      const value: unknown = Reflect.get(target, key)
+      if (roots.includes(key as string) && isRecord(value)) return resourceFor(key as string)
+      // The client's methods use private fields, which a proxy does not have.
+      const isMethod = typeof value === 'function' && key !== 'constructor' && !Object.hasOwn(target, key)
+      return isMethod ? value.bind(target) : value
+    },
+  })
+  return facade
+}
+
+function whereabouts(
+  { where, name }: Vendor,
+  client: SdkClient,
+  { id, lenient }: WrapOptions,
+): Pick<Wrapping, 'endpoint' | 'id'> {
+  const endpoint = endpointOf(where, name, client, lenient ? 'stop' : 'error')
+  return { endpoint, id: id ?? identityOf(endpoint, client, { lenient: lenient || undefined }) }
+}
+
+export function wrapClient(
+  vendor: Vendor,
+  client: SdkClient,
+  middleware: MiddlewareList,
+  options: WrapOptions,
+): unknown {
+  const { where } = vendor
+  const plan = planFor(where, middleware, options, { tools: rule('an array', Array.isArray), lenient: aBoolean })
+  const tools = [...checkTools(where, options.tools ?? []), ...plan.tools]
+  const twice = tools.find((tool, at) => tools.findIndex(({ name }) => name === tool.name) < at)
+  if (twice !== undefined) throw new ConfigurationError(`${where}: two tools are named "${twice.name}"`)
+  const wrapping = { where, plan, tools, caller: {}, Stream: vendor.Stream, ...whereabouts(vendor, client, options) }
+  return facadeOf(vendor, client as Client, wrapping, options)
+}

@@ -1,0 +1,85 @@
+/** Chat Completions, for a wrapped client. */
+
+import { type CompletionResponse, equalsCopy, isRecord, type Message } from '../../internal.js'
+import { inRequest } from '../clients/fields.js'
+import type { Endpoint, Fields } from '../clients/protocol.js'
+import { isPlainText, type Route } from '../clients/route.js'
+import { newId } from '../clients/tool-calls.js'
+import { messageFrom, plainMessage, restOf, resultFrom, writeMessages } from '../kit/index.js'
+import { FINISH, maxTokensFieldFor, readCompletion, writeChoice, writeTool } from './chat.js'
+import { ChatWriter, chatReadings } from './chat-events.js'
+import { ChatMessages, readMessage, writeMessage } from './chat-messages.js'
+
+/** The SDK's helper orders a message's fields by the chunks that it came in, which differ for a cache hit. */
+const sorted = (_key: string, value: unknown): unknown =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
+
+function readOne(endpoint: Endpoint, message: Fields, at: number): Message {
+  const { role } = message
+  if ((role === 'user' || role === 'assistant' || role === 'system') && isPlainText(message)) {
+    return plainMessage(role, message.content, message)
+  }
+  const body = readMessage(endpoint, message, inRequest, `messages[${at}]`, '\n')
+  const rest = JSON.stringify(restOf(message, 'content', 'parsed'), sorted)
+  if (role === 'tool' || role === 'function')
+    return resultFrom(message.tool_call_id as string, false, body, message, rest)
+  return messageFrom(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
+}
+
+function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
+  const before = whole.choices === undefined ? undefined : readCompletion(whole, endpoint)
+  const [choice = {}] = (whole.choices ?? []) as Fields[]
+  const old = (choice.message ?? { role: 'assistant', refusal: null }) as Fields
+  const isRewritten = response.content !== before?.content
+  // These repeat the text, or point into it.
+  const template = isRewritten ? { ...restOf(old, 'audio', 'annotations'), refusal: null } : old
+  const message = writeMessage(endpoint, template.refusal ? { ...response, content: '' } : response, template, '')
+  const { usage, finishReason } = response
+  const counts = usage && {
+    prompt_tokens: usage.promptTokens,
+    completion_tokens: usage.completionTokens,
+    total_tokens: usage.totalTokens,
+  }
+  const finish_reason = finishReason === before?.finishReason ? choice.finish_reason : FINISH.write(finishReason)
+  return {
+    object: 'chat.completion',
+    created: Math.floor(Date.now() / 1000),
+    ...whole,
+    id: response.id || newId('chatcmpl'),
+    choices: [{ index: 0, ...choice, message, logprobs: isRewritten ? null : choice.logprobs, finish_reason }],
+    usage: equalsCopy(usage, before?.usage) ? whole.usage : counts,
+  }
+}
+
+export const chatRoute: Route = {
+  name: 'openai-chat',
+  messageFields: ['messages'],
+  readMessages: (body, endpoint) =>
+    inRequest.records(body.messages, 'messages').map((message, at) => readOne(endpoint, message, at)),
+  writeMessages(messages, source, endpoint) {
+    const list = new ChatMessages(endpoint)
+    const isChanged = writeMessages<Fields>(messages, source, (...each) => list.add(...each))
+    return isChanged ? { messages: list.finish() } : undefined
+  },
+  readTool(tool) {
+    const inner = tool[String(tool.type)]
+    const { name, description, parameters } = isRecord(inner) ? inner : tool
+    return { name, description, parameters, isFunction: tool.type === 'function' }
+  },
+  writeTool,
+  readChoice: ({ function: called }) => (isRecord(called) ? { name: String(called.name) } : undefined),
+  writeChoice,
+  maxTokensField(body, endpoint) {
+    const given = ['max_completion_tokens', 'max_tokens'].find((field) => body[field] != null)
+    return given ?? maxTokensFieldFor(endpoint.tag.replace('openai:', ''), String(body.model))
+  },
+  problem({ n, functions }) {
+    if (functions != null) return 'middleware cannot see the deprecated `functions`. Use `tools`'
+    return Number(n) > 1 ? 'middleware sees one reply to a call, so `n` must be 1. Make several calls' : undefined
+  },
+  usageFields: (body) => ({ stream_options: { ...(body.stream_options as Fields), include_usage: true } }),
+  readReply: readCompletion,
+  writeReply,
+  readings: chatReadings,
+  writer: (endpoint, body, emit) => new ChatWriter(endpoint, body, emit),
+}
