@@ -8,7 +8,7 @@ import { join } from 'node:path'
 import { createRateLimitMiddleware, redisStore, sqliteStore } from 'hookline'
 import { Redis } from 'ioredis'
 import { afterAll, beforeAll, onTestFinished, vi } from 'vitest'
-import { ask, model, reply, through } from '../support/calls.js'
+import { ask, failureOf, model, reply, through } from '../support/calls.js'
 import { hasRedis, startRedis } from '../support/redis.mjs'
 
 /** For stores that are meant to answer, however busy the machine is. */
@@ -77,6 +77,12 @@ export function limited(store, limits = {}, provider = model()) {
   const wrapped = through([createRateLimitMiddleware({ maxRequestsPerMinute: 1e6, ...limits, store })], provider)
   return (options?) => verdictOf(wrapped.complete(ask(), options))
 }
+
+export const redisAt = (url, options = {}) => closedAfterTest(redisStore(url, { ...PATIENT, ...options }))
+
+/** The error of a limiter on a store that cannot be used. */
+export const refusalOf = (store) =>
+  failureOf(through([createRateLimitMiddleware({ maxRequestsPerMinute: 9, store })], model()).complete(ask()))
 
 export const verdictOf = (call) =>
   call.then(

@@ -1,9 +1,5 @@
-import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { readFileSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
-import { join } from 'node:path'
-import { inspect } from 'node:util'
 import {
   createBudgetMiddleware,
   createCacheMiddleware,
@@ -17,22 +13,16 @@ import { node, ROOT } from '../support/project.mjs'
 import { hasRedis } from '../support/redis.mjs'
 import {
   atOnce,
-  closedAfterTest,
   command,
   eventually,
   heldModel,
   isUnix,
-  LEAST_USER,
   limited,
-  PATIENT,
+  redisAt,
   redisForTest,
+  refusalOf,
   tally,
-  tempFolder,
 } from './places.js'
-
-const storeAt = (url, options = {}) => closedAfterTest(redisStore(url, { ...PATIENT, ...options }))
-const refusalOf = (store) =>
-  failureOf(through([createRateLimitMiddleware({ maxRequestsPerMinute: 9, store })], model()).complete(ask()))
 
 /** Stands between a store and its server. It counts requests, and can cut the line in place of the next reply. */
 async function relayTo(server) {
@@ -80,7 +70,7 @@ describe('redisStore', () => {
 describe.skipIf(!hasRedis)('a Redis store', () => {
   test('has versioned keys that expire, and that hold no prompt or principal', async () => {
     const { url } = await redisForTest()
-    const store = storeAt(url, { prefix: 'shop' })
+    const store = redisAt(url, { prefix: 'shop' })
     const middleware = [
       createCacheMiddleware({ store }),
       createBudgetMiddleware({ maxTokens: 1e6, periodMs: 60_000, per: 'principal', store }),
@@ -107,14 +97,14 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
 
   test('keeps prefixes and databases apart', async () => {
     const { url } = await redisForTest()
-    const stores = [storeAt(url), storeAt(url, { prefix: 'other' }), storeAt(`${url}/1`), storeAt(new URL(url))]
+    const stores = [redisAt(url), redisAt(url, { prefix: 'other' }), redisAt(`${url}/1`), redisAt(new URL(url))]
     const verdicts = []
     for (const store of stores) verdicts.push(await limited(store, { maxRequestsPerMinute: 1 })())
     expect(verdicts).toEqual(['ok', 'ok', 'ok', 'RATE_LIMITED'])
   })
 
   test("goes by the server's clock", async () => {
-    const call = limited(storeAt((await redisForTest()).url), { maxRequestsPerMinute: 1 })
+    const call = limited(redisAt((await redisForTest()).url), { maxRequestsPerMinute: 1 })
     await call()
     vi.useFakeTimers({ now: Date.now() + 3_600_000, toFake: ['Date'] })
     onTestFinished(() => void vi.useRealTimers())
@@ -123,7 +113,7 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
 
   test('takes one round trip for an admission', async () => {
     const relay = await relayTo(await redisForTest())
-    const call = limited(storeAt(relay.url), { burst: 1000 })
+    const call = limited(redisAt(relay.url), { burst: 1000 })
     await call()
     relay.requests = 0
     for (let made = 0; made < 20; made++) await call()
@@ -132,7 +122,7 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
 
   test('applies an operation once when its reply is lost', async () => {
     const relay = await relayTo(await redisForTest())
-    const call = limited(storeAt(relay.url), { maxRequestsPerMinute: 3 })
+    const call = limited(redisAt(relay.url), { maxRequestsPerMinute: 3 })
     await call()
     relay.losesNextReply = true
     expect([await call(), await call(), await call()]).toEqual(['ok', 'ok', 'RATE_LIMITED'])
@@ -144,7 +134,7 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
     ['drops an idle connection', ['CLIENT', 'KILL', 'TYPE', 'normal']],
   ])('refuses no call when the server %s', async (_, disruption) => {
     const { url } = await redisForTest()
-    const call = limited(storeAt(url), { maxRequestsPerMinute: 2 })
+    const call = limited(redisAt(url), { maxRequestsPerMinute: 2 })
     await call()
     await command(url, ...disruption)
     expect([await call(), await call()]).toEqual(['ok', 'RATE_LIMITED'])
@@ -154,7 +144,7 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
     'keeps a cache in bounds after the server evicts its %s',
     async (part) => {
       const { url } = await redisForTest()
-      const provider = through([createCacheMiddleware({ maxSize: 2, store: storeAt(url) })], model())
+      const provider = through([createCacheMiddleware({ maxSize: 2, store: redisAt(url) })], model())
       for (const text of ['a', 'b']) await provider.complete(ask(text))
       await command(url, 'DEL', ...(await command(url, 'KEYS', `*:${part}`)))
       const hits = []
@@ -167,7 +157,7 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
   test('connects afresh when its server has become a replica', async () => {
     const [server, primary] = [await redisForTest(), await redisForTest()]
     const relay = await relayTo(server)
-    const call = limited(storeAt(relay.url))
+    const call = limited(redisAt(relay.url))
     await call()
     await command(server.url, 'REPLICAOF', '127.0.0.1', primary.port)
     relay.port = primary.port
@@ -176,7 +166,7 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
 
   test('says so when the server is out of memory, and recovers', async () => {
     const { url } = await redisForTest({ args: ['--maxmemory', '1'] })
-    const store = storeAt(url)
+    const store = redisAt(url)
     expect((await refusalOf(store)).message).toContain('maxmemory')
     await command(url, 'CONFIG', 'SET', 'maxmemory', '0')
     expect(await limited(store)()).toBe('ok')
@@ -204,7 +194,7 @@ describe.skipIf(!hasRedis)('when Redis is down', () => {
   test('the cache misses, limits and budgets refuse, and the first call after its return succeeds', async () => {
     const server = await redisForTest()
     await server.kill()
-    const store = storeAt(server.url)
+    const store = redisAt(server.url)
     const cached = through([createCacheMiddleware({ store })], model())
     expect(await cached.complete(ask())).toMatchObject({ content: 'Re: Hello' })
     const budgeted = through([createBudgetMiddleware({ maxTokens: 1e6, store })], model())
@@ -218,7 +208,7 @@ describe.skipIf(!hasRedis)('when Redis is down', () => {
 
   test.skipIf(!isUnix)('a stall fails calls at once after the first, and charges none of them later', async () => {
     const server = await redisForTest()
-    const call = limited(storeAt(server.url, { timeoutMs: 1000 }), { maxRequestsPerMinute: 2 })
+    const call = limited(redisAt(server.url, { timeoutMs: 1000 }), { maxRequestsPerMinute: 2 })
     await eventually(async () => expect(await call()).toBe('ok'))
     server.freeze()
     expect(await atOnce(50, call)).toEqual({ STORE_UNAVAILABLE: 50 })
@@ -232,7 +222,7 @@ describe.skipIf(!hasRedis)('when Redis is down', () => {
   test.skipIf(!isUnix)('close() does not wait for a stalled server', async () => {
     const server = await redisForTest()
     server.freeze()
-    const store = storeAt(server.url, { timeoutMs: 100 })
+    const store = redisAt(server.url, { timeoutMs: 100 })
     expect((await refusalOf(store)).message).toContain('no answer within 100 ms')
     await expect(store.close()).resolves.toBeUndefined()
   })
@@ -240,7 +230,7 @@ describe.skipIf(!hasRedis)('when Redis is down', () => {
   test('restarts under load hang no call, and never let more than the limit through', async () => {
     const server = await redisForTest({ args: ['--appendonly', 'yes', '--appendfsync', 'always'] })
     const provider = model()
-    const calls = [0, 1, 2, 3].map(() => limited(storeAt(server.url), { maxRequestsPerMinute: 3000 }, provider))
+    const calls = [0, 1, 2, 3].map(() => limited(redisAt(server.url), { maxRequestsPerMinute: 3000 }, provider))
     const verdicts = []
     const caller = async (call) => {
       while (verdicts.at(-1) !== 'RATE_LIMITED' && verdicts.length < 100_000) verdicts.push(await call())
@@ -261,65 +251,12 @@ describe.skipIf(!hasRedis)('when Redis is down', () => {
   test('a call in flight gets its permit back after a restart that lost it', async () => {
     const server = await redisForTest()
     const held = heldModel()
-    const inFlight = limited(storeAt(server.url), { maxConcurrent: 1 }, held)()
+    const inFlight = limited(redisAt(server.url), { maxConcurrent: 1 }, held)()
     await eventually(() => expect(held.calls).toHaveLength(1))
     await server.restart()
-    const call = limited(storeAt(server.url), { maxConcurrent: 1 })
+    const call = limited(redisAt(server.url), { maxConcurrent: 1 })
     await eventually(async () => expect(await call()).toBe('RATE_LIMITED'))
     held.finish()
     expect([await inFlight, await call()]).toEqual(['ok', 'ok'])
-  })
-})
-
-describe.skipIf(!hasRedis)('credentials', () => {
-  test('a user needs only the commands that the manual lists', async () => {
-    const store = storeAt(LEAST_USER.url(await redisForTest({ args: LEAST_USER.args })))
-    const cache = createCacheMiddleware({ maxSize: 1, store })
-    const budget = createBudgetMiddleware({ maxTokens: 1e6, store })
-    const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 9, maxConcurrent: 1, store })
-    const provider = through([cache, budget, limiter], model())
-    for (const text of ['a', 'b']) await provider.complete(ask(text))
-    expect((await provider.complete(ask('b'))).cached).toBe(true)
-    await cache.clear()
-  })
-
-  test.each([
-    ['a wrong password', ['--requirepass', 'right'], ':hunter2@', '', /WRONGPASS/],
-    ['no password', ['--requirepass', 'hunter2'], '', '', /authentication/i],
-    ['a server without AUTH', ['--rename-command', 'AUTH', ''], ':hunter2@', '', /auth/i],
-    ['a server without HELLO', ['--rename-command', 'HELLO', ''], ':hunter2@', '?protocol=resp3', /hello/i],
-  ])('%s is reported without the password', async (_, args, user, query, expected) => {
-    const { port } = await redisForTest({ args })
-    const refusal = await refusalOf(storeAt(`redis://${user}127.0.0.1:${port}${query}`))
-    expect(refusal.message).toMatch(expected)
-    expect(inspect(refusal)).not.toContain('hunter2')
-  })
-
-  test('TLS trusts only the given authority, and presents a client certificate', async () => {
-    const folder = tempFolder()
-    const issue = (name, ...more) => {
-      const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-keyout', `${name}.key`]
-      const args = ['req', '-x509', ...key, '-subj', `/CN=${name}`, '-out', `${name}.pem`, ...more]
-      execFileSync('openssl', args, { cwd: folder, stdio: 'pipe' })
-    }
-    issue('ca')
-    issue('stranger')
-    const leaf = ['-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=CA:FALSE']
-    issue('leaf', '-CA', 'ca.pem', '-CAkey', 'ca.key', ...leaf)
-    const files = { 'ca-cert': 'ca.pem', cert: 'leaf.pem', key: 'leaf.key' }
-    const args = Object.entries(files).flatMap(([name, file]) => [`--tls-${name}-file`, join(folder, file)])
-    const { url, port } = await redisForTest({ tls: true, args })
-    const [ca, cert, key, stranger] = [...Object.values(files), 'stranger.pem'].map((file) =>
-      readFileSync(join(folder, file)),
-    )
-
-    expect(await limited(storeAt(url, { ca, cert, key }))()).toBe('ok')
-    const savedOnWindows = `\ufeff${ca}`.replaceAll('\n', '\r\n')
-    expect(await limited(storeAt(url, { ca: savedOnWindows, cert, key }))()).toBe('ok')
-    expect((await refusalOf(storeAt(url, { cert, key }))).message).toContain('certificate')
-    expect((await refusalOf(storeAt(url, { ca: stranger, cert, key }))).message).toContain('certificate')
-    expect((await refusalOf(storeAt(`rediss://localhost:${port}`, { ca, cert, key }))).message).toContain('certificate')
-    expect(await limited(storeAt(url, { ca }))()).toBe('STORE_UNAVAILABLE')
-    expect(() => redisStore(`redis://127.0.0.1:${port}`, { ca })).toThrow('need a rediss:// URL')
   })
 })

@@ -1,16 +1,14 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { createCacheMiddleware, createRateLimitMiddleware, sqliteStore } from 'hookline'
+import { createCacheMiddleware, sqliteStore } from 'hookline'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { ask, failureOf, model, reply, through } from '../support/calls.js'
+import { ask, model, reply, through } from '../support/calls.js'
 import { node, ROOT } from '../support/project.mjs'
-import { closedAfterTest, isUnix, limited, PATIENT, tempFolder } from './places.js'
+import { closedAfterTest, isUnix, limited, PATIENT, refusalOf, tempFolder } from './places.js'
 
 const newPath = () => join(tempFolder(), 'store.db')
 const storeAt = (path) => closedAfterTest(sqliteStore(path, PATIENT))
-const refusalOf = (store) =>
-  failureOf(through([createRateLimitMiddleware({ maxRequestsPerMinute: 9, store })], model()).complete(ask()))
 
 /** A closed store's file, with one request counted in it. */
 async function usedFile() {

@@ -68,7 +68,7 @@ impl Workload {
             burst: rng.choice([0, 0, 1, 4, u32::MAX]).and_then(NonZeroU32::new),
         };
         // The first fills a window past its exact entries.
-        let wide = Quota { space: key(0), max_requests: Some(330), max_tokens: Some(14_000), ..Quota::default() };
+        let wide = Quota { space: key(0), max_requests: Some(1000), max_tokens: Some(44_000), ..Quota::default() };
         let quotas = vec![wide, quota(1), quota(2), quota(3)];
         Self { rng, quotas, leases: Vec::new(), charges: Vec::new() }
     }
@@ -134,8 +134,13 @@ impl Workload {
 fn compare_with_memory(seed: u64, mut backend: impl Backend, mut set_clock: impl FnMut(Millis)) {
     let (memory, mut workload, mut now) = (MemoryStore::default(), Workload::new(seed), START);
     for step in 0..900 {
-        let longest_step_ms = if step % 450 < 330 { 60 } else { [5, 1500, 1500, 70_000][step % 4 * (step % 5) % 4] };
-        now += workload.rng.u64(0..longest_step_ms);
+        // Short steps fill the windows, and longer ones slide them. Round ones land exactly on expiries.
+        now += match step {
+            0..450 => 20 * workload.rng.u64(0..4),
+            450..700 => 100 * workload.rng.u64(0..8),
+            _ if step % 40 == 0 => workload.rng.u64(0..90_000),
+            _ => workload.rng.u64(0..1500),
+        };
         set_clock(now);
         let mut operations = workload.renewals();
         let mut expected = vec![Answer::Done; operations.len()];
