@@ -258,6 +258,25 @@ describe('a bridge', () => {
     expect(pay.runs).toEqual([{ amount: 5 }])
   })
 
+  it('resumes from the interrupt alone, through the layers of the name that was called', async () => {
+    const pay = recording('pay', z.object({ amount: z.string().transform(Number) }))
+    const alias = layer(async (name, args, next) =>
+      name === 'tip' ? `Tip: ${await next('pay', args)}` : next(name, args),
+    )
+    const bridge = new ToolBridge({ tools: [pay], middleware: [alias, gate()] })
+    const { interrupt } = await failureOf(bridge.call('tip', { amount: '5' }))
+    expect(await bridge.resume(JSON.parse(JSON.stringify(interrupt)), { approved: true })).toBe('Tip: pay done')
+    expect(pay.runs).toEqual([{ amount: 5 }])
+  })
+
+  it('pauses and resumes an agent from two bridges down', async () => {
+    const pay = recording('pay', inCents)
+    const { tools } = new ToolBridge({ tools: new ToolBridge({ tools: [pay], middleware: [gate()] }).tools })
+    const agent = new Agent({ provider: scriptedProvider([PAY, 'Done.']), tools })
+    await approve(agent, await agent.run('Pay'))
+    expect(pay.runs).toEqual([{ amount: 500, memo: 'none' }])
+  })
+
   it('rejects with a denial, which is final', async () => {
     const pay = recording('pay')
     const bridge = new ToolBridge({ tools: [pay], middleware: [gate()] })

@@ -13,6 +13,8 @@ export class GuardedRun extends Call<unknown> {
   tool: Tool
   args: Record<string, unknown>
   value: unknown
+  /** Called when the tool starts, and when the run ends. */
+  release: (() => void) | undefined
 
   constructor(chain: ToolChain, tool: Tool, args: Record<string, unknown>) {
     super(chain.site.plan, native.Entry.InnerTool, chain.task)
@@ -37,6 +39,7 @@ export class GuardedRun extends Call<unknown> {
 
   protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
     if (effect !== 'RunTool') return super.perform(effect, number)
+    this.release?.()
     let { info } = this.chain
     if (this.plan.order.cancelsTools) {
       const controller = new AbortController()
@@ -47,6 +50,10 @@ export class GuardedRun extends Call<unknown> {
       this.value = value
       return undefined
     })
+  }
+
+  protected override ended(): void {
+    this.release?.()
   }
 
   protected result(): unknown {

@@ -7,7 +7,7 @@ import type { NativeLineage } from '../../binding.js'
 import { native } from '../../native.js'
 import { chainOf, type ToolSite } from '../../tools/chain.js'
 import type { ToolCallInfo } from '../../tools/tool.js'
-import type { Message } from '../../types.js'
+import type { Message, ToolCall } from '../../types.js'
 import type { Team } from './team.js'
 
 export interface ArtifactReport {
@@ -23,7 +23,8 @@ export class Caller {
   readonly team: Team
   readonly call: Partial<ToolCallInfo>
   readonly run: Run | undefined
-  private readonly site: ToolSite | undefined
+  /** A framework's `scope` is an object that all the calls of one turn or run share. */
+  private readonly site: (ToolSite & { readonly scope?: object }) | undefined
   private readonly parent: Caller | undefined
 
   constructor(team: Team, call: Partial<ToolCallInfo> = {}) {
@@ -85,7 +86,7 @@ export class Caller {
   }
 
   private get lineage(): NativeLineage {
-    const owner = this.run ?? this.site?.context ?? this
+    const owner = this.run ?? this.site?.scope ?? this.site?.context ?? this
     const lineages = LINEAGES.get(owner) ?? new Map<Team, NativeLineage>()
     const lineage =
       lineages.get(this.team) ?? new native.NativeLineage(this.parent?.lineage, this.team.limits, this.usedEarlier())
@@ -98,9 +99,17 @@ export class Caller {
     if (this.run !== undefined) return Math.max(Number(this.run.counts?.[`${this.team.key} used`]) || 0, 0)
     const messages = this.site?.context.messages ?? []
     const since = messages.slice(messages.findLastIndex(({ role }) => role === 'user') + 1)
-    const answered = since.slice(0, since.findLastIndex(({ role }) => role === 'tool') + 1)
-    return answered.flatMap(({ toolCalls = [] }) => toolCalls).filter(({ name }) => this.team.delegating.has(name))
-      .length
+    const answered = since.findLastIndex(({ role }) => role === 'tool') + 1
+    const callsIn = (part: Message[]): ToolCall[] => part.flatMap(({ toolCalls = [] }) => toolCalls)
+    const siblings = callsIn(since.slice(answered))
+    const ahead = siblings.slice(
+      0,
+      Math.max(
+        siblings.findIndex(({ id }) => id === this.call.id),
+        0,
+      ),
+    )
+    return [...callsIn(since.slice(0, answered)), ...ahead].filter(({ name }) => this.team.delegating.has(name)).length
   }
 
   private noteSpending(): void {

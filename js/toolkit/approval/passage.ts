@@ -97,6 +97,26 @@ export class Passage {
   }
 }
 
+const QUEUES = new WeakMap<ToolSite, Promise<unknown>>()
+
+/**
+ * Waits until the site's runs that arrived earlier have started their tools. Store round trips would otherwise shuffle
+ * the calls of a turn, and two edits of one file would apply in either order.
+ */
+export async function waitInLine(run: GuardedRun): Promise<void> {
+  if (run.release !== undefined || run.stopped) return
+  const { site } = outermost(run.chain)
+  const ahead = QUEUES.get(site)
+  const released = new Promise<void>((resolve) => {
+    run.release = resolve
+  })
+  QUEUES.set(
+    site,
+    Promise.all([ahead, released]).then(() => {}),
+  )
+  await ahead
+}
+
 /** A yes holds at every later gate on the way to that tool, in a bridge too. */
 function covers(approved: GuardedRun, run: GuardedRun): boolean {
   if (approved === run) return true

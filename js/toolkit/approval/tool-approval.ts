@@ -10,8 +10,7 @@ import { aStore, handleOf, type Store } from '../../stores/store.js'
 import { ToolPausedError } from '../../tools/chain.js'
 import type { MaybePromise, ToolCall } from '../../types.js'
 import { GATES, type Gate } from './cases.js'
-import { resumeCall } from './decisions.js'
-import { type ApprovalSite, Passage } from './passage.js'
+import { type ApprovalSite, Passage, waitInLine } from './passage.js'
 import {
   type Approval,
   interruptOf,
@@ -77,9 +76,9 @@ function callbacksOf(
 ): Record<string, (run: GuardedRun, error: unknown, detail: never) => unknown> {
   return {
     arrive(run) {
-      const { site } = outermost(run.chain)
-      if (!site.resume?.length || Passage.of(run.chain).resumed) return Passage.of(run.chain).arrive(gate, run)
-      return resumeCall(site).then(() => Passage.of(run.chain).arrive(gate, run))
+      const passage = Passage.of(run.chain)
+      const arrival = passage.arrive(gate, run)
+      return passage.resumed ? waitInLine(run).then(() => arrival) : arrival
     },
     isApproved: ({ chain, tool, args, context }) =>
       gate.isApproved({ id: chain.id, name: tool.name, arguments: args }, context),
