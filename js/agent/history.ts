@@ -104,8 +104,20 @@ export function pairToolCalls(messages: Message[]): Message[] {
   return paired
 }
 
-const needsMending = ({ content, toolCalls }: Message): boolean =>
-  !content.isWellFormed() || (toolCalls?.some((call) => hasHalves(call.arguments, 0)) ?? false)
+/** It reads every message of every request, so flat arguments, which most are, take no call and no closure. */
+function needsMending({ content, toolCalls }: Message): boolean {
+  if (!content.isWellFormed()) return true
+  if (toolCalls === undefined) return false
+  for (const { arguments: args } of toolCalls) {
+    for (const key in args) {
+      if (!key.isWellFormed()) return true
+      const value = args[key]
+      if (typeof value === 'string' ? !value.isWellFormed() : typeof value === 'object' && hasHalves(value, 1))
+        return true
+    }
+  }
+  return false
+}
 
 /** What an agent sends, whatever hooks did to it: paired calls, and no half of an emoji. */
 export function mendRequest(request: CompletionRequest): CompletionRequest {
