@@ -30,6 +30,14 @@ test('a listing is sorted, has parents before children, and its paths start at t
   }
 })
 
+test('names are sorted by code point, however much of them is shared', async () => {
+  const random = seeded(9)
+  const name = () => `shared-${random.pick(['', 'long-long-long-'])}${random.text(['a', '0', '€', '😀', 'ｚ'], 6)}`
+  const names = [...new Set(Array.from({ length: 200 }, name))]
+  const box = workspace(Object.fromEntries(names.map((each) => [each, ''])))
+  expect(pathsOf(await box.list())).toEqual(names.sort((a, b) => Buffer.from(a).compare(Buffer.from(b))))
+})
+
 test('a missing directory or a file is an error, not an empty list', async () => {
   const box = workspace({ 'a.txt': '' })
   await expect(box.list({ dirPath: 'missing' })).rejects.toThrow(/does not exist/)

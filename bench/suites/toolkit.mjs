@@ -120,11 +120,15 @@ async function callWithSkills(count, target) {
 /** In a new process, so that its peak is that of this read alone. */
 function pageMemory(work, filePath, range) {
   const script = `
+    // On Linux, maxRSS starts at the parent's size.
+    const peakKb = () => process.platform === 'linux'
+      ? parseInt(require('node:fs').readFileSync('/proc/self/status', 'utf8').split('VmHWM:')[1])
+      : process.resourceUsage().maxRSS
     const read = require('hookline').filesystem({ rootDirectory: process.argv[1] }).tools[1]
     read.execute({ filePath: 'text.txt', limit: 1 }).then(async () => {
-      const [before, start] = [process.resourceUsage().maxRSS, performance.now()]
+      const [before, start] = [peakKb(), performance.now()]
       const page = await read.execute(JSON.parse(process.argv[2]))
-      console.log(JSON.stringify([process.resourceUsage().maxRSS - before, performance.now() - start, page.length]))
+      console.log(JSON.stringify([peakKb() - before, performance.now() - start, page.length]))
     })`
   const output = execFileSync(process.execPath, ['-e', script, root, JSON.stringify({ filePath, ...range })])
   const [grownKb, ms, length] = JSON.parse(output)

@@ -29,10 +29,11 @@ pub fn open_filesystem(root_directory: String, max_read_bytes: Option<u32>) -> R
     Ok(Arc::new(filesystem).into())
 }
 
+/// The job gives the page as JSON, followed by its paths.
 #[napi(catch_unwind, ts_args_type = "files: Handle<'filesystem'>, request: string", ts_return_type = "Handle<'job'>")]
 pub fn list_files(files: &FilesystemHandle, request: String) -> Result<External<Job>> {
     let work = Arc::clone(files).list(parse(&request)?);
-    Ok(Job::of(async |_| work.await))
+    Ok(Job::of(async |_| work.await.map(|page| json(&page) + &page.paths)))
 }
 
 #[napi(

@@ -1,2 +1,2 @@
 export { type FilesystemMiddleware, type FilesystemOptions, filesystem } from './filesystem.js'
-export type { FileEntry, Listing } from './tools.js'
+export type { FileEntry, Listing } from './listing.js'

@@ -2,20 +2,8 @@
 
 import { type Handle, native } from '../../native.js'
 import type { Tool } from '../../tools/tool.js'
+import { decodeListing } from './listing.js'
 import { aCount, argumentsOf, decodeContent, PAGE_PROPERTIES, pageOf, perform } from './reading.js'
-
-export interface FileEntry {
-  /** Relative to the root, with `/` on every platform. */
-  path: string
-  isDirectory: boolean
-  /** A recursive listing does not enter links. */
-  isLink?: true
-  /** On a directory that a recursive listing could not enter. */
-  unreadable?: true
-}
-
-/** The result of `list_files`. A page that is not the last ends with a notice. */
-export type Listing = FileEntry[] | [...FileEntry[], { notice: string; after: string }]
 
 type Files = Handle<'filesystem'>
 
@@ -59,7 +47,7 @@ export const listFiles = (files: Files): Tool => ({
   name: 'list_files',
   description: 'Lists files and directories, sorted by name. A long listing ends with a notice on how to continue.',
   parameters: LIST,
-  execute: (args, call) => perform(() => native.listFiles(files, JSON.stringify(args)), call).then(JSON.parse),
+  execute: (args, call) => perform(() => native.listFiles(files, JSON.stringify(args)), call).then(decodeListing),
 })
 
 export const readFile = (files: Files): Tool => ({

@@ -6,6 +6,7 @@ mod list;
 mod queue;
 mod read;
 mod root;
+mod walk;
 mod write;
 
 use std::path::Path;
@@ -13,10 +14,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use edit::Edit;
 pub use error::FileError;
-pub use list::{ListRequest, Walk};
+pub use list::{ListRequest, Page};
 pub use queue::{Access, Stop, in_order};
 pub use read::{Content, DEFAULT_MAX_READ_BYTES, Range, TextFile, read};
 pub use root::{Root, Sandbox};
+pub use walk::Walk;
 
 use crate::engine::Refusal;
 
@@ -39,8 +41,7 @@ impl Filesystem {
         })
     }
 
-    /// One page of a listing, as JSON.
-    pub async fn list(self: Arc<Self>, request: ListRequest) -> Result<String, Refusal> {
+    pub async fn list(self: Arc<Self>, request: ListRequest) -> Result<Page, Refusal> {
         self.run(Access::Read, request.dir_path.clone(), move |this, sandbox, _, stop| {
             let unfinished = || this.unfinished.lock().unwrap_or_else(PoisonError::into_inner);
             let earlier = unfinished().take();
