@@ -16,6 +16,7 @@ describe('matching', () => {
     ['x x x', 'y', /edit 1 has 0 matches/],
     ['x x x', 'x', /edit 1 has 3 matches/],
     ['aaa', 'aa', /at least 2 matches, which overlap/],
+    ['a\rb', 'a\nb', /0 matches.*carriage return/],
     ['abc', '', /empty `search`/],
   ])('in %j, a search for %j is refused', async (content, search, message) => {
     const box = workspace({ 'a.txt': content })
@@ -83,6 +84,7 @@ describe('other encodings', () => {
 
   test.each([
     ['Latin-1', Buffer.from('café = 1', 'latin1'), '1', 'é', /not UTF-8/],
+    ['Windows-1252', Buffer.from('café', 'latin1'), 'café', 'tea', /not UTF-8/],
     ['Shift JIS', Buffer.from([0x95, 0x5c]), '\\', '/', /not UTF-8/],
     ['UTF-16', Buffer.from('\ufeff1', 'utf16le'), '1', '22', /UTF-16/],
     ['binary', Buffer.from('1\0'), '1', '22', /binary/],

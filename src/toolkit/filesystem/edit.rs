@@ -48,7 +48,7 @@ fn apply_one(
     }
     let haystack = if search.contains(&b'\n') { with_lf(text) } else { Cow::Borrowed(text) };
     let finder = Finder::new(&search);
-    let first = finder.find(&haystack).ok_or_else(|| refuse(EditProblem::NoMatch))?;
+    let first = finder.find(&haystack).ok_or_else(|| refuse(why_no_match(text, &search)))?;
     let is_unique = finder.find(&haystack[first + 1..]).is_none();
     if !is_unique && !edit.all {
         let count = finder.find_iter(&haystack).count();
@@ -80,6 +80,17 @@ fn apply_one(
     edited.extend_from_slice(&text[copied..]);
     *content = edited;
     Ok(count)
+}
+
+/// Names a cause that reading the file would not show.
+fn why_no_match(text: &[u8], search: &[u8]) -> EditProblem {
+    if search.contains(&b'\n') && memchr(b'\n', text).is_none() && memchr(b'\r', text).is_some() {
+        EditProblem::CarriageReturns
+    } else if !search.is_ascii() && str::from_utf8(text).is_err() {
+        EditProblem::Encoding
+    } else {
+        EditProblem::NoMatch
+    }
 }
 
 /// Turns each CRLF into LF.

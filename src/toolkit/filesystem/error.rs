@@ -47,6 +47,8 @@ pub enum EditProblem {
     EmptySearch,
     #[error("has 0 matches. `search` must be the file's exact text, with its spaces and indentation")]
     NoMatch,
+    #[error("has 0 matches: the file's lines end with a carriage return alone, so `search` needs \\r for \\n")]
+    CarriageReturns,
     #[error("has {0} matches. Add neighbouring text to `search` to pick one, or set `all` to replace them all")]
     Several(usize),
     #[error("has at least 2 matches, which overlap. Add neighbouring text to `search` to pick one")]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::walk::{Start, Walk};
-use super::{FileError, Sandbox, Stop};
+use super::{FileError, Kind, Sandbox, Stop};
 
 const DEFAULT_LIMIT: usize = 1000;
 /// What an entry takes as JSON, besides its path.
@@ -63,12 +63,12 @@ pub(super) fn page(
     while page.kinds.len() < limit && page.paths.len() + page.kinds.len() * ENTRY_BYTES < max_bytes {
         let Some(kind) = walk.advance(sandbox, stop)? else { break };
         page.paths.extend(["\0", &walk.path]);
-        page.kinds.push(match (kind.is_symlink(), kind.is_dir()) {
-            (true, _) if walk.leads_to_directory(sandbox) => 'L',
-            (true, _) => 'l',
-            (_, true) if recursive && walk.descend(sandbox, "", stop).is_err() => 'u',
-            (_, true) => 'd',
-            _ => 'f',
+        page.kinds.push(match kind {
+            Kind::Link if walk.leads_to_directory(sandbox) => 'L',
+            Kind::Link => 'l',
+            Kind::Directory if recursive && walk.descend(sandbox, "", stop).is_err() => 'u',
+            Kind::Directory => 'd',
+            Kind::Other => 'f',
         });
     }
     let rest = walk.has_more().then(|| Unfinished { after: walk.path.clone(), walk, start });

@@ -2,6 +2,7 @@
 
 mod edit;
 mod error;
+mod folder;
 mod list;
 mod queue;
 mod read;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use edit::Edit;
 pub use error::FileError;
+pub use folder::Kind;
 pub use list::{ListRequest, Page};
 pub use queue::{Access, Stop, in_order};
 pub use read::{Content, DEFAULT_MAX_READ_BYTES, Range, TextFile, read};

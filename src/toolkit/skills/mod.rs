@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::filesystem::{
-    Access, Content, DEFAULT_MAX_READ_BYTES, FileError, Range, Root, Sandbox, Stop, Walk, in_order, read,
+    Access, Content, DEFAULT_MAX_READ_BYTES, FileError, Kind, Range, Root, Sandbox, Stop, Walk, in_order, read,
 };
 use crate::engine::Refusal;
 
@@ -99,7 +99,7 @@ fn bundled_files(folder: &Sandbox, dir: &str, stop: &Stop) -> Result<Option<Stri
             continue;
         }
         // A folder that cannot be read is named, so that asking for it gives the reason.
-        if !kind.is_dir() || walk.descend(folder, "", stop).is_err() {
+        if kind != Kind::Directory || walk.descend(folder, "", stop).is_err() {
             files.push(walk.path.clone());
         }
     }
