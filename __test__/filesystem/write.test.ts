@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import {
   chmodSync,
@@ -62,6 +62,24 @@ describe('writing', () => {
     await expect(box.write('a.txt', 'two')).rejects.toThrow(/read-only/)
     await expect(box.edit('a.txt', { search: 'one', replace: 'two' })).rejects.toThrow(/read-only/)
     expect(box.text('a.txt')).toBe('one')
+  })
+
+  test.runIf(process.getuid?.() === 0)("respects another user's files and folders", () => {
+    const box = workspace({ 'theirs.txt': 'one', 'private/a.txt': '' })
+    const modes = { '..': 0o755, '.': 0o777, 'theirs.txt': 0o644, private: 0o700 }
+    for (const [path, mode] of Object.entries(modes)) chmodSync(join(box.root, path), mode)
+    const script = `
+      const [list, , write] = require('hookline').filesystem({ rootDirectory: process.argv[1] }).tools
+      process.setuid(1234)
+      const calls = [list.execute({ recursive: true }), write.execute({ filePath: 'theirs.txt', content: 'two' })]
+      Promise.all(calls.map((call) => call.catch((error) => error.message))).then(JSON.stringify).then(console.log)`
+    expect(JSON.parse(execFileSync(process.execPath, ['-e', script, box.root], { encoding: 'utf8' }))).toEqual([
+      [
+        { path: 'private', isDirectory: true, unreadable: true },
+        { path: 'theirs.txt', isDirectory: false },
+      ],
+      '"theirs.txt" is read-only',
+    ])
   })
 
   test('never changes the other name of a hard link', async () => {

@@ -134,3 +134,24 @@ fn keep_owner(file: &File, old: &Metadata) {
 
 #[cfg(not(unix))]
 fn keep_owner(_: &File, _: &Metadata) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::toolkit::filesystem::Root;
+
+    #[test]
+    fn an_edit_does_not_overwrite_what_another_program_saves_meanwhile() {
+        let temp = tempfile::tempdir().unwrap();
+        let path = temp.path().join("a.txt");
+        std::fs::write(&path, "old").unwrap();
+        let root = Root::new(temp.path()).unwrap();
+        let outcome = rewrite(&root.open().unwrap(), "a.txt", &Stop::default(), |content| {
+            content.push(b'!');
+            Ok(std::fs::write(&path, "saved")?)
+        });
+        assert!(matches!(outcome, Err(FileError::Changed)));
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "saved");
+        assert_eq!(temp.path().read_dir().unwrap().count(), 1);
+    }
+}
