@@ -6,7 +6,9 @@ import {
   accessControl,
   createCacheMiddleware,
   createFallbackMiddleware,
+  createLoggingMiddleware,
   createRedactionMiddleware,
+  createTimeoutMiddleware,
   type Middleware,
   toolApproval,
 } from 'hookline'
@@ -211,6 +213,23 @@ test('redaction reaches every text of a request, and leaves the rest as it was',
   const sent = JSON.stringify(server.requests.map(({ body }) => body))
   expect(sent).not.toContain(email)
   expect(JSON.parse(sent.replace(/\[EMAIL_[a-z]+\]/g, email))).toEqual(bodies)
+})
+
+test("the caller's own tools work with every built-in that does not act on tool calls", async () => {
+  const list = [
+    createLoggingMiddleware({ level: 'silent' }),
+    createCacheMiddleware(),
+    createRedactionMiddleware(),
+    createTimeoutMiddleware({ requestMs: 50_000 }),
+  ]
+  const runTools = (middleware: Middleware[]) =>
+    wrapOpenAI(openai, middleware)
+      .chat.completions.runTools({ ...chat, tools: [zodFunction(runnable)] })
+      .finalContent()
+  server.script([{ toolCalls: [callWeather()] }, 'It is sunny'])
+  expect([await runTools(list), await runTools(list)]).toEqual(['It is sunny', 'It is sunny'])
+  expect(server.requests).toHaveLength(2)
+  await expect(runTools([createTimeoutMiddleware({ toolMs: 50_000 })])).rejects.toThrow('would run without it')
 })
 
 test('a turn is resumed call by call, and each of its tools runs once', async () => {

@@ -1,5 +1,5 @@
 // The vendors' clients, wrapped and bare. Their `fetch` answers at once, so that the SDK's own work is all that is left
-// to compare with.
+// to compare with. The last rows go over a socket, to a server in this process.
 
 import { createHash } from 'node:crypto'
 import { Anthropic } from '@anthropic-ai/sdk'
@@ -14,6 +14,7 @@ import * as chat from '../../__test__/support/model-server/chat.mjs'
 import * as messages from '../../__test__/support/model-server/messages.mjs'
 import { normalise } from '../../__test__/support/model-server/reply.mjs'
 import * as responses from '../../__test__/support/model-server/responses.mjs'
+import { startModelServer } from '../../__test__/support/model-server.mjs'
 import { conversation, measure, report } from '../measure.mjs'
 
 const LIMIT = 1e9
@@ -65,13 +66,18 @@ function handWritten(resource) {
   }
 }
 
+/** Each call has the same history, and a new question. */
+function caller(size, bodyOf) {
+  const history = conversation(size - 1)
+  let serial = 0
+  return (resource) => () =>
+    resource.create({ model: 'small', ...bodyOf([...history, { role: 'user', content: `Question ${serial++}` }]) })
+}
+
 for (const [name, Sdk, wrap, wire, resourceOf, bodyOf] of CLIENTS) {
   for (const size of [2, 200, 2000]) {
     const client = clientOf(Sdk, wire)
-    const history = conversation(size - 1)
-    let serial = 0
-    const calling = (resource) => () =>
-      resource.create({ model: 'small', ...bodyOf([...history, { role: 'user', content: `Question ${serial++}` }]) })
+    const calling = caller(size, bodyOf)
     const resources = [client, wrap(client, passing()), wrap(client, policies())].map(resourceOf)
     const [bare, hooked, ours, theirs] = await measure([...resources, handWritten(resources[0])].map(calling), {
       warmUpRounds: 5,
@@ -87,3 +93,12 @@ for (const [name, Sdk, wrap, wire, resourceOf, bodyOf] of CLIENTS) {
     })
   }
 }
+
+const server = await startModelServer([], { record: false })
+for (const [name, Sdk, wrap, , resourceOf, bodyOf] of CLIENTS) {
+  const client = new Sdk({ apiKey: 'none', baseURL: Sdk === OpenAI ? server.openaiURL : server.url })
+  const works = [client, wrap(client, passing())].map(resourceOf).map(caller(2, bodyOf))
+  const [theirs, ours] = await measure(works, { warmUpRounds: 15 })
+  report({ work: `${name}, 2 messages, over a socket: 10 hooks`, ours, peer: 'the bare client', theirs, target: 0.91 })
+}
+await server.close()

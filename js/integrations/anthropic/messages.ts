@@ -1,7 +1,7 @@
 /** The protocol of Anthropic's Messages API. */
 
 import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../internal.js'
-import { inReply, present } from '../clients/fields.js'
+import { completed, inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
 import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
@@ -51,7 +51,7 @@ function body({ messages, tools, toolChoice, temperature, maxTokens }: Completio
 export function readMessage(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const blocks = checkBlocks(whole.content, read, 'content')
-  const { native, ...body } = readBlocks(blocksAt(endpoint), blocks)
+  const body = readBlocks(blocksAt(endpoint), blocks)
   const finishReason = FINISH.read(endpoint, whole.stop_reason, body.toolCalls !== undefined)
   const last = blocks.at(-1)?.type === 'tool_use' ? body.toolCalls?.at(-1) : undefined
   // The API closes the JSON of a call that it cuts off, so the arguments look whole.
@@ -59,7 +59,7 @@ export function readMessage(whole: Fields, endpoint: Endpoint): CompletionRespon
     Object.assign(last, { arguments: {}, invalidArguments: CUT_OFF })
   }
   const usage = read.usage(whole.usage, PROMPT_FIELDS, 'output_tokens')
-  return present({ id: read.string(whole.id ?? '', 'id'), ...body, usage, finishReason })
+  return completed({ id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason }, body, usage)
 }
 
 export const messagesProtocol: Protocol = {

@@ -4,11 +4,23 @@ import { isRecord } from '../../internal.js'
 import type { Fields } from './protocol.js'
 
 /** What the SDKs' helpers know of a request. */
-interface Props {
-  /** Its body is the reply as the middleware has left it. It is made on first use. */
-  readonly response: Response
-  options: Fields
-  controller: AbortController | undefined
+class Props {
+  readonly options: Fields
+  readonly controller: AbortController | undefined
+  readonly #respond: () => Response
+  #response: Response | undefined
+
+  constructor(options: Fields, respond: () => Response, controller?: AbortController) {
+    this.options = options
+    this.controller = controller
+    this.#respond = respond
+  }
+
+  /** Its body is the reply as the middleware has left it. */
+  get response(): Response {
+    this.#response ??= this.#respond()
+    return this.#response
+  }
 }
 
 export interface Answer<T> {
@@ -79,20 +91,9 @@ export class ClientPromise<T> extends Promise<T> {
   }
 
   /** Anthropic's tool runner calls this, and reads a stream from the response. */
-  async _responseProps(): Promise<Props> {
-    return (await this.#answer).props
-  }
-}
-
-function propsOf(options: Fields, respond: () => Response, controller?: AbortController): Props {
-  let response: Response | undefined
-  return {
-    options,
-    controller,
-    get response() {
-      response ??= respond()
-      return response
-    },
+  async _responseProps(): Promise<Fields> {
+    const { response, options, controller } = (await this.#answer).props
+    return { response, options, controller }
   }
 }
 
@@ -106,7 +107,11 @@ function responseOf(body: string | ReadableStream, type: string, from: Headers |
 
 /** `options` are the caller's, with the body. */
 export function wholeAnswer<T>(data: T, headers: Headers | undefined, options: Fields): Answer<T> {
-  return { data, headers, props: propsOf(options, () => responseOf(JSON.stringify(data), 'application/json', headers)) }
+  return {
+    data,
+    headers,
+    props: new Props(options, () => responseOf(JSON.stringify(data), 'application/json', headers)),
+  }
 }
 
 /** The body of its response reads from `data`, and only when it is read itself. */
@@ -135,5 +140,5 @@ export function streamAnswer<T extends AsyncIterable<unknown>>(
     const body = new ReadableStream({ pull, cancel: () => controller.abort() }, { highWaterMark: 0 })
     return responseOf(body, 'text/event-stream', headers)
   }
-  return { data, headers, props: propsOf(options, respond, controller) }
+  return { data, headers, props: new Props(options, respond, controller) }
 }

@@ -1,6 +1,15 @@
 /** Reads the vendors' JSON, and names the field that is wrong. */
 
-import { type HooklineError, invalidReply, invalidRequest, isRecord, kindOf, type Usage } from '../../internal.js'
+import {
+  type CompletionResponse,
+  type HooklineError,
+  invalidReply,
+  invalidRequest,
+  isRecord,
+  kindOf,
+  type Usage,
+} from '../../internal.js'
+import type { Body } from '../kit/index.js'
 import type { Endpoint, Fields } from './protocol.js'
 
 export class FieldReader {
@@ -55,9 +64,19 @@ export const inRequest = new FieldReader(invalidRequest)
 export const inReply = (endpoint: Endpoint): FieldReader =>
   new FieldReader((problem) => invalidReply(endpoint, problem))
 
+/** Adds to `reply` those of its optional fields that it has. */
+export function completed(reply: CompletionResponse, { toolCalls, parts }: Body, usage?: Usage): CompletionResponse {
+  if (toolCalls !== undefined) reply.toolCalls = toolCalls
+  if (parts !== undefined) reply.parts = parts
+  if (usage !== undefined) reply.usage = usage
+  return reply
+}
+
 /** The fields that have a value. */
 export function present<T extends object>(fields: T): T {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null)) as T
+  const kept = { ...fields }
+  for (const key in kept) if (kept[key] == null) delete kept[key]
+  return kept
 }
 
 /** The value without half of an emoji in any of its strings, which the vendors refuse. It must be JSON data. */

@@ -13,7 +13,6 @@ import {
   hostedTool,
   type Offer,
   type Readings,
-  restOf,
   type TranslatedRequest,
   toolFrom,
   writeTools,
@@ -79,8 +78,8 @@ export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKe
   if (body[maxTokensField] != null) request.maxTokens = numberOrNothing(body[maxTokensField])
   if (!isKeyed) return request
   const read = [...route.messageFields, 'tools', 'temperature', maxTokensField, 'stream', 'stream_options']
-  const settings = Object.entries(restOf(body, ...read) ?? {}).sort(([a], [b]) => (a < b ? -1 : 1))
-  request.native = JSON.stringify(settings)
+  const settings = Object.keys(body).filter((key) => body[key] !== undefined && !read.includes(key))
+  request.native = JSON.stringify(settings.sort().map((key) => [key, body[key]]))
   return request
 }
 

@@ -18,7 +18,7 @@ import {
   type ToolList,
 } from '../../internal.js'
 import { type AdapterOptions, planFor } from '../kit/index.js'
-import { ClientPromise } from './client-promise.js'
+import { type Answer, ClientPromise } from './client-promise.js'
 import { endpointOf, identityOf, type SdkClient } from './endpoint.js'
 import { checkReply } from './exchange.js'
 import type { Fields } from './protocol.js'
@@ -109,7 +109,13 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
     for (const [place, route] of Object.entries(vendor.routes)) {
       const [resource, ours] = [resourceAt(client, place), resourceAt({ [root]: own[root] }, place)]
       if (resource === undefined || ours === undefined) continue
-      const run = async (body: unknown, given?: Fields) => new WrappedCall(wrapping, route, resource, body, given).run()
+      const run = (body: unknown, given?: Fields): Promise<Answer<unknown>> => {
+        try {
+          return new WrappedCall(wrapping, route, resource, body, given).run()
+        } catch (error) {
+          return Promise.reject(error)
+        }
+      }
       ours.create = (body, given) => new ClientPromise(run(body, given)) as PromiseLike<unknown>
     }
     return own[root]

@@ -1,7 +1,7 @@
 /** The protocol of Chat Completions. */
 
 import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../internal.js'
-import { inReply, present } from '../clients/fields.js'
+import { completed, inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
 import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
@@ -33,19 +33,19 @@ export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionRes
   const read = inReply(endpoint)
   const choice = read.record(read.records(whole.choices, 'choices')[0], 'choices[0]')
   const message = read.record(choice.message, 'choices[0].message')
-  const { native, ...body } = readMessage(endpoint, message, read, 'choices[0].message', '')
+  const body = readMessage(endpoint, message, read, 'choices[0].message', '')
   const refusal = read.string(message.refusal ?? '', 'choices[0].message.refusal')
-  body.content += refusal
   const finishReason = FINISH.read(endpoint, choice.finish_reason, body.toolCalls !== undefined)
   const last = body.toolCalls?.at(-1)
   // A call that was cut off before its first argument would pass for one that has none.
   if (finishReason === 'length' && last && Object.keys(last.arguments).length === 0) last.invalidArguments = CUT_OFF
-  return {
-    id: read.string(whole.id ?? '', 'id'),
-    ...body,
-    ...present({ usage: read.usage(whole.usage, ['prompt_tokens'], 'completion_tokens') }),
-    finishReason: refusal === '' ? finishReason : 'content_filter',
+  const id = read.string(whole.id ?? '', 'id')
+  const reply: CompletionResponse = {
+    id,
+    content: body.content + refusal,
+    finishReason: refusal ? 'content_filter' : finishReason,
   }
+  return completed(reply, body, read.usage(whole.usage, ['prompt_tokens'], 'completion_tokens'))
 }
 
 export function chatProtocol(maxTokensField: MaxTokensField): Protocol {

@@ -1,7 +1,7 @@
 /** OpenAI's Responses API, for a wrapped client. */
 
 import { type CompletionResponse, equalsCopy } from '../../internal.js'
-import { inReply, present } from '../clients/fields.js'
+import { completed, inReply } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import type { Route } from '../clients/route.js'
@@ -20,15 +20,12 @@ const FINISH = new FinishReasons('status', {
 function readReply(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const output = read.records(whole.output, 'output')
-  const { native, ...body } = readBlocks(itemsAt(endpoint, read), output)
+  const body = readBlocks(itemsAt(endpoint, read), output)
   const word = (whole.incomplete_details as Fields | null)?.reason ?? whole.status
   const refuses = output.some(({ content }) => Array.isArray(content) && content.some((block) => block.refusal))
-  return present({
-    id: read.string(whole.id ?? '', 'id'),
-    ...body,
-    usage: read.usage(whole.usage, ['input_tokens'], 'output_tokens'),
-    finishReason: refuses ? 'content_filter' : FINISH.read(endpoint, word, body.toolCalls !== undefined),
-  })
+  const finishReason = refuses ? 'content_filter' : FINISH.read(endpoint, word, body.toolCalls !== undefined)
+  const usage = read.usage(whole.usage, ['input_tokens'], 'output_tokens')
+  return completed({ id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason }, body, usage)
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
