@@ -88,6 +88,28 @@ describe('arguments', () => {
     expect(args).toEqual({ by: 1 })
   })
 
+  test('an edit in place is noticed at any depth', async () => {
+    const edits = [
+      (args) => args.list.push(1),
+      (args) => args.list.pop(),
+      (args) => args.list.reverse(),
+      (args) => args.list[1].tags.push('a'),
+      (args) => delete args.list[1].name,
+      (args) => delete args.last,
+      (args) => Object.assign(args.list[1], { name: 'b' }),
+      (args) => Object.assign(args, { added: undefined }),
+      (args) => Object.assign(args, { none: {} }),
+      (args) => Object.assign(args, { day: new Date(0) }),
+    ]
+    for (const edit of [() => {}, ...edits]) {
+      let validations = 0
+      const counting = z.looseObject({}).refine(() => ++validations)
+      const editing = layer((name, args, _role, next) => [edit(args), next(name, args)][1])
+      await run(counting, [editing], { list: [1, { name: 'a', tags: [] }], none: null, day: new Date(0), last: 1 })
+      expect(validations, String(edit)).toBe(edits.includes(edit) ? 2 : 1)
+    }
+  })
+
   test('a policy beneath an alias sees what the tool will get', async () => {
     const seen = []
     const policy = layer((name, args, _role, next) => seen.push(args.path) && next(name, args))

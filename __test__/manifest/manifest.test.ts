@@ -226,6 +226,7 @@ environments:
 
   test.each([
     ['', /^1: the manifest is empty/],
+    ['agents:\n  A:\u00a0{}', /^2: .*non-breaking space/],
     ['- a', /^1: the manifest must be a mapping, not a list/],
     ['agents:\n  A: {}\n  A: {}', /^3: .*duplicate/i],
     ['agents:\n\tA: {}', /^2: .*tab/i],

@@ -215,7 +215,7 @@ describe.each([
       const controller = new AbortController()
       const [bridge, options] = [bridgeFor(endless, handlers), { signal: controller.signal }]
       const ended = isRead ? bridge.start('job_run', {}, options) : bridge.call('job_run', {}, options)
-      const failure = failureOf(isRead ? ended.stdout.getReader().closed && ended.wait() : ended)
+      const failure = failureOf(isRead ? ended.stdout.pipeTo(new WritableStream({ write: turn })) : ended)
       await turn()
       controller.abort('enough')
       expect(await failure).toBe('enough')
@@ -254,6 +254,13 @@ test('an undeclared output, or a chunk that is no bytes, cannot be written', asy
 test('a layer that has read stdin can send other text in its place', async () => {
   const upper = async (args, ctx) => ctx.underlying.run.call({ stdin: (await text(args.stdin)).toUpperCase() })
   expect(await bridgeFor(({ stdin }) => text(stdin), [upper]).call('job_run', { stdin: 'a' })).toBe('A')
+})
+
+test('a second attempt gets text again, and an error in place of a stream that has been read', async () => {
+  const twice = layer(async (name, args, _role, next) => [await next(name, args), await next(name, args)])
+  const bridge = bridgeFor(({ stdin }) => text(stdin), [twice])
+  expect(await bridge.call('job_run', { stdin: 'a' })).toEqual(['a', 'a'])
+  await expect(bridge.call('job_run', { stdin: new Blob(['a']).stream() })).rejects.toThrow('has already been read')
 })
 
 test('outputs pass through a bridge beneath, and a model gives stdin as text', async () => {

@@ -1,5 +1,6 @@
 // A bridge call beside koa-compose with the same validation, the memory of a long output, and loading a manifest.
 
+import { execFileSync } from 'node:child_process'
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -13,51 +14,68 @@ import { compare, formatMicros, measure, note } from '../measure.mjs'
 const MB = 1e6
 const ten = (make) => Array.from({ length: 10 }, make)
 
-// First, while the process has no memory to spare from other work.
-{
-  const [total, size] = [1e9, 64_000]
-  const job = defineToolset({
-    name: 'job',
-    commands: {
-      dump: {
-        description: '',
-        parameters: z.object({}),
-        outputs: ['stdout'],
-        async execute(_args, call) {
-          const writer = call.stdout.getWriter()
-          for (let sent = 0; sent < total; sent += size) await writer.write(Buffer.alloc(size, 'a'))
+const [TOTAL_BYTES, CHUNK_BYTES] = [1e9, 64_000]
+const rewriting = () =>
+  new TransformStream({ transform: (chunk, out) => out.enqueue(Buffer.from(chunk).fill('b', 0, 100)) })
+
+async function produce(stream) {
+  const writer = stream.getWriter()
+  for (let sent = 0; sent < TOTAL_BYTES; sent += CHUNK_BYTES) await writer.write(Buffer.alloc(CHUNK_BYTES, 'a'))
+  await writer.close()
+}
+
+const FLOWS = {
+  bridge() {
+    const execute = (_args, call) => produce(call.stdout)
+    const dump = { description: '', parameters: z.object({}), outputs: ['stdout'], execute }
+    const job = defineToolset({ name: 'job', commands: { dump } })
+    const rewrite = job.middleware({
+      name: 'rewrite',
+      commands: {
+        async dump(args, ctx) {
+          const running = ctx.underlying.dump.start(args)
+          await running.stdout.pipeThrough(rewriting()).pipeTo(ctx.stdout)
+          return running.wait()
         },
       },
-    },
-  })
-  const transform = (chunk, out) => out.enqueue(Buffer.from(chunk).fill('b', 0, 100))
-  const rewrite = job.middleware({
-    name: 'rewrite',
-    commands: {
-      async dump(args, ctx) {
-        const running = ctx.underlying.dump.start(args)
-        await running.stdout.pipeThrough(new TransformStream({ transform })).pipeTo(ctx.stdout)
-        return running.wait()
-      },
-    },
-  })
+    })
+    return new ToolBridge({ tools: [job], middleware: [rewrite()] }).start('job_dump').stdout
+  },
+  // The same writer, rewriting and reader with no bridge: what the chunks that await collection cost by themselves.
+  bare() {
+    const { readable, writable } = rewriting()
+    produce(writable)
+    return readable
+  },
+}
+
+/** The peak growth of the resident set, in MB. Each flow has a process of its own, with no memory to spare. */
+async function growthOf(flow) {
   globalThis.gc()
-  const [before, start] = [process.memoryUsage.rss(), performance.now()]
+  const before = process.memoryUsage.rss()
   let [peak, read] = [before, 0]
-  const running = new ToolBridge({ tools: [job], middleware: [rewrite()] }).start('job_dump')
-  for await (const chunk of running.stdout) {
+  for await (const chunk of FLOWS[flow]()) {
     if (chunk[0] !== 98) throw new Error('A chunk was not rewritten')
     read += chunk.length
-    if (read % (5 * size) === 0) await sleep(1)
+    if (read % (5 * CHUNK_BYTES) === 0) await sleep(1)
     peak = Math.max(peak, process.memoryUsage.rss())
   }
-  await running.wait()
-  const [growth, seconds] = [(peak - before) / MB, (performance.now() - start) / 1000]
-  note(
-    `${read / 1e9} GB through a rewriting layer to a slow reader`,
-    `${growth.toFixed(0)} MB of growth in ${seconds.toFixed(1)} s (under 64 MB: ${growth < 64 ? 'met' : 'MISSED'})`,
-  )
+  if (read !== TOTAL_BYTES) throw new Error(`${read} bytes arrived`)
+  return Math.round((peak - before) / MB)
 }
+
+if (process.argv[2] !== undefined) {
+  console.log(String(await growthOf(process.argv[2])))
+  process.exit()
+}
+const [growth, bareGrowth] = Object.keys(FLOWS).map((flow) =>
+  Number(execFileSync(process.execPath, ['--expose-gc', process.argv[1], flow])),
+)
+note(
+  '1 GB through a rewriting layer to a slow reader',
+  `${growth} MB of growth (under 64 MB: ${growth < 64 ? 'met' : 'MISSED'})`,
+)
+note('the same through a bare TransformStream', `${bareGrowth} MB of growth`)
 
 const item = z.object({ sku: z.string(), by: z.number().int() })
 const INPUTS = {

@@ -26,7 +26,8 @@ export const policy = inventory.middleware({
     },
     async import(args, ctx) {
       const running = ctx.underlying.import.start(args)
-      await ReadableStream.from(hidePrices(running.stdout)).pipeTo(ctx.stdout)
+      const stdout = ctx.stdout.getWriter()
+      for await (const text of hidePrices(running.stdout)) await stdout.write(text)
       return running.wait()
     },
   },

@@ -33,12 +33,19 @@ export interface Setup {
   tools: ReadonlyMap<string, Tool>
 }
 
-let idPrefix: string | undefined
+/** Joining two strings is much cheaper than writing out a number, so the last digits come from a table. */
+const ID_ENDINGS = Array.from({ length: 256 }, (_, at) => at.toString(16).padStart(2, '0'))
+let idStart = ''
+let idBase: string | undefined
 let calls = 0
 
 function newId(): string {
-  idPrefix ??= `call_${randomBytes(6).toString('hex')}_`
-  return idPrefix + ++calls
+  const ending = calls++ % ID_ENDINGS.length
+  if (ending === 0) {
+    idBase ??= `call_${randomBytes(6).toString('hex')}`
+    idStart = idBase + Math.floor(calls / ID_ENDINGS.length).toString(16)
+  }
+  return idStart + ID_ENDINGS[ending]
 }
 
 export class BridgeCall implements ApprovalSite {
@@ -126,7 +133,7 @@ export class BridgeCall implements ApprovalSite {
     if (this.plan.order.surroundsTools) return this.runWithHooks(name, args, problem)
     const chain = new ToolChain(this, this.id, this.role ?? this.find(name)?.role ?? 'tool')
     let outcome = Promise.resolve(chain.run(name, args, problem))
-    if (chain.diverted || this.outer !== undefined) outcome = outcome.finally(() => this.heedPause(chain))
+    if (chain.diverted || this.outer !== undefined) outcome = this.unlessPaused(outcome, chain)
     return signal === undefined ? outcome : untilAborted(outcome, signal)
   }
 
@@ -140,6 +147,14 @@ export class BridgeCall implements ApprovalSite {
     if (error === messageOf(cause)) throw cause
     // `onToolResult` has made or reworded the error.
     throw new ToolError(cause instanceof ToolError ? cause.kind : 'invalid-result', error, { cause })
+  }
+
+  private async unlessPaused(outcome: Promise<unknown>, chain: ToolChain): Promise<unknown> {
+    try {
+      return await outcome
+    } finally {
+      this.heedPause(chain)
+    }
   }
 
   private heedPause({ paused }: Pick<ToolChain, 'paused'>): void {

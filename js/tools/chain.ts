@@ -1,7 +1,7 @@
 /** The one way from a name and arguments to a tool: validate, the `handle` layers, validate again, built-ins, run. */
 
 import type { Outputs } from '../bridge/outputs/sink.js'
-import { copy, equalsCopy, isRecord } from '../data.js'
+import { copy, isRecord } from '../data.js'
 import { GuardedRun } from '../driver/guarded-run.js'
 import type { Task } from '../driver/task.js'
 import { HooklineError, kindOf } from '../errors.js'
@@ -11,6 +11,7 @@ import type { ToolCall } from '../types.js'
 import { CHAIN, infoFor } from './call-info.js'
 import { type Checked, inputBehind, recheck } from './checked.js'
 import { Detour, NO_DETOUR } from './detour.js'
+import { copyInto, isUnedited, type Snapshot } from './snapshot.js'
 import type { Role, Tool, ToolCallInfo } from './tool.js'
 import { ToolError } from './tool-error.js'
 
@@ -103,6 +104,7 @@ export class ToolChain {
   private guards: readonly Guard[] | undefined
   /** The latest validation, so that arguments that come through unchanged are not transformed twice. */
   private checked: Checked | undefined
+  private snapshot: Snapshot | undefined
   /** Ends a call that cannot run, which only watchers see. */
   private rejection: (() => unknown) | undefined
 
@@ -185,8 +187,9 @@ export class ToolChain {
   private proceed(at: number, tool: Tool, input: Args, checked: Checked | string): unknown {
     if (typeof checked === 'string') return this.rejectArguments(at, tool, input, checked)
     this.checked = checked
-    const args = copy(checked.output)
-    return at === this.layers.length ? this.invoke(tool, args) : this.through(at, tool.name, args)
+    if (at === this.layers.length) return this.invoke(tool, copy(checked.output))
+    this.snapshot = []
+    return this.through(at, tool.name, copyInto(this.snapshot, checked.output))
   }
 
   private rejectArguments(at: number, tool: Relay, input: Args, problem: string): unknown {
@@ -279,7 +282,7 @@ export class ToolChain {
     const { checked } = this
     if (checked?.tool.name !== name) throw notFound(this.site, name)
     // A layer may have edited the arguments in place.
-    if (equalsCopy(args, checked.output)) return this.invoke(checked.tool, args)
+    if (this.snapshot !== undefined && isUnedited(this.snapshot, args)) return this.invoke(checked.tool, args)
     return this.branch(this.role).enter(this.layers.length, checked.tool, args)
   }
 

@@ -7,7 +7,7 @@ import { ToolError } from '../../tools/tool-error.js'
 import type { OutputName } from '../outputs/sink.js'
 import { type OutputStream, Writers } from '../outputs/writers.js'
 import { checkResult, toToolError } from './outcome.js'
-import { withStdin } from './stdin.js'
+import { withStdin, withUnreadStdin } from './stdin.js'
 
 export interface CommandSpec {
   description: string
@@ -83,7 +83,7 @@ export function makeCommand(family: Family, name: string, spec: CommandSpec): Co
     name: `${family.name}_${name}`,
     description: spec.description,
     parameters: spec.stdin ? withStdin(spec.parameters) : spec.parameters,
-    execute: (args, call) => execute(command, args, call),
+    execute: (args, call) => execute(command, spec.stdin ? withUnreadStdin(command.tool.name, args) : args, call),
     ...(spec.role && { role: spec.role }),
     [FAMILY]: { name: family.name },
     [COMMAND]: command,

@@ -1,6 +1,25 @@
+import { Readable } from 'node:stream'
 import { describeSchema, type Schema, type StandardSchema, type Validation, validate } from '../../tools/schema.js'
+import { ToolError } from '../../tools/tool-error.js'
 
 const DESCRIPTION = { type: 'string', description: 'Standard input' }
+
+const SOURCES = new WeakMap<object, Blob>()
+
+function streamOf(source: Blob): ReadableStream {
+  const stream = source.stream()
+  SOURCES.set(stream, source)
+  return stream
+}
+
+/** A command gets all of its stdin or fails: on a retry, a stream that has been read would look empty. */
+export function withUnreadStdin(toolName: string, args: Record<string, unknown>): Record<string, unknown> {
+  const stdin = args.stdin as ReadableStream
+  if (!stdin.locked && !Readable.isDisturbed(stdin as never)) return args
+  const source = SOURCES.get(stdin)
+  if (source !== undefined) return { ...args, stdin: streamOf(source) }
+  throw ToolError.invalidInput(`The stdin of "${toolName}" has already been read. A stream can be read only once`)
+}
 
 /** `parameters` and a `stdin`, which a caller gives as a stream, bytes or text, and a command gets as a stream. */
 export function withStdin(parameters: Schema): StandardSchema {
@@ -9,7 +28,7 @@ export function withStdin(parameters: Schema): StandardSchema {
     version: 1,
     validate(input: unknown) {
       const { stdin = '', ...rest } = input as Record<string, unknown>
-      const stream = typeof stdin === 'string' || stdin instanceof Uint8Array ? new Blob([stdin]).stream() : stdin
+      const stream = typeof stdin === 'string' || stdin instanceof Uint8Array ? streamOf(new Blob([stdin])) : stdin
       if (!(stream instanceof ReadableStream)) return issue('stdin', 'it must be a ReadableStream, bytes or a string')
       const join = (validation: Validation) =>
         validation.problem === undefined

@@ -64,6 +64,8 @@ impl Node {
             Content::Scalar(Value::Null) => "nothing",
             Content::Scalar(Value::Bool(_)) => "true or false",
             Content::Scalar(Value::Number(_)) => "a number",
+            // Pasted from a web page, it turns `key: value` into one piece of text.
+            Content::Scalar(Value::String(text)) if text.contains('\u{a0}') => "text with a non-breaking space in it",
             Content::Scalar(_) => "text",
         }
     }
