@@ -21,7 +21,7 @@ export interface ToolBridgeOptions {
 }
 
 /** These are checked item by item, with better messages. */
-const aList = rule('a list', () => true)
+export const aList = rule('a list', () => true)
 
 const anInterrupt = rule('an interrupt', (interrupt) => isRecord(interrupt) && isRecord(interrupt.toolCall))
 

@@ -5,6 +5,7 @@ import { callNative, native } from '../../native.js'
 import { aName, checkOptions, checkValue, either, required, rule } from '../../options.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import type { ToolList } from '../../tools/tool.js'
+import { aList } from '../bridge.js'
 import { checkParameters, describeIssue } from '../toolsets/definition.js'
 import { type AnyDefinition, Catalog, isDefinition, type Known } from './catalog.js'
 import { type Installation, LoadedManifest, type Manifest, type Place } from './manifest.js'
@@ -46,8 +47,6 @@ const aPath = either(
   aName,
   rule('a file URL', (path) => path instanceof URL && path.protocol === 'file:'),
 )
-/** These are checked item by item, with better messages. */
-const aList = rule('a list', () => true)
 
 /**
  * Reads a YAML manifest, and checks it against the program's tools and middleware. It rejects with a `ManifestError`
