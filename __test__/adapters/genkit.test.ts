@@ -1,0 +1,90 @@
+import { openAICompatible } from '@genkit-ai/compat-oai'
+import { generateMiddleware, z } from 'genkit'
+import { genkit } from 'genkit/beta'
+import { createCacheMiddleware, defineTool, type Middleware } from 'hookline'
+import { toGenkitMiddleware } from 'hookline/genkit'
+import { afterAll, beforeEach, expect, it } from 'vitest'
+import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import { callTo, sent } from './cases.js'
+
+const server = await startModelServer()
+afterAll(() => server.close())
+beforeEach(() => server.script([], { fallback: DEFAULT_TEXT }))
+
+const instance = () =>
+  genkit({
+    plugins: [openAICompatible({ name: 'local', baseURL: server.openaiURL, apiKey: 'key', maxRetries: 0 })],
+    model: 'local/gpt-4.1',
+  })
+const ai = instance()
+
+it("takes the principal from a flow's context", async () => {
+  const use = [toGenkitMiddleware([createCacheMiddleware()])]
+  const flow = ai.defineFlow('greet', async () => (await ai.generate({ prompt: 'Hello', use })).custom)
+  const marks = []
+  for (const principal of ['ada', 'bob', 'ada']) marks.push(await flow(undefined, { context: { principal } }))
+  expect(marks).toEqual([{}, {}, { hookline: { cached: true } }])
+})
+
+it('shares entries between instances only if they have one id', async () => {
+  const list = [createCacheMiddleware()]
+  for (const id of [undefined, undefined, 'eu', 'eu'])
+    await instance().generate({ prompt: 'Hello', use: [toGenkitMiddleware(list, { id })] })
+  expect(server.requests).toHaveLength(3)
+})
+
+it('runs both of two lists in one call', async () => {
+  const adding = (word: string): Middleware => ({
+    name: word,
+    afterResponse: (reply) => ({ ...reply, content: `${reply.content} ${word}` }),
+  })
+  const { text } = await ai.generate({
+    prompt: 'Hello',
+    use: [toGenkitMiddleware([adding('outer')]), toGenkitMiddleware([adding('inner')])],
+  })
+  expect(text).toBe(`${DEFAULT_TEXT} inner outer`)
+})
+
+it('counts documents in the cache key', async () => {
+  const use = [toGenkitMiddleware([createCacheMiddleware()])]
+  for (const text of ['One', 'Two', 'One']) await ai.generate({ prompt: 'Hello', docs: [{ content: [{ text }] }], use })
+  expect(server.requests).toHaveLength(2)
+})
+
+it("lets a tool's own interrupt through a layer that catches everything", async () => {
+  server.script([callTo('ask')])
+  const ask = ai.defineTool(
+    { name: 'ask', description: 'Asks', inputSchema: z.object({ city: z.string() }) },
+    async (_, { interrupt }) => interrupt({ question: 'Which day?' }),
+  )
+  const layer: Middleware = {
+    name: 'layer',
+    handle: (name, args, _role, next) => next(name, args).catch(() => 'Swallowed'),
+  }
+  const { interrupts } = await ai.generate({ prompt: 'Hello', tools: [ask], use: [toGenkitMiddleware([layer])] })
+  expect(interrupts).toMatchObject([{ metadata: { interrupt: { question: 'Which day?' } } }])
+})
+
+it("runs a middleware's tool through Genkit's later middleware", async () => {
+  server.script([callTo('whoami', {})])
+  const whoami = defineTool({
+    name: 'whoami',
+    description: 'Who',
+    parameters: { type: 'object' },
+    execute: (_, { principal }) => `You are ${principal}`,
+  })
+  const seen: string[] = []
+  const later = generateMiddleware({ name: 'later' }, () => ({
+    tool(part, context, next) {
+      seen.push(part.toolRequest.name)
+      return next(part, context)
+    },
+  }))
+  await ai.generate({
+    prompt: 'Hello',
+    context: { principal: 'ada' },
+    use: [toGenkitMiddleware([{ name: 'own', tools: [whoami] }]), later()],
+  })
+  expect(seen).toEqual(['whoami'])
+  expect(sent(server)).toContain('You are ada')
+})

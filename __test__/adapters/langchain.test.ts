@@ -1,0 +1,146 @@
+import { Command, interrupt, MemorySaver } from '@langchain/langgraph'
+import { ChatOpenAI } from '@langchain/openai'
+import { createCacheMiddleware, type Middleware, toolApproval } from 'hookline'
+import { toLangChainMiddleware } from 'hookline/langchain'
+import { createAgent, createMiddleware, ToolMessage, tool, toolStrategy } from 'langchain'
+import { afterAll, afterEach, beforeEach, expect, it, vi } from 'vitest'
+import { z } from 'zod'
+import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import { callTo, sent, shown } from './cases.js'
+
+const server = await startModelServer()
+afterAll(() => server.close())
+beforeEach(() => server.script([], { fallback: DEFAULT_TEXT }))
+afterEach(() => vi.unstubAllEnvs())
+
+const chat = (fields = {}) =>
+  new ChatOpenAI({ model: 'gpt-4.1', apiKey: 'key', configuration: { baseURL: server.openaiURL }, ...fields })
+const model = chat()
+const schema = z.object({ city: z.string() })
+const hello = { messages: 'Hello' }
+const thread = { configurable: { thread_id: 'thread' } }
+const censor: Middleware = {
+  name: 'censor',
+  streaming: 'hold',
+  afterResponse: (reply) => ({ ...reply, content: 'Withheld.' }),
+}
+const layer: Middleware = {
+  name: 'layer',
+  handle: (name, args, _role, next) => next(name, args).catch(() => 'Swallowed'),
+}
+
+it('refuses a later middleware that could replace the model, before anything is sent', async () => {
+  const router = createMiddleware({ name: 'router', wrapModelCall: (request, next) => next({ ...request, model }) })
+  const ours = toLangChainMiddleware([censor])
+  await expect(createAgent({ model, middleware: [ours, router] }).invoke(hello)).rejects.toThrow('list it after')
+  expect(server.requests).toEqual([])
+  expect((await createAgent({ model, middleware: [router, ours] }).invoke(hello)).messages.at(-1)?.text).toBe(
+    'Withheld.',
+  )
+})
+
+it.each(['v2', 'v3'])('lets no held text out through streamEvents %s', async (version) => {
+  server.script([{ text: ['The secret', ' is out.'] }])
+  const agent = createAgent({ model, middleware: [toLangChainMiddleware([censor])] })
+  const events: unknown[] = []
+  for await (const event of await agent.streamEvents(hello, { version } as never)) events.push(event)
+  expect(JSON.stringify(events)).toContain('Withheld.')
+  expect(shown(events)).not.toContain('secret')
+})
+
+it("lets no held text out through a run's token callback", async () => {
+  const tokens: string[] = []
+  const agent = createAgent({ model: chat({ streaming: true }), middleware: [toLangChainMiddleware([censor])] })
+  await agent.invoke(hello, {
+    callbacks: [{ handleLLMNewToken: (token: string) => void tokens.push(token), awaitHandlers: true }],
+  })
+  expect(tokens.join('')).toBe('Withheld.')
+})
+
+it('caches for a model given by name, and tells settings apart', async () => {
+  for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value)
+  const middleware = [toLangChainMiddleware([createCacheMiddleware()])]
+  const models = [
+    'openai:gpt-4.1',
+    'openai:gpt-4.1',
+    chat({ topP: 0.1 }),
+    chat({ topP: 0.2 }),
+    chat({ topP: 0.2 }),
+    model.withConfig({ seed: 1 }),
+    model.withConfig({ seed: 2 }),
+  ]
+  for (const each of models) await createAgent({ model: each, middleware }).invoke(hello)
+  expect(server.requests.map(({ body }) => body.top_p ?? body.seed)).toEqual([undefined, 0.1, 0.2, 1, 2])
+})
+
+it('adds a reply from the cache to the thread, and does not replace the first', async () => {
+  const middleware = [toLangChainMiddleware([createCacheMiddleware({ keyFn: () => 'same' })])]
+  const agent = createAgent({ model, middleware, checkpointer: new MemorySaver() })
+  await agent.invoke(hello, thread)
+  const { messages } = await agent.invoke(hello, thread)
+  expect(messages.map(({ type }) => type)).toEqual(['human', 'ai', 'human', 'ai'])
+  expect(messages[3]?.response_metadata).toMatchObject({ hookline: { cached: true } })
+})
+
+it('parses structured output from a tool call, from the cache too', async () => {
+  server.script([({ body }) => callTo(body.tools[0].function.name)])
+  const middleware = [toLangChainMiddleware([createCacheMiddleware()])]
+  const agent = createAgent({ model, middleware, responseFormat: toolStrategy(schema) })
+  for (let round = 0; round < 2; round++)
+    expect((await agent.invoke(hello)).structuredResponse).toEqual({ city: 'Paris' })
+  expect(server.requests).toHaveLength(1)
+})
+
+it("lets a tool's own interrupt through a layer that catches everything", async () => {
+  server.script([callTo('ask')])
+  const ask = tool(() => interrupt('Which day?'), { name: 'ask', schema })
+  const agent = createAgent({
+    model,
+    tools: [ask],
+    middleware: [toLangChainMiddleware([layer])],
+    checkpointer: new MemorySaver(),
+  })
+  expect((await agent.invoke(hello, thread)).__interrupt__).toMatchObject([{ value: 'Which day?' }])
+  await agent.invoke(new Command({ resume: 'Monday' }), thread)
+  expect(sent(server)).toContain('Monday')
+})
+
+it("keeps a tool's artifact and its command", async () => {
+  server.script([
+    {
+      toolCalls: [
+        { id: 'a', name: 'chart', arguments: { city: 'Paris' } },
+        { id: 'b', name: 'jump', arguments: { city: 'Paris' } },
+      ],
+    },
+  ])
+  const chart = tool(() => ['A chart', { points: 3 }], {
+    name: 'chart',
+    schema,
+    responseFormat: 'content_and_artifact',
+  })
+  const jump = tool(
+    () => new Command({ update: { messages: [new ToolMessage({ content: 'Jumped', tool_call_id: 'b' })] } }),
+    { name: 'jump', schema },
+  )
+  const { messages } = await createAgent({
+    model,
+    tools: [chart, jump],
+    middleware: [toLangChainMiddleware([layer])],
+  }).invoke(hello)
+  expect(messages.slice(2, 4)).toMatchObject([{ content: 'A chart', artifact: { points: 3 } }, { content: 'Jumped' }])
+})
+
+it("asks again if an answer lacks the approval's id", async () => {
+  server.script([callTo('remove')])
+  let runs = 0
+  const remove = tool(() => ++runs, { name: 'remove', schema })
+  const middleware = [toLangChainMiddleware([toolApproval({ approved: [] })])]
+  const agent = createAgent({ model, tools: [remove], middleware, checkpointer: new MemorySaver() })
+  await agent.invoke(hello, thread)
+  const again = await agent.invoke(new Command({ resume: { approved: true } }), thread)
+  const value = again.__interrupt__?.[0]?.value as { id: string }
+  expect([runs, value]).toMatchObject([0, { toolCall: { name: 'remove' }, problem: expect.stringContaining('id') }])
+  await agent.invoke(new Command({ resume: { id: value.id, approved: true } }), thread)
+  expect(runs).toBe(1)
+})

@@ -1,0 +1,89 @@
+import { Agent, OpenAIResponsesModel, Runner, shellTool, tool } from '@openai/agents'
+import { createCacheMiddleware, type Middleware, type ToolResult, toolApproval } from 'hookline'
+import { wrapModel, wrapTools } from 'hookline/openai-agents'
+import OpenAI from 'openai'
+import { afterAll, beforeEach, expect, it } from 'vitest'
+import { z } from 'zod'
+import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import { callTo } from './cases.js'
+
+const server = await startModelServer()
+afterAll(() => server.close())
+beforeEach(() => server.script([], { fallback: DEFAULT_TEXT }))
+
+const bare = () =>
+  new OpenAIResponsesModel(new OpenAI({ baseURL: server.openaiURL, apiKey: 'key' }) as never, 'gpt-4.1')
+const runner = new Runner({ tracingDisabled: true })
+const weather = { name: 'weather', description: 'Weather', parameters: z.object({ city: z.string() }) }
+
+const agentWith = (list: Middleware[], tools: Parameters<typeof wrapTools>[0] = []) =>
+  new Agent({ name: 'Assistant', model: wrapModel(bare(), list), tools: wrapTools(tools, list) })
+
+it('shares entries between Responses models with one endpoint, but not within a stored conversation', async () => {
+  const list = [createCacheMiddleware()]
+  await runner.run(agentWith(list), 'Hello')
+  const { rawResponses, state } = await runner.run(agentWith(list), 'Hello')
+  expect([rawResponses[0]?.providerData?.hookline, state.usage.totalTokens]).toEqual([{ cached: true }, 15])
+  for (let round = 0; round < 2; round++) await runner.run(agentWith(list), 'Hello', { conversationId: 'conv_1' })
+  expect(server.requests).toHaveLength(3)
+})
+
+it('follows a handoff from the cache', async () => {
+  server.script([callTo('transfer_to_Assistant', {})])
+  const list = [createCacheMiddleware(), toolApproval({ approved: [] })]
+  const triage = new Agent({ name: 'Triage', model: wrapModel(bare(), list), handoffs: [agentWith(list)] })
+  for (let round = 0; round < 2; round++) expect((await runner.run(triage, 'Hello')).lastAgent?.name).toBe('Assistant')
+  expect(server.requests).toHaveLength(2)
+})
+
+it('lets alwaysApprove cover later calls', async () => {
+  server.script([callTo('weather'), callTo('weather', { city: 'Rome' }, 'call_2')])
+  const cities: string[] = []
+  const agent = agentWith(
+    [toolApproval({ approved: [] })],
+    [tool({ ...weather, execute: ({ city }) => cities.push(city) })],
+  )
+  const { state, interruptions } = await runner.run(agent, 'Hello')
+  for (const each of interruptions) state.approve(each, { alwaysApprove: true })
+  expect((await runner.run(agent, state)).finalOutput).toBe(DEFAULT_TEXT)
+  expect(cities).toEqual(['Paris', 'Rome'])
+})
+
+it("keeps a tool's own needsApproval beside toolApproval", async () => {
+  server.script([callTo('weather')])
+  let runs = 0
+  const agent = agentWith(
+    [toolApproval({ approved: ['weather'] })],
+    [tool({ ...weather, needsApproval: true, execute: () => ++runs })],
+  )
+  const { state, interruptions } = await runner.run(agent, 'Hello')
+  expect([runs, interruptions.length]).toEqual([0, 1])
+  for (const each of interruptions) state.approve(each)
+  await runner.run(agent, state)
+  expect(runs).toBe(1)
+})
+
+it('shows hooks the error of a tool without an errorFunction', async () => {
+  server.script([callTo('weather')])
+  const seen: ToolResult[] = []
+  const failing = tool({ ...weather, errorFunction: null, execute: () => Promise.reject(new Error('No signal')) })
+  await expect(
+    runner.run(agentWith([{ name: 'watcher', onToolResult: (result) => void seen.push(result) }], [failing]), 'Hello'),
+  ).rejects.toThrow('No signal')
+  expect(seen).toMatchObject([{ error: 'No signal' }])
+})
+
+it('refuses tools that would run without the policies in the list', async () => {
+  const list = [toolApproval({ approved: [] })]
+  const agent = new Agent({
+    name: 'Assistant',
+    model: wrapModel(bare(), list),
+    tools: [tool({ ...weather, execute: () => '' })],
+  })
+  await expect(runner.run(agent, 'Hello')).rejects.toThrow(/"weather".*wrapTools/)
+  expect(() => wrapTools([shellTool({ shell: { run: async () => ({ output: [] }) } })], list)).toThrow('shell tool')
+})
+
+it("refuses a model's name", () => {
+  expect(() => wrapModel('gpt-5' as never, [])).toThrow('`model` must be a Model object')
+})
