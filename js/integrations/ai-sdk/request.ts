@@ -18,10 +18,11 @@ import {
   restOf,
   resultFrom,
   STATEFUL,
+  separatorOf,
   type TranslatedRequest,
   textOf,
   toolFrom,
-  toolNames,
+  toolNamer,
   writeBlocks,
   writeMessages,
   writeTools,
@@ -31,8 +32,6 @@ import { NAME, PROMPT, type PromptBlock, RESULT } from './blocks.js'
 type Native = LanguageModelV4Message
 type ToolMessage = Extract<Native, { role: 'tool' }>
 type NativeTool = NonNullable<CallOptions['tools']>[number]
-
-const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
 
 function readResult(native: ToolMessage): Message {
   const block = native.content[0] as ToolMessage['content'][number]
@@ -92,11 +91,7 @@ function writeMessage(message: Message, origin: Native | undefined, nameOf: (id?
 /** Nothing, if the messages are as they were read from `source`. */
 export function writePrompt(messages: Message[], source: Message[]): Native[] | undefined {
   const prompt: Native[] = []
-  let names: Map<string | undefined, string> | undefined
-  const nameOf = (id?: string): string => {
-    names ??= toolNames(messages)
-    return names.get(id) ?? ''
-  }
+  const nameOf = toolNamer(messages)
   const changed = writeMessages<Native>(messages, source, (message, origin, isChanged) => {
     const native = isChanged ? writeMessage(message, origin, nameOf) : (origin as Native)
     const last = prompt.at(-1)

@@ -169,6 +169,7 @@ class Wrapper {
       options: callOptions(WHERE, options.context, options.abortSignal),
       find,
       messages: () => readHistory(options.messages),
+      scope: options.messages,
     }
   }
 }

@@ -9,10 +9,11 @@ import {
   readBlocks,
   restOf,
   resultFrom,
+  separatorOf,
   type TranslatedRequest,
   textOf,
   toolFrom,
-  toolNames,
+  toolNamer,
   writeBlocks,
   writeMessages,
   writeTools,
@@ -20,8 +21,6 @@ import {
 import { NAME, PARTS } from './blocks.js'
 
 type ToolDefinition = NonNullable<GenerateRequest['tools']>[number]
-
-const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
 
 /** The output comes first, and then the further content of a multipart tool. */
 const blocksOf = ({ toolResponse }: Part): Part[] => [
@@ -66,19 +65,19 @@ function writeResult(message: Message, old: Part | undefined, name: string): Par
 
 function writeHistory(messages: Message[], source: Message[]): MessageData[] | undefined {
   const natives: MessageData[] = []
-  let names: Map<string | undefined, string> | undefined
+  const nameOf = toolNamer(messages)
   const write = (message: Message, origin: MessageData | undefined): MessageData => {
     const { role } = message
     if (role !== 'tool') {
       const content = writeBlocks(PARTS, message, origin?.content, separatorOf(role))
       return { ...origin, role: role === 'assistant' ? 'model' : role, content }
     }
-    names ??= toolNames(messages)
+
     const old = origin?.content[0]
     return {
       ...origin,
       role,
-      content: [writeResult(message, old, old?.toolResponse?.name ?? names.get(message.toolCallId) ?? '')],
+      content: [writeResult(message, old, old?.toolResponse?.name ?? nameOf(message.toolCallId))],
     }
   }
   const changed = writeMessages<MessageData>(messages, source, (message, origin, isChanged) => {

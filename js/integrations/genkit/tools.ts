@@ -77,6 +77,7 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
       // Genkit's `next` is tied to the tool that the model called.
       find: (wanted) => (wanted === name ? tool : undefined),
       messages: () => readMessages(run.messages),
+      scope: run,
       isControl,
     },
     approval,

@@ -48,7 +48,9 @@ export async function complete<Reply>(exchange: Exchange<Reply>, send: Send<Prom
     }),
   )
   const response: CompletionResponse = await call.run(exchange.options.signal)
-  return replies.fromResponse(response.toolCalls ? disarm(response, withheldTools(exchange, call)) : response).reply
+  const { afterResponse, wrapRequest } = exchange.plan
+  const allowed = response.toolCalls ? disarm(response, withheldTools(exchange, call)) : response
+  return replies.fromResponse(allowed, afterResponse.length + wrapRequest.length > 0).reply
 }
 
 /** The framework's tools that a hook has kept from the model. */

@@ -33,7 +33,7 @@ export class Replies<Reply> {
   private readonly codec: ReplyCodec<Reply>
   private readonly tag: string
   /** The model's latest reply, which may hold more than can be stored. */
-  private latest: { reply: Reply; kept: unknown; read: CompletionResponse } | undefined
+  private latest: { reply: Reply; kept: unknown; read: CompletionResponse; response: CompletionResponse } | undefined
 
   constructor(codec: ReplyCodec<Reply>) {
     this.codec = codec
@@ -48,7 +48,7 @@ export class Replies<Reply> {
     const omitted = read.content === '' && streamed !== '' ? { omitted: streamed } : undefined
     read.content ||= streamed
     const kept = this.codec.keep(reply)
-    this.latest = { reply, kept, read }
+
     const { toolCalls, parts = [] } = detached(read)
     const response = {
       ...read,
@@ -56,6 +56,7 @@ export class Replies<Reply> {
     }
     if (toolCalls !== undefined) response.toolCalls = toolCalls
     if (read.usage !== undefined) response.usage = { ...read.usage }
+    this.latest = { reply, kept, read, response }
     return response
   }
 
@@ -65,8 +66,10 @@ export class Replies<Reply> {
   }
 
   /** `isIntact` says that this is the reply that the model has just given. */
-  fromResponse(response: CompletionResponse): { reply: Reply; isIntact: boolean } {
+  fromResponse(response: CompletionResponse, mayBeEdited = true): { reply: Reply; isIntact: boolean } {
     const { codec, latest } = this
+    // Only a hook can have changed the reply in place, and any other change makes a new object.
+    if (!mayBeEdited && response === latest?.response) return { reply: latest.reply, isIntact: true }
     const envelope = response.parts?.findLast(this.isEnvelope) as { data: unknown; omitted?: string } | undefined
     const kept = envelope?.data ?? undefined
     const bare = { ...response, parts: response.parts?.filter((part) => !this.isEnvelope(part)) }

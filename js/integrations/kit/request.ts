@@ -23,6 +23,9 @@ export type TranslatedRequest = CompletionRequest & { native?: unknown; [WHOLE]?
 /** In `native`, it keeps a request out of the cache: its reply depends on a conversation that the provider holds. */
 export const STATEFUL = Symbol('hookline.stateful')
 
+/** What goes between a message's text blocks. The model's own are joined as they were streamed. */
+export const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
+
 /** The usual message, which is text and nothing else. */
 export function plainMessage(role: Message['role'], content: string, origin: unknown): Translated<Message> {
   return { role, content, [ORIGIN]: origin }
@@ -87,9 +90,13 @@ export function writeMessages<Origin>(
   return true
 }
 
-/** The name of each tool call by its id, for frameworks whose results name their tool. */
-export function toolNames(messages: readonly Message[]): Map<string | undefined, string> {
-  return new Map(messages.flatMap(({ toolCalls = [] }) => toolCalls.map(({ id, name }) => [id, name] as const)))
+/** Finds the tool that a call was to, for frameworks whose results name their tool. */
+export function toolNamer(messages: readonly Message[]): (toolCallId: string | undefined) => string {
+  let names: Map<string | undefined, string> | undefined
+  return (toolCallId) => {
+    names ??= new Map(messages.flatMap(({ toolCalls = [] }) => toolCalls.map(({ id, name }) => [id, name] as const)))
+    return names.get(toolCallId) ?? ''
+  }
 }
 
 /** A tool as a provider is told of it. */

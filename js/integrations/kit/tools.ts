@@ -47,6 +47,8 @@ export interface ToolRequest {
   find(name: string): FrameworkTool | undefined
   /** The conversation so far, for hooks that ask. */
   messages?(): Message[]
+  /** The same object for the calls of one turn or run, and for no other run. Delegations are counted by it. */
+  scope?: object
   /** Whether a throw is the framework's way to pause or steer, which no hook may take for a failure. */
   isControl?(error: unknown): boolean
 }
@@ -98,6 +100,7 @@ export class Site implements ToolSite {
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
+  readonly scope: object | undefined
   /** What the framework's tools have thrown. */
   readonly thrown = new Set<unknown>()
   private readonly request: ToolRequest
@@ -111,6 +114,7 @@ export class Site implements ToolSite {
     this.signal = signal
     this.principal = principal
     this.metadata = metadata
+    this.scope = request.scope
   }
 
   get context(): MiddlewareContext {

@@ -98,13 +98,19 @@ export function hasEchoes({ additional_kwargs, response_metadata }: BaseMessage)
   )
 }
 
+const FIELDS = [
+  ...['id', 'name', 'content', 'additional_kwargs', 'response_metadata'],
+  ...['tool_calls', 'invalid_tool_calls', 'usage_metadata', 'tool_call_id', 'status', 'artifact', 'metadata'],
+]
+
 /** A message's own fields, as its constructor takes them. */
 export function fieldsOf(message: BaseMessage): Content {
-  const { id, name, content, additional_kwargs, response_metadata } = message
-  const { tool_calls, invalid_tool_calls, usage_metadata, tool_call_id, status, artifact, metadata } =
-    message as unknown as Content
-  const own = { tool_calls, invalid_tool_calls, usage_metadata, tool_call_id, status, artifact, metadata }
-  return restOf({ id, name, content, additional_kwargs, response_metadata, ...own }) ?? {}
+  const fields: Content = {}
+  for (const key of FIELDS) {
+    const value = (message as unknown as Content)[key]
+    if (value !== undefined) fields[key] = value
+  }
+  return fields
 }
 
 /** The fields of the message for `body`, with what still holds of `template`. */

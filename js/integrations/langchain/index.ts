@@ -4,7 +4,7 @@ import { tool } from '@langchain/core/tools'
 import { type AgentMiddleware, createMiddleware } from 'langchain'
 import { ConfigurationError, type MiddlewareList, toJsonSchema } from '../../internal.js'
 import { type AdapterOptions, executeOwn, planFor, seesTools, textOf } from '../kit/index.js'
-import { standIn, WHERE } from './model.js'
+import { StandIn, WHERE } from './model.js'
 import { AgentModel } from './target.js'
 import { runTool } from './tools.js'
 
@@ -53,7 +53,7 @@ export function toLangChainMiddleware(middleware: MiddlewareList, options: Adapt
       const { configurable, context } = request.runtime
       const given = request.model as Configurable
       const model = new AgentModel(given._getModelInstance ? await given._getModelInstance({ configurable }) : given)
-      const next = { ...request, model: standIn({ plan, model, id, context }) }
+      const next = { ...request, model: new StandIn({ plan, model, id, context }) as never }
       return handler(Object.defineProperty(next, 'hookline', LAST_ONLY))
     },
     wrapToolCall:

@@ -9,7 +9,7 @@ import type { CallbackManagerForLLMRun } from '@langchain/core/callbacks/manager
 import { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { AIMessage, AIMessageChunk, BaseMessage } from '@langchain/core/messages'
 import { ChatGenerationChunk, type ChatResult } from '@langchain/core/outputs'
-import { Runnable, type RunnableConfig } from '@langchain/core/runnables'
+import type { RunnableConfig } from '@langchain/core/runnables'
 import type { Plan } from '../../internal.js'
 import {
   callOptions,
@@ -83,15 +83,14 @@ function wantsChunks({ callbacks }: RunnableConfig, chat: Content): boolean {
 
 const writeTool = (offer: Offer): object => ({ type: 'function', function: offer })
 
-/** What `bindTools` gives. */
-class Bound extends Runnable<BaseMessage[], AIMessage> {
-  lc_namespace = ['hookline']
+/** What `bindTools` gives: as much of a runnable as the agent uses. */
+class Bound {
+  readonly lc_runnable = true
   private readonly step: Step
   private readonly tools: object[]
   private readonly options: Content
 
   constructor(step: Step, tools: object[], options: Content) {
-    super()
     this.step = step
     this.tools = tools
     this.options = options
@@ -143,15 +142,23 @@ class Bound extends Runnable<BaseMessage[], AIMessage> {
 }
 
 /** As much of a chat model as the agent looks at. */
-export function standIn(step: Step): BaseChatModel {
-  const { chat } = step.model
-  const bindTools = (tools: object[], options: Content = {}): Bound => new Bound(step, tools, options)
-  return {
-    bindTools,
-    invoke: (messages: BaseMessage[], config?: RunnableConfig) => bindTools([]).invoke(messages, config),
-    _streamResponseChunks: undefined,
-    get profile() {
-      return chat.profile
-    },
-  } as unknown as BaseChatModel
+export class StandIn {
+  readonly _streamResponseChunks = undefined
+  private readonly step: Step
+
+  constructor(step: Step) {
+    this.step = step
+  }
+
+  get profile(): BaseChatModel['profile'] {
+    return this.step.model.chat.profile
+  }
+
+  bindTools(tools: object[], options: Content = {}): Bound {
+    return new Bound(this.step, tools, options)
+  }
+
+  invoke(messages: BaseMessage[], config?: RunnableConfig): Promise<AIMessage> {
+    return this.bindTools([]).invoke(messages, config)
+  }
 }

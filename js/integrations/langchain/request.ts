@@ -18,6 +18,7 @@ import {
   readBlocks,
   restOf,
   resultFrom,
+  separatorOf,
   toolFrom,
   writeMessages,
 } from '../kit/index.js'
@@ -29,8 +30,6 @@ const ROLES: Record<string, Message['role'] | undefined> = {
   system: 'system',
   tool: 'tool',
 }
-
-const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
 
 function isEmpty(record: object): boolean {
   for (const _ in record) return false

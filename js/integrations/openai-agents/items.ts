@@ -30,6 +30,14 @@ export const CONTENT: Dialect<Content> = {
 
 const isAnswer = (item: Item): item is AssistantMessageItem => 'role' in item && item.role === 'assistant'
 
+/** The text of an answer that holds nothing else. */
+export function plainText(item: Item): string | undefined {
+  if (!isAnswer(item) || item.content.length !== 1 || item.status !== 'completed') return undefined
+  const block = item.content[0]
+  const extra = item.id ?? item.phase ?? item.providerData ?? block?.providerData
+  return block?.type === 'output_text' && extra === undefined ? block.text : undefined
+}
+
 /** What the model says in one turn is several items, which are the blocks of one message. */
 export const ITEMS: Dialect<Item> = {
   read(item) {
@@ -50,9 +58,7 @@ export const ITEMS: Dialect<Item> = {
       return block.providerData
     })
     const { id, phase, providerData, status } = item
-    const isPlain =
-      status === 'completed' && (id ?? phase ?? providerData ?? content[0]) === undefined && content.length === 1
-    return { text, rest: isPlain ? undefined : [id, phase, providerData, status, content] }
+    return { text, rest: [id, phase, providerData, status, content] }
   },
   text(text, template) {
     const old = template as AssistantMessageItem | undefined

@@ -11,18 +11,19 @@ import type { JsonSchema, Message, ToolChoice } from '../../internal.js'
 import {
   hostedTool,
   messageFrom,
+  plainMessage,
   readBlocks,
   restOf,
   resultFrom,
   STATEFUL,
   type TranslatedRequest,
   toolFrom,
-  toolNames,
+  toolNamer,
   writeBlocks,
   writeMessages,
   writeTools,
 } from '../kit/index.js'
-import { CONTENT, type Content, ITEMS, NAME, writeItems } from './items.js'
+import { CONTENT, type Content, ITEMS, NAME, plainText, writeItems } from './items.js'
 
 /** An assistant message comes from several items. The agent's instructions come from none. */
 type Origin = Item | Item[] | 'instructions'
@@ -58,7 +59,12 @@ function readMessages({ systemInstructions, input }: ModelRequest): Message[] {
     if (message === undefined) continue
     if (turnStart < at) {
       const turn = items.slice(turnStart, at)
-      messages.push(messageFrom('assistant', readBlocks(ITEMS, turn), turn))
+      const text = turn.length === 1 ? plainText(turn[0] as Item) : undefined
+      messages.push(
+        text === undefined
+          ? messageFrom('assistant', readBlocks(ITEMS, turn), turn)
+          : plainMessage('assistant', text, turn),
+      )
     }
     if (message !== null) messages.push(message)
     turnStart = at + 1
@@ -80,11 +86,7 @@ function writeItem(message: Message, origin: Item | undefined, nameOf: (id: stri
 function writeInput(messages: Message[], source: Message[]): Partial<ModelRequest> | undefined {
   const input: Item[] = []
   let systemInstructions: string | undefined
-  let names: Map<string | undefined, string> | undefined
-  const nameOf = (id: string): string => {
-    names ??= toolNames(messages)
-    return names.get(id) ?? ''
-  }
+  const nameOf = toolNamer(messages)
   const changed = writeMessages<Origin>(messages, source, (message, given, isChanged) => {
     const origin = given === 'instructions' ? undefined : given
     if (message === messages[0] && message.role === 'system' && origin === undefined)

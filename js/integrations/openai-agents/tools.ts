@@ -132,7 +132,13 @@ class Wrapper {
         },
       }
     }
-    return { plan: this.plan, toolCall, options: callOptions(WHERE, context.context, details?.signal), find }
+    return {
+      plan: this.plan,
+      toolCall,
+      options: callOptions(WHERE, context.context, details?.signal),
+      find,
+      scope: context,
+    }
   }
 }
 
