@@ -82,16 +82,16 @@ describe('toAiSdkMiddleware', () => {
     expect(sent(server)).not.toContain('msg_stored')
   })
 
-  it('keeps the blocks round a changed one, with their cache control', async () => {
+  it('keeps each block of a redacted message, with its cache control', async () => {
     const providerOptions = { anthropic: { cacheControl: { type: 'ephemeral' } } }
-    const content = ['Manual', 'I am ada@example.com', 'Question'].map((text, at) => ({
+    const content = ['Manual\nby bob@example.com', 'I am ada@example.com', 'Question'].map((text, at) => ({
       type: 'text' as const,
       text,
       ...(at === 0 && { providerOptions }),
     }))
     await generateText({ model: wrap([createRedactionMiddleware()], claude), messages: [{ role: 'user', content }] })
     expect(server.requests[0]?.body.messages[0].content).toEqual([
-      { type: 'text', text: 'Manual', cache_control: { type: 'ephemeral' } },
+      { type: 'text', text: expect.stringMatching(/^Manual\nby \[EMAIL_\w+\]$/), cache_control: { type: 'ephemeral' } },
       { type: 'text', text: expect.stringMatching(/^I am \[EMAIL_\w+\]$/) },
       { type: 'text', text: 'Question' },
     ])
@@ -315,10 +315,13 @@ describe('AiSdkProvider', () => {
     expect(sent(server)).toContain('option-1')
   })
 
-  it('gives the model an error for arguments that are not JSON', async () => {
-    server.script([{ toolCalls: [{ name: 'weather', arguments: '{"city":"Pa' }] }])
+  it.each([
+    ['{"city":"Pa', 'not valid JSON'],
+    ['null', 'not null'],
+  ])('gives the model an error for the arguments %s', async (json, problem) => {
+    server.script([{ toolCalls: [{ name: 'weather', arguments: json }] }])
     const { toolResults } = await new Agent({ provider: new AiSdkProvider(openai.chat('gpt-4.1')), tools }).run('Hello')
-    expect(toolResults?.[0]?.error).toContain('not valid JSON')
+    expect(toolResults?.[0]?.error).toContain(problem)
   })
 
   it("refuses a model's name", () => {

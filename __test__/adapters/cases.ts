@@ -59,3 +59,19 @@ export async function errorsOf(run: Promise<unknown>): Promise<unknown[]> {
 
 export const codesOf = async (run: Promise<unknown>): Promise<unknown[]> =>
   (await errorsOf(run)).map((error) => (error as { code?: string }).code)
+
+/** Copies everything that it sees, and changes nothing. */
+export const copying: Middleware = {
+  name: 'copying',
+  beforeRequest: (context) => ({ ...context, messages: context.messages.map((message) => ({ ...message })) }),
+  afterResponse: (response) => structuredClone(response),
+  streaming: 'live',
+}
+
+export function gate(): { promise: Promise<void>; resolve(): void } {
+  let open = (): void => {}
+  const promise = new Promise<void>((resolve) => {
+    open = resolve
+  })
+  return { promise, resolve: () => open() }
+}

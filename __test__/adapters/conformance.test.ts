@@ -6,9 +6,10 @@ import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
 import type { Bench, Cases } from './cases.js'
 import { CAPABILITIES, type Capability, type Driver, loadDrivers } from './driver.js'
 import { MODEL_CASES } from './model-cases.js'
+import { POLICY_CASES } from './policy-cases.js'
 import { TOOL_CASES } from './tool-cases.js'
 
-const CASES: Cases = { ...MODEL_CASES, ...TOOL_CASES }
+const CASES: Cases = { ...MODEL_CASES, ...POLICY_CASES, ...TOOL_CASES }
 const ALL = Object.keys(CAPABILITIES) as Capability[]
 
 const drivers = await loadDrivers()

@@ -2,9 +2,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import {
-  Agent,
   accessControl,
-  agents,
   createCacheMiddleware,
   createTimeoutMiddleware,
   filesystem,
@@ -14,7 +12,6 @@ import {
   toolApproval,
   withPrincipal,
 } from 'hookline'
-import { scriptedProvider } from 'hookline/testing'
 import { expect, onTestFinished } from 'vitest'
 import { DEFAULT_TEXT } from '../support/model-server.mjs'
 import { type Cases, callTo, errorsOf, sent, weatherTool } from './cases.js'
@@ -138,15 +135,6 @@ export const TOOL_CASES: Cases = {
       expect(sent(server, 1)).toContain('search_and_replace')
       expect(sent(server, 3).split('missing.txt').length).toBeGreaterThan(2)
       expect(sent(server, 4).split('note.txt').length).toBeGreaterThan(sent(server, 3).split('note.txt').length)
-    },
-    async 'parallel delegations share one limit'({ server, connect }) {
-      const provider = scriptedProvider(['One.', 'Two.'])
-      const helper = new Agent({ name: 'helper', description: 'Helps', provider })
-      const toolCalls = ['a', 'b'].map((id) => ({ id, name: 'delegate_to_helper', arguments: { task: 'Help' } }))
-      server.script([{ toolCalls }])
-      await connect([agents({ agents: [helper], maxDelegations: 1 })])()
-      expect(provider.requests).toHaveLength(1)
-      expect(sent(server)).toContain('One.')
     },
     async 'skills are listed in the system prompt, and loaded by a tool'({ server, connect }) {
       const folder = temporaryFolder()

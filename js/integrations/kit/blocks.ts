@@ -116,7 +116,10 @@ function take<T>(list: T[], test: (item: T) => boolean): T | undefined {
   return at < 0 ? undefined : list.splice(at, 1)[0]
 }
 
-/** Shares a text out over the blocks that held `old`. Those at its start and end stay, and one takes what changed. */
+/**
+ * Shares a text out over the blocks that held `old`. Those at its start and end stay. The others keep their lines if
+ * there are as many as before, and otherwise the last of them takes all that is left.
+ */
 function spread(text: string, old: string[], separator: string): (string | undefined)[] {
   let [first, last] = [0, old.length - 1]
   let rest = text
@@ -126,7 +129,17 @@ function spread(text: string, old: string[], separator: string): (string | undef
   for (; first < last && rest.endsWith(separator + old[last]); last--) {
     rest = rest.slice(0, rest.length - (separator + old[last]).length)
   }
-  return old.map((each, at) => (at < first || at > last ? each : at === last ? rest : undefined))
+  const lines = separator !== '' && first < last ? rest.split(separator) : []
+  const counts = lines.length > 0 ? old.slice(first, last + 1).map((each) => each.split(separator).length) : []
+  const isAligned = lines.length > 0 && lines.length === counts.reduce((sum, count) => sum + count)
+  let used = 0
+  return old.map((each, at) => {
+    if (at < first || at > last) return each
+    if (!isAligned) return at === last ? rest : undefined
+    const start = used
+    used += counts[at - first] as number
+    return lines.slice(start, used).join(separator)
+  })
 }
 
 /** The fields of `source` that are set and not among `known`, or nothing if there are none. */
@@ -141,18 +154,23 @@ export function restOf(source: object, ...known: string[]): Record<string, unkno
   return rest
 }
 
+function unreadable(id: string, name: string, invalidArguments: string): ToolCall {
+  return { id, name, arguments: {}, invalidArguments }
+}
+
 /** A tool call whose arguments a framework holds as a value. */
 export function callWith(id: string, name: string, args: unknown): ToolCall {
   if (isRecord(args) || args == null) return { id, name, arguments: args ?? {} }
-  return { id, name, arguments: {}, invalidArguments: `they must be a JSON object, not ${kindOf(args)}` }
+  return unreadable(id, name, `they must be a JSON object, not ${kindOf(args)}`)
 }
 
 /** A tool call whose arguments a framework holds as JSON. */
 export function parseCall(id: string, name: string, json: string): ToolCall {
   try {
-    return callWith(id, name, JSON.parse(json.trim() || '{}'))
+    const args: unknown = JSON.parse(json.trim() || '{}')
+    return args === null ? unreadable(id, name, 'they must be a JSON object, not null') : callWith(id, name, args)
   } catch (error) {
-    return { id, name, arguments: {}, invalidArguments: `they are not valid JSON: ${messageOf(error)}` }
+    return unreadable(id, name, `they are not valid JSON: ${messageOf(error)}`)
   }
 }
 

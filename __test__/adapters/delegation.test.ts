@@ -1,0 +1,21 @@
+import { Agent, agents } from 'hookline'
+import { scriptedProvider } from 'hookline/testing'
+import { afterAll, expect, it } from 'vitest'
+import { startModelServer } from '../support/model-server.mjs'
+import { sent } from './cases.js'
+import { loadDrivers } from './driver.js'
+
+const server = await startModelServer()
+afterAll(() => server.close())
+
+const drivers = (await loadDrivers()).filter(({ adapter }) => !adapter.endsWith('client'))
+
+it.each(drivers)('parallel delegations share one limit in $adapter on $protocol', async (driver) => {
+  const provider = scriptedProvider(['One.', 'Two.'])
+  const helper = new Agent({ name: 'helper', description: 'Helps', provider })
+  const toolCalls = ['a', 'b'].map((id) => ({ id, name: 'delegate_to_helper', arguments: { task: 'Help' } }))
+  server.script([{ toolCalls }])
+  await driver.connect(server, { middleware: [agents({ agents: [helper], maxDelegations: 1 })] })()
+  expect(provider.requests).toHaveLength(1)
+  expect(sent(server)).toContain('One.')
+})
