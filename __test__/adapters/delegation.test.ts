@@ -8,7 +8,7 @@ import { loadDrivers } from './driver.js'
 const server = await startModelServer()
 afterAll(() => server.close())
 
-const drivers = (await loadDrivers()).filter(({ adapter }) => !adapter.endsWith('client'))
+const drivers = await loadDrivers()
 
 it.each(drivers)('parallel delegations share one limit in $adapter on $protocol', async (driver) => {
   const provider = scriptedProvider(['One.', 'Two.'])

@@ -45,8 +45,9 @@ type End = Awaited<ReturnType<typeof runToolCall>>
 class WrappedSite extends Site {
   private readonly wrapping: Wrapping
 
+  /** The calls of one turn share their `options`, and so a limit on delegations. */
   constructor(wrapping: Wrapping, toolCall: ToolCall, options: CallOptions) {
-    super({ plan: wrapping.plan, toolCall, options, find: () => undefined })
+    super({ plan: wrapping.plan, toolCall, options, scope: options, find: () => undefined })
     this.wrapping = wrapping
   }
 
