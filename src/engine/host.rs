@@ -144,12 +144,7 @@ impl Answer {
     }
 
     pub fn text(self) -> Option<String> {
-        let units = self.units()?;
-        if units.iter().fold(0, |bits, unit| bits | unit) < 0x80 {
-            // Narrowing is vectorised, and several times faster than decoding.
-            return String::from_utf8(units.iter().map(|&unit| unit as u8).collect()).ok();
-        }
-        Some(String::from_utf16_lossy(&units))
+        self.units().map(|units| to_utf8(&units))
     }
 
     /// Reads an answer that the host wrote as JSON.
@@ -160,6 +155,14 @@ impl Answer {
     pub fn reply(self) -> Option<Reply> {
         if let Self::Reply(reply) = self { Some(reply) } else { None }
     }
+}
+
+/// A lone surrogate becomes U+FFFD. This is several times faster than the standard library's conversion, or V8's.
+pub fn to_utf8(units: &[u16]) -> String {
+    let mut text = "\0".repeat(units.len() * 3);
+    let length = encoding_rs::mem::convert_utf16_to_str(units, &mut text);
+    text.truncate(length);
+    text
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -14,7 +14,7 @@ pub mod tool_call;
 pub use builtin::{Builtin, Event, ModelPolicy, ModelStage, Observer, ToolPolicy, ToolStage};
 pub use call::{Call, CallState, Hold, Holds, Mode};
 pub use gates::{Gate, Pass, Turn};
-pub use host::{Answer, Effect, ErrorId, Host, RequestSize, Subject, Thrown};
+pub use host::{Answer, Effect, ErrorId, Host, RequestSize, Subject, Thrown, to_utf8};
 pub use model_call::Next;
 pub use outcome::{Failure, FinishReason, Origin, Outcome, Refusal, Reply, Usage};
 pub use plan::{Hooks, Middleware, Order, Plan, Position, Streaming};

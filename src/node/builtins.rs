@@ -9,7 +9,7 @@ use napi_derive::napi;
 use super::jobs::Job;
 use super::stores::StoreHandle;
 use super::{json, parse};
-use crate::engine::{Builtin, Refusal};
+use crate::engine::{Builtin, Refusal, to_utf8};
 use crate::policies::budget::Budget;
 use crate::policies::cache::Cache;
 use crate::policies::circuit_breaker::CircuitBreaker;
@@ -106,10 +106,10 @@ impl NativeRedaction {
         Builtin::model(self.0.clone()).into()
     }
 
-    /// A lone surrogate arrives as U+FFFD, which has the same length, so the spans fit the original.
+    /// A lone surrogate becomes U+FFFD, which has the same length, so the spans fit the original.
     #[napi(catch_unwind)]
-    pub fn scan(&self, principal: Utf16String, texts: String) -> Option<Findings> {
-        let found = self.0.scan(Key::of_text(&principal), &texts);
+    pub fn scan(&self, principal: Utf16String, texts: Utf16String) -> Option<Findings> {
+        let found = self.0.scan(Key::of_text(&principal), &to_utf8(&texts));
         (!found.spans.is_empty()).then(|| Findings { spans: found.spans.into(), placeholders: found.placeholders })
     }
 }

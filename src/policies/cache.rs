@@ -148,7 +148,8 @@ impl Cache {
         }
         let saved = call.perform(Effect::SaveReply).await?.text();
         if let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.shelf.max_bytes) {
-            self.or_miss(call, self.store.keep(self.shelf, key, saved, call.host.now()).await).await;
+            // The copy has no spare capacity, which the byte cap would not count.
+            self.or_miss(call, self.store.keep(self.shelf, key, saved.as_str().into(), call.host.now()).await).await;
         }
         Ok(())
     }

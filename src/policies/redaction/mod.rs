@@ -124,7 +124,9 @@ struct Utf16Offsets<'a> {
 impl Utf16Offsets<'_> {
     fn advance(&mut self, to: usize) -> u32 {
         let passed = &self.text[std::mem::replace(&mut self.bytes, to)..to];
-        self.units += if passed.is_ascii() { passed.len() } else { passed.encode_utf16().count() } as u32;
+        // Each leading byte starts one unit, and one of four bytes starts two. Unlike decoding, this is vectorised.
+        let units = |byte: u8| u32::from(byte & 0xc0 != 0x80) + u32::from(byte >= 0xf0);
+        self.units += passed.bytes().map(units).sum::<u32>();
         self.units
     }
 }

@@ -1,0 +1,90 @@
+import { execFile } from 'node:child_process'
+import { promisify } from 'node:util'
+import { createRateLimitMiddleware, HooklineError } from 'hookline'
+import { describe, expect, it } from 'vitest'
+import { ModelCall, Plan, runningTasks, settingFor } from '../../dist/core.cjs'
+import { ask, failureOf, model, through } from '../support/calls'
+
+const PRELUDE = `
+  const hookline = require('hookline')
+  const { scriptedProvider } = require('hookline/testing')
+  const request = { messages: [{ role: 'user', content: 'Hello' }] }
+  const through = (list, replies) => hookline.composeMiddleware(list).wrap(scriptedProvider(replies))
+  async function collectGarbage(until) {
+    while (!(await until())) {
+      gc()
+      await new Promise(setImmediate)
+    }
+  }`
+
+/** Runs a program in a process that has to end by itself, and gives what it printed. */
+async function output(program) {
+  const source = `${PRELUDE}; (async () => { ${program} })()`
+  return (
+    await promisify(execFile)(process.execPath, ['--expose-gc', '--eval', source], { timeout: 30_000 })
+  ).stdout.trim()
+}
+
+describe('a process', () => {
+  it('ends by itself although policies with long periods and callbacks have been used', async () => {
+    const printed = await output(`
+      const hour = 3_600_000
+      const model = through([
+        hookline.createCacheMiddleware({ ttlMs: hour, keyFn: () => 'key' }),
+        hookline.createRateLimitMiddleware({ maxRequestsPerMinute: 9, wait: true, onRateLimited() {} }),
+        hookline.createRetryMiddleware({ baseDelayMs: 1 }),
+        hookline.createTimeoutMiddleware({ requestMs: hour }),
+        hookline.createBudgetMiddleware({ maxTokens: 1000, periodMs: hour }),
+      ], [new Error('timeout'), 'Hi'])
+      console.log((await model.complete(request)).content)`)
+    expect(printed).toBe('Hi')
+  })
+
+  it.runIf(process.platform === 'linux')('gains no thread from calls that need no I/O', async () => {
+    const printed = await output(`
+      await through([hookline.createCacheMiddleware()], ['Hi']).complete(request)
+      const { readdirSync, readFileSync } = require('node:fs')
+      console.log(readdirSync('/proc/self/task').map((id) => readFileSync('/proc/self/task/' + id + '/comm', 'utf8')).join(''))`)
+    expect(printed).not.toMatch(/hookline|tokio/)
+  })
+
+  it('takes back the permit of a stream or manual call that its caller forgot', async () => {
+    const printed = await output(`
+      const pipeline = hookline.composeMiddleware([hookline.createRateLimitMiddleware({ maxConcurrent: 1 })])
+      const isFree = () => through([pipeline], ['Hi']).complete(request).then(() => true, () => false)
+      const forgetters = [
+        async () => void (await through([pipeline], ['a b c']).stream(request).next()),
+        async () => void (await pipeline.runBeforeRequest({ ...request, tools: [], metadata: {}, request })),
+      ]
+      for (const forget of forgetters) {
+        await forget()
+        console.log(await isFree())
+        await collectGarbage(isFree)
+      }`)
+    expect(printed).toMatch(/^false\s+false$/)
+  })
+
+  it('can load the package a second time, as test runners do', async () => {
+    const printed = await output(`
+      for (const path of Object.keys(require.cache)) delete require.cache[path]
+      const calls = [hookline, require('hookline')].flatMap(({ composeMiddleware, createRateLimitMiddleware }) => {
+        const limit = createRateLimitMiddleware({ maxConcurrent: 1, wait: true })
+        const model = composeMiddleware([limit]).wrap(scriptedProvider(['a', 'b']))
+        return [model.complete(request), model.complete(request)]
+      })
+      console.log((await Promise.all(calls)).map(({ content }) => content).join(''))`)
+    expect(printed).toBe('abab')
+  })
+})
+
+it('turns a panic in the engine into an error, and releases what the call held', async () => {
+  const limit = createRateLimitMiddleware({ maxConcurrent: 1 })
+  // No public input is known to cause one, so the driver is made to break its contract with the engine.
+  class Broken extends ModelCall {
+    perform() {}
+  }
+  const error = await failureOf(new Broken(settingFor(new Plan('test', [limit]), model(), ask(), {})).run())
+  expect(error).toBeInstanceOf(HooklineError)
+  expect([error.code, runningTasks()]).toEqual(['INTERNAL', 0])
+  await expect(through([limit], model()).complete(ask())).resolves.toBeDefined()
+})
