@@ -17,7 +17,11 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 20
-      - uses: mamba-org/setup-micromamba@v2
       - run: sudo apt-get update && sudo apt-get install --yes redis-server
       - run: .ci/run
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Run the tarball in Next.js, and on Node 24, Bun and Deno
         shell: bash -el {0}
+        run: |
+          micromamba create --yes --quiet --prefix "$RUNNER_TEMP/env" --channel conda-forge nodejs=24 bun=1.3 deno=2.8
+          npm run check:runtimes -- next "$RUNNER_TEMP"/env/bin/{node,bun,deno}

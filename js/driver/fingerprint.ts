@@ -12,8 +12,8 @@ import { describeSchema, isStandardSchema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
 import type { CompletionRequest, Message, Provider } from '../types.js'
 
-/** A stretch ends at this many characters, at which BLAKE3 hashes at full width. */
-const STRETCH_LENGTH = 16_384
+/** A stretch ends at this many characters, so that most just fit the 16 KiB that BLAKE3 hashes at once. */
+const STRETCH_LENGTH = 15_000
 /** A longer text, such as an image, crosses in slices that stay in the processor's cache. */
 const SLICE_LENGTH = 32_768
 /** Values that share parts can be far larger written out than in memory. */

@@ -21,6 +21,15 @@ export const requestOf = (context: PlannedContext): CompletionRequest | undefine
 /** Many hooks never look at the messages, so more than this many are copied only when one does. */
 const MAX_EAGER_MESSAGES = 32
 
+/** On a context or request whose messages are copied on use. */
+const LOAN: unique symbol = Symbol('hookline.loan')
+const UNREAD: Message[] = []
+
+interface Loan {
+  draft: Draft
+  messages: Message[]
+}
+
 /** What a hook may edit in place without touching the caller's history. `metadata` stays the caller's own. */
 function editable(message: Message): Message {
   const twin = { ...message }
@@ -57,26 +66,29 @@ export class Draft {
     const { source, options } = this
     const first = source.messages[0]
     this.system = first?.role === 'system' ? first : undefined
-    const request = { ...source }
+    const isShort = source.messages.length <= MAX_EAGER_MESSAGES
+    const request = isShort ? { ...source } : withoutMessages(source)
     if (source.tools !== undefined) request.tools = source.tools.slice()
     if (source.providerOptions !== undefined) request.providerOptions = copy(source.providerOptions)
-    const context: PlannedContext = {
-      messages: source.messages,
+    const context = {
       tools: source.tools?.slice() ?? [],
       systemPrompt: this.system?.content,
       metadata: options.metadata ?? {},
       request,
       signal: options.signal,
       principal: options.principal,
-    }
+    } as PlannedContext
     context[PLAN] = this.plan
     context[DRAFT] = this
-    if (source.messages.length <= MAX_EAGER_MESSAGES) {
+    if (isShort) {
       context.messages = this.messages().slice()
       request.messages = this.messages().slice()
     } else {
       this.unread = [context, request]
-      for (const holder of this.unread) this.copyOnUse(holder)
+      for (const holder of this.unread) {
+        Object.defineProperty(holder, LOAN, { value: { draft: this, messages: UNREAD } })
+        Object.defineProperty(holder, 'messages', Draft.COPY_ON_USE)
+      }
     }
     return context
   }
@@ -87,7 +99,8 @@ export class Draft {
     const problem = isUnread ? settingsProblem(context) : contextProblem(context)
     if (problem !== undefined) throw invalidRequest(`after the hooks, ${problem}`)
     const messages = isUnread ? this.unreadMessages(context) : this.editedMessages(context)
-    const request = isUnread ? withMessages(context.request, messages) : { ...context.request, messages }
+    const request = isUnread ? withoutMessages(context.request) : { ...context.request }
+    request.messages = messages
     const tools = choose(context.tools, context.request.tools, this.source.tools ?? [])
     if (tools.length > 0 || request.tools !== undefined) request.tools = tools.slice()
     return request
@@ -116,25 +129,27 @@ export class Draft {
     return this.copies
   }
 
-  private copyOnUse(holder: { messages: Message[] }): void {
-    let own: { messages: Message[] } | undefined
-    Object.defineProperty(holder, 'messages', {
-      get: () => {
-        own ??= { messages: this.messages().slice() }
-        return own.messages
-      },
-      set: (messages: Message[]) => {
-        this.unread = undefined
-        own = { messages }
-      },
-    })
+  /** All share these two functions: V8 gives up on fast objects, and on cheap collection, for closures here. */
+  private static readonly COPY_ON_USE: PropertyDescriptor & ThisType<{ [LOAN]: Loan }> = {
+    enumerable: true,
+    configurable: true,
+    get() {
+      const loan = this[LOAN]
+      if (loan.messages === UNREAD) loan.messages = loan.draft.messages().slice()
+      return loan.messages
+    },
+    set(messages: Message[]) {
+      this[LOAN].draft.unread = undefined
+      this[LOAN].messages = messages
+    },
   }
 }
 
-/** Like a spread, but it does not read the messages that it replaces. */
-function withMessages(request: CompletionRequest, messages: Message[]): CompletionRequest {
+/** Copies the rest of a request, without reading its messages. The caller adds them. */
+function withoutMessages(request: CompletionRequest): CompletionRequest {
   const twin: Record<string | symbol, unknown> = {}
-  for (const key of Reflect.ownKeys(request)) twin[key] = key === 'messages' ? messages : Reflect.get(request, key)
+  for (const key in request) if (key !== 'messages') twin[key] = request[key as keyof CompletionRequest]
+  for (const key of Object.getOwnPropertySymbols(request)) if (key !== LOAN) twin[key] = Reflect.get(request, key)
   return twin as unknown as CompletionRequest
 }
 

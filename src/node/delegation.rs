@@ -13,8 +13,8 @@ use super::jobs::Job;
 use super::stores::StoreHandle;
 use super::{json, parse};
 use crate::store::{Key, Millis};
-use crate::toolkit::approval::ledger::Ledger;
 use crate::toolkit::delegation::{Ending, Lineage, Runner, TaskRef, Wanted, collect};
+use crate::toolkit::ledger::Ledger;
 
 #[napi]
 pub struct NativeLineage(Lineage);

@@ -46,24 +46,34 @@ impl fmt::Display for Key {
     }
 }
 
+/// Below this, the processor's SHA-256 is faster than BLAKE3.
+const SHORT_BYTES: usize = 4096;
+/// What BLAKE3 hashes at once with the widest vectors.
+const GROUP_BYTES: usize = 16_384;
+
 /// Digests JavaScript text exactly, lone surrogates included.
 pub fn digest_text(units: &[u16]) -> blake3::Hash {
-    // Latin-1 text is hashed at one byte a character, which halves the work. The key keeps the two encodings apart.
-    const WIDE: &[u8; 32] = b"hookline: text in UTF-16 units..";
-    // BLAKE3 gains from hashing several kilobytes side by side. Below that, the processor's SHA-256 is faster.
-    const SHORT: usize = 4096;
-    if units.iter().fold(0, |bits, unit| bits | unit) > 0xff {
-        return blake3::keyed_hash(
-            WIDE,
-            units.iter().map(|unit| unit.to_le_bytes()).collect::<Vec<_>>().as_flattened(),
-        );
+    // Latin-1 text is hashed at one byte a character, which halves the work.
+    let is_wide = units.iter().fold(0, |bits, unit| bits | unit) > 0xff;
+    let length = units.len() << usize::from(is_wide);
+    let is_short = !is_wide && length < SHORT_BYTES;
+    // BLAKE3 hashes kilobytes side by side only in powers of two, so zeros up to the next one make it faster.
+    let padded =
+        if is_short { length } else { length - length % GROUP_BYTES + (length % GROUP_BYTES).next_power_of_two() };
+    let mut bytes = Vec::with_capacity(padded);
+    match is_wide {
+        true => bytes.extend(units.iter().flat_map(|unit| unit.to_le_bytes())),
+        false => bytes.extend(units.iter().map(|&unit| unit as u8)),
     }
-    let bytes: Vec<u8> = units.iter().map(|&unit| unit as u8).collect();
-    if bytes.len() >= SHORT {
-        return blake3::hash(&bytes);
+    if is_short {
+        let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
+        return blake3::Hash::from_slice(digest.as_ref()).expect("both digests have 32 bytes");
     }
-    let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
-    blake3::Hash::from_slice(digest.as_ref()).expect("both digests have 32 bytes")
+    bytes.resize(padded, 0);
+    // The key tells padding from text, and one encoding from the other.
+    let mut key = [u8::from(is_wide); 32];
+    key[..8].copy_from_slice(&(length as u64).to_le_bytes());
+    blake3::keyed_hash(&key, &bytes)
 }
 
 #[cfg(test)]
@@ -74,6 +84,12 @@ mod tests {
     fn texts_with_the_same_bytes_in_another_encoding_differ() {
         assert_ne!(Key::of_text(&[0x41, 0x42]), Key::of_text(&[0x4241]));
         assert_ne!(Key::of_text(&[0xd83d]), Key::of_text(&[0xd83e]));
+    }
+
+    #[test]
+    fn padding_is_not_text() {
+        let keys: std::collections::HashSet<_> = (4090..4200).map(|length| Key::of_text(&vec![0; length])).collect();
+        assert_eq!(keys.len(), 110);
     }
 
     #[test]

@@ -3,4 +3,5 @@
 pub mod approval;
 pub mod delegation;
 pub mod filesystem;
+pub mod ledger;
 pub mod skills;

@@ -103,7 +103,7 @@ impl Approval {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::toolkit::approval::ledger::decode;
+    use crate::toolkit::ledger::decode;
 
     const FORMAT_1: &str = r#"{"format":1,"record":{"origin":"{}","approvals":[
         {"id":"a","place":{"depth":0,"number":0},"tool":"pay","arguments":"{\"cents\":500}","input":"{\"cents\":5}",

@@ -6,8 +6,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::case::{Approval, Case, Place, State, Verdict};
-use super::ledger::unguessable;
-use super::pulse::{self, Life, Pulse};
 use super::{ToolApproval, expired};
 use crate::engine::{
     Answer, Call, Effect, ErrorId, Event, Failure, NextTool, Origin, Position, Refusal, ToolEnd, ToolOutcome,
@@ -15,6 +13,8 @@ use crate::engine::{
 };
 use crate::policies::scope::principal;
 use crate::store::Key;
+use crate::toolkit::ledger::pulse::{self, Life, Pulse};
+use crate::toolkit::ledger::unguessable;
 
 const UNKNOWN: &str = "The outcome of this call is unknown: it was approved and started, but it was cut off before it \
     gave a result. It has not been run again. Check whether it took effect before you repeat it";

@@ -2,8 +2,6 @@
 
 mod case;
 mod gate;
-pub mod ledger;
-pub mod pulse;
 
 use std::rc::Rc;
 
@@ -11,7 +9,7 @@ use foldhash::HashSet;
 use serde::Deserialize;
 
 pub use self::case::{Case, Verdict};
-use self::ledger::Ledger;
+use super::ledger::Ledger;
 use crate::engine::{Host, Refusal};
 use crate::store::{Key, Millis, Store};
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::task::{NO_SUCH_TASK, RETRY_MS, Sighting, State, Task, TaskRef};
 use crate::engine::{Host, Refusal};
 use crate::store::Millis;
-use crate::toolkit::approval::ledger::Ledger;
-use crate::toolkit::approval::pulse::{self, Life};
+use crate::toolkit::ledger::Ledger;
+use crate::toolkit::ledger::pulse::{self, Life};
 
 /// Beyond this, about thirty years, a wait has no end.
 const LONGEST_WAIT_S: f64 = 1e9;

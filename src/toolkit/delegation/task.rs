@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{Host, Refusal};
 use crate::store::{Key, Millis};
-use crate::toolkit::approval::ledger::Ledger;
-use crate::toolkit::approval::pulse::{self, Life, Pulse};
+use crate::toolkit::ledger::Ledger;
+use crate::toolkit::ledger::pulse::{self, Life, Pulse};
 
 /// The wait before a store that has failed is tried again.
 pub(super) const RETRY_MS: Millis = 200;
@@ -170,7 +170,7 @@ impl Runner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::toolkit::approval::ledger::decode;
+    use crate::toolkit::ledger::decode;
 
     #[test]
     fn format_1_is_read() {

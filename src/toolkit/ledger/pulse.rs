@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use foldhash::HashMap;
 use tokio::sync::watch;
 
-use super::ledger::{Ledger, unguessable};
+use super::{Ledger, unguessable};
 use crate::engine::{Host, Refusal};
 use crate::store::{Key, Millis, StoreError};
 

@@ -1,5 +1,7 @@
 //! Records in a store that several processes change by compare-and-swap.
 
+pub mod pulse;
+
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
