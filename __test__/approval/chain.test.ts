@@ -3,6 +3,7 @@ import {
   accessControl,
   createLoggingMiddleware,
   createRetryMiddleware,
+  defineTool,
   memoryStore,
   ToolBridge,
   ToolError,
@@ -312,4 +313,15 @@ describe('a bridge', () => {
     for (const _ of [1, 2]) expect((await agent.run(paused.messages, { resume })).content).toBe('Done.')
     expect(pay.runs).toEqual([{ amount: 300, memo: 'none' }])
   })
+})
+
+it('replays a declared error with its name and payload', async () => {
+  const execute = () => Promise.reject(ToolError.custom('declined', { cents: 5 }))
+  const tools = [defineTool({ name: 'pay', description: '', parameters: {}, execute })]
+  const bridge = new ToolBridge({ tools, middleware: [toolApproval({ approved: [] })] })
+  const { interrupt } = await bridge.call('pay', {}).catch((pause) => pause)
+  for (const _ of ['runs', 'is replayed']) {
+    const declared = { kind: 'custom-error', errorName: 'declined', payload: { cents: 5 } }
+    await expect(bridge.resume(interrupt, { approved: true })).rejects.toMatchObject(declared)
+  }
 })

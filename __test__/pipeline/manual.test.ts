@@ -1,4 +1,5 @@
 import {
+  accessControl,
   composeMiddleware,
   createCacheMiddleware,
   createRateLimitMiddleware,
@@ -6,6 +7,7 @@ import {
   createRetryMiddleware,
   createTimeoutMiddleware,
   RateLimitError,
+  toolApproval,
 } from 'hookline'
 import { describe, expect, it, vi } from 'vitest'
 import {
@@ -117,6 +119,13 @@ describe('the manual methods', () => {
     expect((await pipeline.runAfterResponse(reply(context.messages[0].content), context)).content).toBe(
       'ann@example.com',
     )
+  })
+
+  it('refuse to pass a tool call that approval or access control would have to stop', async () => {
+    for (const restraint of [toolApproval({ approved: [] }), accessControl({ deny: ['*'] })]) {
+      const passing = composeMiddleware([restraint]).runOnToolCall({ id: '1', name: 't', arguments: {} }, contextOf())
+      await expect(passing).rejects.toThrow(`"${restraint.name}" cannot stop a tool`)
+    }
   })
 
   it('warn of a built-in that needs to call the provider itself', async () => {

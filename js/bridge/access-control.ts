@@ -2,6 +2,7 @@ import { encodeOptions } from '../builtins/builtin.js'
 import { callNative, native } from '../native.js'
 import { aListOf, aName, checkOptions } from '../options.js'
 import type { Middleware } from '../pipeline/middleware.js'
+import { RESTRAINS } from '../pipeline/plan.js'
 import { chainOf, type Guard, WATCHES } from '../tools/chain.js'
 import { ToolError } from '../tools/tool-error.js'
 
@@ -33,5 +34,5 @@ export function accessControl(options: AccessControlOptions): Middleware {
     return next(name, args)
   }
   // As a watcher it also gets invalid calls, so a refused caller learns nothing of a tool's schema.
-  return { name: 'access-control', handle, [WATCHES]: true } as Middleware
+  return { name: 'access-control', handle, [WATCHES]: true, [RESTRAINS]: true } as Middleware
 }

@@ -1,12 +1,13 @@
 import { ManualCalls } from '../driver/manual-call.js'
 import { ToolCallTask } from '../driver/tool-call.js'
+import { ConfigurationError } from '../errors.js'
 import { native } from '../native.js'
 import type { ToolSite } from '../tools/chain.js'
 import type { Tool } from '../tools/tool.js'
 import type { CompletionResponse, Provider, ToolCall, ToolResult } from '../types.js'
 import { NEVER_STOPPED, runHooks, runOnError } from './hooks.js'
 import type { Middleware, MiddlewareContext } from './middleware.js'
-import { MEMBERS, type MiddlewareList, Plan } from './plan.js'
+import { MEMBERS, type MiddlewareList, Plan, RESTRAINS } from './plan.js'
 import { type WrappedProvider, wrapProvider } from './wrap.js'
 
 /** A list of middleware in working order. It can be an item of another list. */
@@ -44,6 +45,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
   const plan = new Plan('composeMiddleware', middleware)
   // A phase that holds only the user's hooks needs no decision, and so no call into the engine.
   const manual = plan.order.decidesModel ? new ManualCalls(plan) : undefined
+  const restraint = plan.list.find((item) => RESTRAINS in item)
   const siteOf = (context: MiddlewareContext): ToolSite => {
     const { signal, principal, metadata } = context
     return { plan, context, signal, principal, metadata, find: () => undefined }
@@ -63,6 +65,10 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
       await (manual?.report({ error }, context) ?? runOnError(plan.onError, error, context))
     },
     async runOnToolCall(toolCall, context) {
+      if (restraint !== undefined) {
+        const remedy = 'Run the tool through a ToolBridge or an Agent'
+        throw new ConfigurationError(`"${restraint.name}" cannot stop a tool that you run yourself. ${remedy}`)
+      }
       if (!plan.hasBuiltins) return runHooks('onToolCall', plan.onToolCall, toolCall, context, NEVER_STOPPED)
       return (await new ToolCallTask(siteOf(context), toolCall, 'tool', native.Entry.OnToolCall).run(undefined))
         .toolCall

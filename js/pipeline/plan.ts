@@ -8,9 +8,11 @@ import { checkTools, type Tool, toolsByName } from '../tools/tool.js'
 import type { Provider } from '../types.js'
 import { checkMiddleware, HOOKS, type HookName, type Middleware, type MiddlewareContext } from './middleware.js'
 
-/** Both are enumerable, so that they survive a spread. */
+/** These are enumerable, so that they survive a spread. */
 export const BUILTIN: unique symbol = Symbol('hookline.builtin')
 export const MEMBERS: unique symbol = Symbol('hookline.members')
+/** On a middleware that keeps tools from running, which it can do only where hookline runs them. */
+export const RESTRAINS: unique symbol = Symbol('hookline.restrains')
 
 /** The engine's half of a built-in, and the user's objects that it decides about. */
 export interface Builtin {

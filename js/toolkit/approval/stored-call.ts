@@ -31,7 +31,7 @@ type StoredArguments = { output: Args; input?: undefined } | { output?: undefine
 interface Outcome {
   result?: unknown
   parts?: Part[]
-  error?: { message: string; kind?: ToolErrorKind; code?: string }
+  error?: { message: string; kind?: ToolErrorKind; code?: string; errorName?: string; payload?: unknown }
   artifacts: Artifact[]
 }
 
@@ -99,8 +99,9 @@ export function saveOutcome({ value, chain }: GuardedRun, thrown: { error: unkno
   const artifacts = storable(artifactsOf(chain))
   if (thrown !== undefined) {
     const { error } = thrown
-    const known = error instanceof HooklineError && { code: error.code, kind: (error as ToolError).kind }
-    return save({ error: { message: messageOf(error), ...known }, artifacts }) as string
+    const { code, kind, errorName, payload } = (error instanceof HooklineError ? error : {}) as Partial<ToolError>
+    const known = { message: messageOf(error), code, kind, errorName }
+    return save({ error: { ...known, payload }, artifacts }) ?? (save({ error: known, artifacts }) as string)
   }
   const { result, parts } = value instanceof ToolOutput ? value : { result: value, parts: undefined }
   const exact = save({ result, parts, artifacts })
@@ -115,6 +116,7 @@ export function replayOutcome({ chain }: GuardedRun, saved: string): unknown {
   const { result, parts, error, artifacts } = load(saved) as Outcome
   for (const artifact of artifacts) addArtifact(chain.info, artifact)
   if (error === undefined) return parts === undefined ? result : new ToolOutput(result, parts)
-  const { message, kind, code } = error
-  throw kind ? new ToolError(kind, message) : code ? new HooklineError(code, message) : new Error(message)
+  const { message, kind, code, ...declared } = error
+  if (kind !== undefined) throw Object.assign(new ToolError(kind, message), declared)
+  throw code === undefined ? new Error(message) : new HooklineError(code, message)
 }

@@ -5,7 +5,7 @@ import type { GuardedRun } from '../../driver/guarded-run.js'
 import { callNative, native } from '../../native.js'
 import { aFunction, aListOf, aName, aPositiveDuration, checkOptions, either, required } from '../../options.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
-import type { Builtin } from '../../pipeline/plan.js'
+import { type Builtin, RESTRAINS } from '../../pipeline/plan.js'
 import { aStore, handleOf, type Store } from '../../stores/store.js'
 import { ToolPausedError } from '../../tools/chain.js'
 import type { MaybePromise, ToolCall } from '../../types.js'
@@ -66,7 +66,7 @@ export function toolApproval(options: ToolApprovalOptions): BuiltinMiddleware {
   }
   const builtin: Builtin = { handle: ledger.builtin(), callbacks: callbacksOf(gate, ttlMs) as Builtin['callbacks'] }
   GATES.set(builtin, gate)
-  return asMiddleware(name, builtin, [])
+  return Object.assign(asMiddleware(name, builtin, []), { [RESTRAINS]: true })
 }
 
 /** What src/toolkit/approval/gate.rs asks of the host. */
