@@ -1,6 +1,6 @@
 /** Validates against a Standard Schema (Zod, Valibot, ArkType) or a JSON Schema, and describes either to a model. */
 
-import { copy, isPromiseLike, isRecord } from '../data.js'
+import { copy, isPlain, isPromiseLike, isRecord } from '../data.js'
 import { ConfigurationError, messageOf } from '../errors.js'
 import { callNative, type Handle, native } from '../native.js'
 
@@ -36,6 +36,8 @@ export type Issue = [path: string, message: string]
 export type Validation = { value: unknown; problem?: undefined } | { problem: string; issues: Issue[] }
 
 const MAX_PROBLEMS = 10
+/** From here on, writing a string as JSON costs more than asking whether the schema looks at it. */
+const LONG_TEXT = 1024
 /** As `JSON.stringify` writes one. The engine cannot read it. */
 const LONE_SURROGATE = /(?<!\\)(?:\\\\)*\\ud[89a-f]/
 const DESCRIPTIONS = new WeakMap<object, JsonSchema | Error>()
@@ -102,7 +104,10 @@ function validateJson(schema: JsonSchema, input: unknown): Validation {
   const compiled = compile('The schema', schema)
   let json: string
   try {
-    json = JSON.stringify(value) ?? 'null'
+    const sent = withoutLongText(compiled, value)
+    json = JSON.stringify(sent) ?? 'null'
+    // The engine would judge a null, and the tool would get what a model's `1e999` is read as.
+    if (json.includes('null') && hasNonFinite(sent)) return listProblems([['', 'a number is not finite']])
   } catch (error) {
     return listProblems([['', `not JSON: ${messageOf(error).split('\n')[0]}`]])
   }
@@ -110,6 +115,26 @@ function validateJson(schema: JsonSchema, input: unknown): Validation {
   if (problems === null) return { value }
   if (LONE_SURROGATE.test(json)) return listProblems([['', 'a string holds half of a surrogate pair']])
   return listProblems(JSON.parse(problems) as Issue[])
+}
+
+/** Empties the long strings among the fields of `value`, such as a file's content, if the schema does not read them. */
+function withoutLongText(schema: Handle<'schema'>, value: unknown): unknown {
+  if (!isRecord(value)) return value
+  let short = value
+  for (const key in value) {
+    const field = value[key]
+    if (typeof field !== 'string' || field.length < LONG_TEXT || !field.isWellFormed()) continue
+    if (!isPlain(value) || native.schemaReadsText(schema)) return value
+    if (short === value) short = { ...value }
+    short[key] = ''
+  }
+  return short
+}
+
+function hasNonFinite(value: unknown): boolean {
+  if (typeof value === 'number') return !Number.isFinite(value)
+  if (Array.isArray(value)) return value.some(hasNonFinite)
+  return isRecord(value) && isPlain(value) && Object.values(value).some(hasNonFinite)
 }
 
 function withDefaults({ properties }: JsonSchema, input: unknown): unknown {

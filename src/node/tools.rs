@@ -1,4 +1,4 @@
-//! Access rules and manifests.
+//! Access rules, schemas and manifests.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +8,7 @@ use napi_derive::napi;
 
 use super::{json, parse};
 use crate::tools::access::AccessRules;
+use crate::tools::json_schema::JsonSchema;
 use crate::tools::manifest::{MAX_BYTES, Manifest, Problem};
 
 #[napi(catch_unwind, ts_return_type = "Handle<'access'>")]
@@ -18,6 +19,11 @@ pub fn access_rules(options: String) -> Result<External<AccessRules>> {
 #[napi(catch_unwind, ts_args_type = "rules: Handle<'access'>, name: string, isInfra: boolean")]
 pub fn permits(rules: &External<AccessRules>, name: String, is_infra: bool) -> bool {
     rules.permits(&name, is_infra)
+}
+
+#[napi(catch_unwind, ts_args_type = "schema: Handle<'schema'>")]
+pub fn schema_reads_text(schema: &External<JsonSchema>) -> bool {
+    schema.reads_text
 }
 
 #[napi]
