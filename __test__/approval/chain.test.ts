@@ -59,13 +59,44 @@ describe('hooks and layers', () => {
     expect(pay.runs).toEqual([{ amount: 10 }])
   })
 
-  it('cannot send the approved call to another tool', async () => {
-    const look = recording('look')
+  it('cannot spend a yes on another tool', async () => {
+    const mail = recording('mail')
     let passes = 0
-    const redirect = layer((name, args, next) => next(passes++ === 0 ? name : 'look', args))
-    const { agent, pay } = payer({ tools: [look], middleware: [redirect, gate()] })
-    await approve(agent, await agent.run('Pay'))
-    expect([pay.runs, look.runs]).toEqual([[{ amount: 5 }], []])
+    const redirect = layer((name, args, next) => next(passes++ === 0 ? name : 'mail', args))
+    const { agent, pay } = payer({ tools: [mail], middleware: [redirect, gate()] })
+    const { interrupts } = await approve(agent, await agent.run('Pay'))
+    expect([interrupts[0].toolCall.name, pay.runs, mail.runs]).toEqual(['mail', [], []])
+  })
+
+  it('get their own result from a call that they make only on resuming', async () => {
+    let passes = 0
+    const cold = layer(async (name, args, next) => [passes++ > 0 && (await next('look', args)), await next(name, args)])
+    const { agent } = payer({ tools: [recording('look')], middleware: [cold, gate()] })
+    const done = await approve(agent, await agent.run('Pay'))
+    expect(done.toolResults[0].result).toEqual(['look done', 'pay done'])
+  })
+
+  it('are asked about a later call when they leave out an earlier one on resuming', async () => {
+    let passes = 0
+    const warm = layer(async (name, args, next) => {
+      if (passes++ === 0) await next('look', {})
+      return [await next(name, args), await next('mail', {})]
+    })
+    const { agent } = payer({ tools: [recording('look'), recording('mail')], middleware: [warm, gate()] })
+    const { interrupts } = await approve(agent, await agent.run('Pay'))
+    expect(interrupts.map(({ toolCall }) => toolCall.name)).toEqual(['mail'])
+  })
+
+  it('cannot change the arguments of a run that was let through', async () => {
+    const reusing = layer((name, args, next) => {
+      const first = next(name, args)
+      args.amount = 999
+      return first
+    })
+    const approved = async (call) => call.arguments.amount < 10
+    const { agent, pay } = payer({ middleware: [reusing, gate({ approved })] })
+    await agent.run('Pay')
+    expect(pay.runs).toEqual([{ amount: 5 }])
   })
 
   it('cannot rename a free call past the gate', async () => {
@@ -104,12 +135,13 @@ describe('hooks and layers', () => {
     expect(pay.runs).toEqual([{ amount: 5 }, { amount: 1 }])
   })
 
-  it('can refuse an edit', async () => {
-    const cap = layer((name, args, next) => {
+  it.each([false, true])('can refuse an edit (after a call of another tool: %s)', async (looksFirst) => {
+    const cap = layer(async (name, args, next) => {
+      if (looksFirst) await next('look', {})
       if (args.amount > 10) throw ToolError.constraintViolation('Too large')
       return next(name, args)
     })
-    const { agent, pay } = payer({ middleware: [gate(), cap] })
+    const { agent, pay } = payer({ tools: [recording('look')], middleware: [gate(), cap] })
     const paused = await agent.run('Pay')
     expect(toolTexts(await agent.run(paused.messages, { resume: yes(paused, { arguments: { amount: 11 } }) }))).toEqual(
       ['Too large'],
@@ -287,6 +319,17 @@ describe('a bridge', () => {
       code: 'APPROVAL_ALREADY_DECIDED',
     })
     expect(pay.runs).toEqual([])
+  })
+
+  it('runs the values that an agent’s gate showed, where the schema makes them anew each time', async () => {
+    let serial = 0
+    const amount = z.number().transform((euros) => euros + ++serial)
+    const pay = recording('pay', z.object({ amount, key: z.number().default(() => ++serial) }))
+    const { tools } = new ToolBridge({ tools: new ToolBridge({ tools: [pay], middleware: [watcher] }).tools })
+    const agent = new Agent({ provider: scriptedProvider([PAY, 'Done.']), tools, middleware: [gate()] })
+    const paused = await agent.run('Pay')
+    await approve(agent, paused)
+    expect(pay.runs).toEqual([paused.interrupts[0].toolCall.arguments])
   })
 
   const store = memoryStore()

@@ -6,6 +6,7 @@ import type { Middleware } from '../pipeline/middleware.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { aResume } from '../toolkit/approval/decisions.js'
 import { chainOf, type Decision, type Interrupt, REJECTS } from '../tools/chain.js'
+import { type Checked, inputBehind } from '../tools/checked.js'
 import { checkTools, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
 import { BridgeCall, type BridgeCallOptions, type Setup } from './call.js'
 import { type Attachment, checkExtensions, disposeAll, type Extension } from './extensions.js'
@@ -164,12 +165,14 @@ export class ToolBridge {
 
   #relay(tool: Tool): Tool {
     const { name, description, parameters, role } = tool
-    const run = async (input: Args, problem: string | undefined, call: ToolCallInfo): Promise<unknown> => {
+    const run = async (input: Args, problem: string | undefined, call: ToolCallInfo, checked?: Checked) => {
       this.#checkOpen()
-      return BridgeCall.within(this.#setup, tool, call).run(name, input, problem)
+      return BridgeCall.within(this.#setup, tool, call, checked).run(name, input, problem)
     }
-    const execute = (args: Args, call: ToolCallInfo) =>
-      run(chainOf(call)?.inputFor(tool, args) ?? args, undefined, call)
+    const execute = (args: Args, call: ToolCallInfo) => {
+      const checked = chainOf(call)?.checkedFor(tool, args)
+      return run(checked === undefined ? args : inputBehind(args, checked), undefined, call, checked)
+    }
     const relay = {
       name,
       description,

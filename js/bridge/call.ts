@@ -11,6 +11,7 @@ import { currentPrincipal } from '../pipeline/principal.js'
 import { resumeCall } from '../toolkit/approval/decisions.js'
 import type { ApprovalSite, Origin } from '../toolkit/approval/passage.js'
 import { chainOf, type Decision, ToolChain } from '../tools/chain.js'
+import type { Checked } from '../tools/checked.js'
 import { FAMILY, type FamilyTool, type Role, type Tool, type ToolCallInfo, ToolOutput } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
 import type { CallOptions } from '../types.js'
@@ -58,6 +59,7 @@ export class BridgeCall implements ApprovalSite {
   outputs: Outputs | undefined
   /** The call whose tool makes this one. It pauses when this one does. */
   outer: ToolChain | undefined
+  checked: Checked | undefined
   private readonly id: string
   private readonly tools: ReadonlyMap<string, Tool>
   private name = ''
@@ -76,13 +78,14 @@ export class BridgeCall implements ApprovalSite {
   }
 
   /** Carries on the call that another chain, or a framework, has made to one of `bridge.tools`. */
-  static within(setup: Setup, tool: Tool, call: Partial<ToolCallInfo> = {}): BridgeCall {
+  static within(setup: Setup, tool: Tool, call: Partial<ToolCallInfo> = {}, checked?: Checked): BridgeCall {
     const { id, signal, principal, metadata } = call
     const outer = chainOf(call as ToolCallInfo)
     const isDeclared = call.role === 'infra' && tool.role === 'infra' && outer?.site.role !== 'infra'
     const role = isDeclared ? undefined : call.role
     const inner = new BridgeCall(setup, { id, signal, principal, metadata, role })
     inner.outer = outer
+    inner.checked = checked
     inner.outputs = outer?.outputs
     return inner
   }

@@ -7,10 +7,10 @@ import type { Tool } from '../tools/tool.js'
 import { Call } from './call.js'
 import type { Answer, Effect } from './task.js'
 
-/** A built-in's callbacks get this as their call. They may replace `tool` and `args`, set `value`, or pause the chain. */
+/** A built-in's callbacks get this as their call. They may replace `args`, set `value`, or pause the chain. */
 export class GuardedRun extends Call<unknown> {
   readonly chain: ToolChain
-  tool: Tool
+  readonly tool: Tool
   args: Record<string, unknown>
   value: unknown
   /** Called when the tool starts, and when the run ends. */

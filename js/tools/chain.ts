@@ -1,7 +1,7 @@
 /** The one way from a name and arguments to a tool: validate, the `handle` layers, validate again, built-ins, run. */
 
 import type { Outputs } from '../bridge/outputs/sink.js'
-import { copy, isRecord } from '../data.js'
+import { copy, equalsCopy, isRecord } from '../data.js'
 import { GuardedRun } from '../driver/guarded-run.js'
 import type { Task } from '../driver/task.js'
 import { HooklineError, kindOf } from '../errors.js'
@@ -9,7 +9,7 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan, Step } from '../pipeline/plan.js'
 import type { ToolCall } from '../types.js'
 import { CHAIN, infoFor } from './call-info.js'
-import { type Checked, inputBehind, recheck } from './checked.js'
+import { type Checked, inputBehind, recheck, sourceOf } from './checked.js'
 import { Detour, NO_DETOUR } from './detour.js'
 import { copyInto, isUnedited, type Snapshot } from './snapshot.js'
 import type { Role, Tool, ToolCallInfo } from './tool.js'
@@ -37,6 +37,8 @@ export interface ToolSite {
   readonly role?: Role | undefined
   /** The call whose tool makes this one. */
   readonly outer?: ToolChain | undefined
+  /** What `outer` has validated already. Validating it again could give another value, such as a new default. */
+  readonly checked?: Checked | undefined
   /** Where stdout and stderr go. Without it they are dropped. */
   readonly outputs?: Outputs | undefined
   /** The tool of that name, if it may run here. */
@@ -141,7 +143,11 @@ export class ToolChain {
   run(name: string, input: Args, problem?: string): unknown {
     const tool = this.site.find(name)
     if (tool !== undefined) {
-      return problem === undefined ? this.enter(0, tool, input) : this.rejectArguments(0, tool, {}, problem)
+      if (problem !== undefined) return this.rejectArguments(0, tool, {}, problem)
+      const { checked } = this.site
+      return checked !== undefined && checked.tool.parameters === tool.parameters && equalsCopy(input, checked.input)
+        ? this.proceed(0, tool, input, { ...checked, tool })
+        : this.enter(0, tool, input)
     }
     if (problem !== undefined) return this.reject(0, name, {}, notFound(this.site, name))
     // A layer may know a name that no tool has.
@@ -172,9 +178,16 @@ export class ToolChain {
     return checked instanceof Promise ? checked.then(take) : take(checked)
   }
 
+  /** The validation that the arguments of `tool` came from. */
+  checkedFor(tool: Tool, args: Args): Checked | undefined {
+    const checked = sourceOf(args) ?? this.checked
+    return checked?.tool.parameters === tool.parameters ? checked : undefined
+  }
+
   /** The arguments of `tool` as they were before its schema transformed them. */
   inputFor(tool: Tool, args: Args): Args {
-    return this.checked?.tool.parameters === tool.parameters ? inputBehind(args, this.checked) : args
+    const checked = this.checkedFor(tool, args)
+    return checked === undefined ? args : inputBehind(args, checked)
   }
 
   private enter(at: number, tool: Tool, input: Args): unknown {
@@ -290,7 +303,8 @@ export class ToolChain {
     if (this.root.pause !== undefined) throw this.root.pause
     this.site.signal?.throwIfAborted()
     if (!this.site.plan.order.guardsTools) return tool.execute(args, this.info)
-    return new GuardedRun(this, tool, args).runOrPause()
+    // A built-in may wait, and a layer that still holds the arguments must not change what it has let through.
+    return new GuardedRun(this, tool, copy(args)).runOrPause()
   }
 }
 

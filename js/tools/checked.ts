@@ -1,6 +1,6 @@
 /** Validates a tool's arguments, and remembers enough to validate them again without transforming them twice. */
 
-import { equalsCopy, isPlain, isRecord } from '../data.js'
+import { copy, equalsCopy, isPlain, isRecord } from '../data.js'
 import { type Validation, validate } from './schema.js'
 import type { Tool } from './tool.js'
 
@@ -12,6 +12,17 @@ export interface Checked {
   /** Layers and tools get a copy, against which this shows their edits. */
   output: Args
 }
+
+const SOURCES = new WeakMap<Args, Checked>()
+
+/** Arguments for a tool, from a validation that was not its chain's: the one that a person has approved. */
+export function argumentsFrom(checked: Checked): Args {
+  const args = copy(checked.output)
+  SOURCES.set(args, checked)
+  return args
+}
+
+export const sourceOf = (args: Args): Checked | undefined => SOURCES.get(args)
 
 /** A string says what is wrong. */
 type Verdict = Checked | string

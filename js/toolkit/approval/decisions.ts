@@ -6,10 +6,11 @@ import { ConfigurationError } from '../../errors.js'
 import { callNative } from '../../native.js'
 import { aBoolean, aListOf, aName, anObject, aString, checkOptions, required, rule } from '../../options.js'
 import type { Decision, ToolSite } from '../../tools/chain.js'
+import { ToolError } from '../../tools/tool-error.js'
 import type { ToolCall } from '../../types.js'
 import { type Case, caseNameIn, findCase, type Gate, gatesOf, notFound } from './cases.js'
 import { Passage, type StoredVerdict } from './passage.js'
-import { editOf, inputOf, missingTool, saveOrThrow, validated } from './stored-call.js'
+import { editOf, inputOf, saveOrThrow, validated } from './stored-call.js'
 
 /** `checkDecisions` checks each item, with better messages. */
 export const aResume = aListOf(rule('a decision', isRecord))
@@ -40,7 +41,9 @@ export async function decide(
     const tool = site.find(approval.tool)
     if (edit !== undefined && tool !== undefined) await validated(tool, edit)
     const made = found.origin?.toolCall ?? { id: '', name: approval.tool, arguments: inputOf(approval) }
-    if (approved && made.name === approval.tool && tool === undefined) throw missingTool(made.name)
+    if (approved && made.name === approval.tool && tool === undefined) {
+      throw new ToolError('invalid-tool-name', `Tool "${made.name}" was approved, but is not found here`)
+    }
 
     const verdict = { id, approved, reason: reason?.toWellFormed(), edit: edit && saveOrThrow(approval.tool, edit) }
     const passage = passages.get(found) as Passage

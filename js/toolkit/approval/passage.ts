@@ -70,8 +70,8 @@ export class Passage {
   arrive(gate: Gate, run: GuardedRun): string {
     const { chain, tool, args } = run
     const [depth, name, input] = [depthOf(chain), tool.name, chain.inputFor(tool, args)]
-    const here = this.arrivals.filter((each) => each.gate === gate && each.depth === depth)
-    let number = here.findIndex((each) => each.name === name && equalsCopy(input, each.input))
+    const here = this.arrivals.filter((each) => each.gate === gate && each.depth === depth && each.name === name)
+    let number = here.findIndex((each) => equalsCopy(input, each.input))
     if (number < 0) {
       number = here.length
       this.arrivals.push({ gate, depth, name, input: copy(input) })

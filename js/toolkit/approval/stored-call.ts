@@ -5,9 +5,8 @@ import { toolMessage } from '../../agent/history.js'
 import { equalsCopy, load, save } from '../../data.js'
 import type { GuardedRun } from '../../driver/guarded-run.js'
 import { HooklineError, messageOf } from '../../errors.js'
-import { PLAN } from '../../pipeline/draft.js'
 import type { Interrupt } from '../../tools/chain.js'
-import { check, inputBehind } from '../../tools/checked.js'
+import { argumentsFrom, check, inputBehind } from '../../tools/checked.js'
 import { type Tool, ToolOutput } from '../../tools/tool.js'
 import { ToolError, type ToolErrorKind } from '../../tools/tool-error.js'
 import type { Part } from '../../types.js'
@@ -80,18 +79,11 @@ export async function validated(tool: Tool, input: Args): Promise<Args> {
   throw ToolError.invalidInput(`The approved arguments for tool "${tool.name}" are invalid: ${checked}`)
 }
 
-export const missingTool = (name: string): ToolError =>
-  new ToolError('invalid-tool-name', `Tool "${name}" was approved, but is not found here`)
-
 /** Makes `run` the run that was approved. */
 export async function loadCall(run: GuardedRun, approval: Approval): Promise<void> {
-  const tool = run.tool.name === approval.tool ? run.tool : run.chain.find(approval.tool)
-  if (tool === undefined) throw missingTool(approval.tool)
+  const { tool } = run
   const { output, input } = approval.edit === null ? readArguments(approval) : { input: load(approval.edit) as Args }
-  const args = output ?? (await validated(tool, input))
-  run.tool = tool
-  // A bridge validates for itself, and would transform them a second time.
-  run.args = PLAN in tool ? input : args
+  run.args = argumentsFrom({ tool, input, output: output ?? (await validated(tool, input)) })
 }
 
 /** A result that would not come back the same is kept as the text that the model gets. */

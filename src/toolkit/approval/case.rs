@@ -38,7 +38,7 @@ pub struct Approval {
 pub struct Place {
     /// How many bridges lie between the caller and the run.
     pub depth: u32,
-    /// How many different runs came before it there.
+    /// How many different runs of the same tool came before it there.
     pub number: u32,
 }
 
@@ -68,11 +68,12 @@ pub struct Verdict {
 
 impl Case {
     /// The approval that stands for a run: the one for the very same run, or else the one that was asked for in its
-    /// place, so that hooks and layers that now give other arguments change nothing.
+    /// place, so that hooks and layers that now give other arguments change nothing. It never stands for another tool,
+    /// which a layer may well call on one pass and not on the next.
     pub fn standing_for(&self, place: Place, tool: &str, arguments: &str) -> Option<&Approval> {
-        let at_depth = || self.approvals.iter().filter(|each| each.place.depth == place.depth);
-        let same = at_depth().find(|each| each.tool == tool && each.arguments == arguments);
-        same.or_else(|| at_depth().find(|each| each.place == place))
+        let of_tool = || self.approvals.iter().filter(|each| each.place.depth == place.depth && each.tool == tool);
+        let same = of_tool().find(|each| each.arguments == arguments);
+        same.or_else(|| of_tool().find(|each| each.place == place))
     }
 
     pub fn approval(&mut self, id: &str) -> Option<&mut Approval> {
@@ -139,8 +140,8 @@ mod tests {
         let case = case();
         let id = |depth, number, tool| case.standing_for(Place { depth, number }, tool, "{}").map(|each| &*each.id);
         assert_eq!(
-            [id(0, 0, "mail"), id(0, 0, "other"), id(1, 5, "mail"), id(1, 1, "pay")],
-            [Some("c"), Some("a"), Some("d"), None]
+            [id(0, 0, "pay"), id(0, 0, "other"), id(1, 5, "mail"), id(1, 1, "pay")],
+            [Some("b"), None, Some("d"), None]
         );
     }
 
