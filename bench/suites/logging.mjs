@@ -23,10 +23,10 @@ if (process.argv[2] === undefined) {
   const logger = pino({ base: { name: 'hookline' } }, pino.destination(2))
   const request = { messages: conversation(20) }
   let serial = 2 ** 44
-  async function byHand() {
+  async function withPino(call) {
     const [callId, start] = [(serial++).toString(16), Date.now()]
     logger.info({ callId, provider: provider.name, messages: request.messages.length, tools: 0 }, 'request')
-    const reply = await provider.complete(request)
+    const reply = await call()
     const { finishReason } = reply
     logger.info(
       { callId, durationMs: Date.now() - start, finishReason, cached: false, retries: 0, ...reply.usage },
@@ -34,10 +34,18 @@ if (process.argv[2] === undefined) {
     )
     return reply
   }
+  const unlogged = composeMiddleware([]).wrap(provider)
+  const ours = () => logged.complete(request)
+  const work = 'a call logged as JSON'
   await compare({
-    work: 'a call logged as JSON',
-    ours: () => logged.complete(request),
-    peers: { pino: byHand },
+    work,
+    ours,
+    peers: { 'pino round the bare provider': () => withPino(() => provider.complete(request)) },
     target: 1,
+  })
+  await compare({
+    work,
+    ours,
+    peers: { 'pino round an empty pipeline': () => withPino(() => unlogged.complete(request)) },
   })
 }

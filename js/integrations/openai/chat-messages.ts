@@ -58,7 +58,7 @@ function readToolCall(endpoint: Endpoint, native: Fields, read: FieldReader, pat
   return rest === undefined ? call : { ...call, providerData: { [endpoint.tag]: rest } }
 }
 
-export function writeToolCall(endpoint: Endpoint, call: ToolCall, template?: Fields): Fields {
+function writeToolCall(endpoint: Endpoint, call: ToolCall, template?: Fields): Fields {
   const { id, name } = call
   const rest = call.providerData?.[endpoint.tag] as Fields | undefined
   if (rest?.type === 'custom') return { id, ...rest, custom: { name, input: call.arguments.input } }
