@@ -338,3 +338,16 @@ describe('identical calls in flight', () => {
     expect(calls.map(({ status }) => status)).toEqual(['rejected', 'fulfilled'])
   })
 })
+
+describe('identical calls that a limit refuses', () => {
+  it('do not sit through each other’s waits', async () => {
+    const wrapped = through(
+      [createCacheMiddleware(), createRateLimitMiddleware({ maxConcurrent: 1, wait: { maxMs: 1000 } })],
+      model(() => sleep(600_000).then(() => reply())),
+    )
+    track(wrapped.complete(ask('Slow')))
+    const calls = Array.from({ length: 50 }, () => track(wrapped.complete(ask())))
+    await advance(3000)
+    expect(calls.map(({ error }) => error?.code)).toEqual(calls.map(() => 'RATE_LIMITED'))
+  })
+})

@@ -338,3 +338,18 @@ describe('a provider’s 429', () => {
     expect([primary.calls.length, backup.calls.length]).toEqual([1, 2])
   })
 })
+
+describe('a queue behind a limiter that refuses ahead of a hook', () => {
+  it('still serves in order of arrival', async () => {
+    const provider = model()
+    const wrapped = limited(
+      { maxRequestsPerMinute: 100 },
+      provider,
+      { name: 'hook', beforeRequest() {} },
+      createRateLimitMiddleware({ maxTokensPerMinute: 1000, wait: true }),
+    )
+    for (const maxTokens of [600, 700, 10]) track(wrapped.complete(ask('Hello', { maxTokens })))
+    await advance(60_000)
+    expect(provider.calls.map(({ request }) => request.maxTokens)).toEqual([600, 700, 10])
+  })
+})

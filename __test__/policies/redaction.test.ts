@@ -170,3 +170,10 @@ describe('placeholders', () => {
     }
   })
 })
+
+describe('a web token that never ends', () => {
+  it('hides no key within it, and is not read again for each', async () => {
+    const count = 20_000
+    expect(await seen('eyJ-AKIAAAAAAAAAAAAAAAAA-'.repeat(count))).toBe('eyJ-<API_KEY>-'.repeat(count))
+  })
+})

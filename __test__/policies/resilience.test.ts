@@ -1,8 +1,10 @@
 import {
   Agent,
   CircuitOpenError,
+  createBudgetMiddleware,
   createCircuitBreakerMiddleware,
   createFallbackMiddleware,
+  createRateLimitMiddleware,
   createRetryMiddleware,
   createTimeoutMiddleware,
   defineTool,
@@ -273,5 +275,26 @@ describe('timeout', () => {
     await advance(50)
     expect(run.value.toolResults[0].error).toContain('within 50 ms')
     expect(signals[0].aborted).toBe(true)
+  })
+})
+
+describe('the refusal of one principal by a pipeline inside', () => {
+  const outers = {
+    'opens no circuit': () => createCircuitBreakerMiddleware({ failureThreshold: 1 }),
+    'pauses no limiter': () => createRateLimitMiddleware({ maxRequestsPerMinute: 100 }),
+  }
+  const inners = [
+    () => createRateLimitMiddleware({ maxTokensPerMinute: 1000, per: 'principal' }),
+    () => createBudgetMiddleware({ maxTokens: 1000, per: 'principal' }),
+  ]
+
+  it.each(Object.entries(outers))('%s for the others', async (_, outer) => {
+    for (const inner of inners) {
+      const wrapped = through([outer()], through([inner()], model()))
+      const call = (principal) => wrapped.complete(ask('Hello', { maxTokens: 600 }), { principal })
+      await call('ann')
+      expect((await failureOf(call('ann'))).code).toMatch(/RATE_LIMITED|BUDGET_EXCEEDED/)
+      expect((await call('bob')).content).toBe('Re: Hello')
+    }
   })
 })

@@ -56,7 +56,7 @@ pub trait ModelPolicy {
     /// Answers, refuses, or runs `next` any number of times. `at` is the policy's place in the user's list.
     async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome;
 
-    /// Takes note of a reply that the caller got by hand, with no call under way.
+    /// Takes note of a reply that the caller got by hand, with no call under way. The innermost policy is first.
     async fn adopt(&self, _call: &Call, _at: Position, _reply: Reply) -> Result<(), Failure> {
         Ok(())
     }

@@ -150,9 +150,9 @@ impl Call {
         Ok(*self.size.get_or_init(|| size))
     }
 
-    /// Gives up the places taken ahead of the hooks, and tells whether there were any.
-    pub fn leave_early_gates(&self) -> bool {
-        !self.state.early_passes.take().is_empty()
+    /// Gives up the places taken ahead of the hooks.
+    pub fn leave_early_gates(&self) {
+        self.state.early_passes.take();
     }
 
     pub async fn announce(&self, event: Event<'_>) {

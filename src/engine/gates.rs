@@ -13,7 +13,7 @@ pub enum Turn {
     Early,
     /// Behind whoever is queuing.
     Arriving,
-    /// Having just given up a place, or waited for one at another gate.
+    /// Having just waited for a place at another gate.
     Returning,
 }
 
@@ -40,7 +40,8 @@ pub(super) struct Gates(pub Vec<(Position, Rc<dyn Gate>)>);
 impl Gates {
     async fn enter_all(&self, call: &Call) -> Result<Vec<Option<Box<dyn Pass>>>, Failure> {
         // A place is taken afresh, because a limit counts from when the request is sent, however long the hooks took.
-        let mut turn = if call.leave_early_gates() { Turn::Returning } else { Turn::Arriving };
+        call.leave_early_gates();
+        let mut turn = Turn::Arriving;
         let since = call.host.clock();
         let mut passes: Vec<_> = self.0.iter().map(|_| None).collect();
         while let Some(index) = passes.iter().position(Option::is_none) {

@@ -26,7 +26,7 @@ pub async fn report_back(call: &Call, request_is_final: bool) -> Result<(), Fail
             Err(failure) => return failed(call, failure).await,
         };
         if request_is_final || call.plan.order.before_request.is_empty() {
-            for (at, policy) in &call.plan.policies {
+            for (at, policy) in call.plan.policies.iter().rev() {
                 policy.adopt(call, *at, reply).await?;
             }
         }

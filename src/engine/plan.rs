@@ -142,7 +142,8 @@ impl Plan {
         let hooks_ahead = |at: Position| order.before_request.partition_point(|hook| *hook < at);
         let early_gates = early.map(|(at, gate)| (hooks_ahead(*at), *at, gate.clone())).collect();
 
-        if policies.iter().any(|(_, policy)| policy.stage() < ModelStage::Report) {
+        // Where one call can make several attempts, each is reported, even if they all throw the same object.
+        if !order.wrap_request.is_empty() || policies.iter().any(|(_, policy)| policy.stage() < ModelStage::Report) {
             policies.push((0, Rc::new(Report)));
         }
         if !gates.is_empty() {

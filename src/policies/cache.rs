@@ -13,6 +13,10 @@ use crate::engine::{
 };
 use crate::store::{Key, Millis, Pending, Shelf, Store, StoreError};
 
+/// After following this many calls that were refused, a call goes on alone. Otherwise identical calls would be refused
+/// one after another, and the last would sit through the waits of them all.
+const MAX_LEADERS: usize = 2;
+
 #[derive(Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CacheOptions {
@@ -96,10 +100,10 @@ impl Cache {
         Ok(call.perform(Effect::Fingerprint(at)).await?.units().map(|units| Key::of_text(&units)))
     }
 
-    /// Shares the outcome of an identical call in flight, for as long as there is one.
+    /// Shares the outcome of an identical call in flight, if there is one.
     async fn follow(&self, call: &Call, key: Key) -> Result<Option<Reply>, Failure> {
-        loop {
-            let Some(flight) = self.flights.borrow().get(&key).cloned() else { return Ok(None) };
+        for _ in 0..MAX_LEADERS {
+            let Some(flight) = self.flights.borrow().get(&key).cloned() else { break };
             let _hold = flight.holds.hold();
             call.leave_early_gates();
             let answer = call.perform_as(Origin::Provider, Effect::Follow { leader: flight.leader }).await?;
@@ -108,6 +112,7 @@ impl Cache {
                 return Ok(Some(reply));
             }
         }
+        Ok(None)
     }
 
     async fn lead(&self, call: &Call, key: Key, next: Next<'_>) -> Outcome {

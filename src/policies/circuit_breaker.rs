@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use lru::LruCache;
 use serde::Deserialize;
 
-use super::Provider;
-use super::fault::{Fault, Kind};
+use super::fault::Kind;
+use super::{Provider, provider_fault};
 use crate::engine::{Call, ModelPolicy, ModelStage, Next, Origin, Outcome, Position, Refusal};
 use crate::store::Millis;
 
@@ -106,10 +106,10 @@ impl ModelPolicy for CircuitBreaker {
         let healthy = match outcome {
             Ok(_) => Some(true),
             // One caller's bad request says nothing of the provider, and must not shut the others out.
-            Err(failure) if failure.is_attempt() => {
-                (!matches!(Fault::of(call, failure).await.kind, Kind::Invalid | Kind::Rejected)).then_some(false)
-            }
-            Err(_) => None,
+            Err(failure) => provider_fault(call, failure)
+                .await
+                .filter(|fault| !matches!(fault.kind, Kind::Invalid | Kind::Rejected))
+                .map(|_| false),
         };
         drop(trial);
         if let Some(healthy) = healthy {

@@ -36,3 +36,17 @@ impl Provider {
         self.names.last().map_or("", String::as_str)
     }
 }
+
+/// What a failure says of the provider. A refusal says nothing, even if it comes from a pipeline that stands in for
+/// the provider: it may concern one principal alone.
+async fn provider_fault(call: &Call, failure: Failure) -> Option<fault::Fault> {
+    const REFUSALS: [&str; 5] =
+        ["RATE_LIMITED", "REQUEST_TOO_LARGE", "BUDGET_EXCEEDED", "PRINCIPAL_REQUIRED", "STORE_UNAVAILABLE"];
+    if !failure.is_attempt() {
+        return None;
+    }
+    let chain = fault::describe(call, failure).await;
+    let is_refusal =
+        |link: &fault::Link| link.status.is_none() && link.codes.iter().any(|code| REFUSALS.contains(&&**code));
+    (!chain.iter().any(is_refusal)).then(|| fault::Fault::classify(&chain, call.host.now()))
+}

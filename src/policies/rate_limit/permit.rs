@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::Books;
 use crate::engine::{Call, Failure, Host, Origin, Outcome, Pass};
 use crate::policies::fault::{Fault, Kind};
+use crate::policies::provider_fault;
 use crate::store::{Lease, Millis, Pending, Settlement};
 
 /// One wild hint must not shut a service for days. A provider that means it will say so again.
@@ -41,7 +42,8 @@ impl Permit {
 
     /// Passes a provider's 429 on to everyone behind the limiter.
     async fn heed(&self, call: &Call, failure: Failure) {
-        if let Fault { kind: Kind::Throttled, wait_hint_ms: Some(hint_ms @ 1..) } = Fault::of(call, failure).await {
+        let fault = provider_fault(call, failure).await;
+        if let Some(Fault { kind: Kind::Throttled, wait_hint_ms: Some(hint_ms @ 1..) }) = fault {
             let Books { store, quota, .. } = &*self.books;
             // If the store is down, it admits nobody anyway.
             let _ = store.pause(*quota, call.lane.get(), hint_ms.min(MAX_PAUSE_MS), call.host.now()).await;

@@ -24,15 +24,17 @@ type Check = fn(&[u8]) -> bool;
 #[derive(Clone)]
 pub struct Detector {
     pub label: String,
-    pattern: Regex,
+    patterns: Vec<Regex>,
     check: Option<Check>,
     is_custom: bool,
 }
 
 const API_KEY: &str = concat!(
     r"(?-u)\b(?:(?:sk-|xai-|glpat-|xox[abeprs]-|github_pat_|whsec_|[sr]k_live_|[sr]k_test_)[\w-]{16,}",
-    r"|(?:gh[pousr]_|hf_|gsk_|npm_)[A-Za-z0-9]{30,}|AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)"
+    r"|(?:gh[pousr]_|hf_|gsk_|npm_)[A-Za-z0-9]{30,}|AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16})"
 );
+/// Searched apart from the other keys: one that never ends would be read to the text's end for each key within it.
+const WEB_TOKEN: &str = r"(?-u)\beyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+";
 /// A whole key, or the lines that are left of one that was cut off.
 const PRIVATE_KEY: &str = concat!(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
@@ -54,21 +56,21 @@ impl Kind {
     pub const ALL: [Self; 6] = [Self::ApiKey, Self::PrivateKey, Self::Email, Self::Phone, Self::Card, Self::Iban];
 
     pub fn detector(self) -> &'static Detector {
-        fn built(label: &str, pattern: &str, check: Option<Check>) -> Detector {
+        fn built(label: &str, patterns: &[&str], check: Option<Check>) -> Detector {
             Detector {
                 label: label.into(),
-                pattern: Regex::new(pattern).expect("the pattern is valid"),
+                patterns: patterns.iter().map(|pattern| Regex::new(pattern).expect("the pattern is valid")).collect(),
                 check,
                 is_custom: false,
             }
         }
         static DETECTORS: [LazyLock<Detector>; 6] = [
-            LazyLock::new(|| built("API_KEY", API_KEY, None)),
-            LazyLock::new(|| built("PRIVATE_KEY", PRIVATE_KEY, None)),
-            LazyLock::new(|| built("EMAIL", EMAIL, None)),
-            LazyLock::new(|| built("PHONE", PHONE, Some(|digits| (8..=15).contains(&digits.len())))),
-            LazyLock::new(|| built("CARD", CARD, Some(passes_luhn))),
-            LazyLock::new(|| built("IBAN", IBAN, Some(passes_mod_97))),
+            LazyLock::new(|| built("API_KEY", &[API_KEY, WEB_TOKEN], None)),
+            LazyLock::new(|| built("PRIVATE_KEY", &[PRIVATE_KEY], None)),
+            LazyLock::new(|| built("EMAIL", &[EMAIL], None)),
+            LazyLock::new(|| built("PHONE", &[PHONE], Some(|digits| (8..=15).contains(&digits.len())))),
+            LazyLock::new(|| built("CARD", &[CARD], Some(passes_luhn))),
+            LazyLock::new(|| built("IBAN", &[IBAN], Some(passes_mod_97))),
         ];
         &DETECTORS[self as usize]
     }
@@ -76,30 +78,33 @@ impl Kind {
 
 impl Detector {
     pub fn custom(label: String, pattern: Regex) -> Self {
-        Self { label, pattern, check: None, is_custom: true }
+        Self { label, patterns: vec![pattern], check: None, is_custom: true }
     }
 
     pub fn find(&self, text: &Text<'_>, mut found: impl FnMut(Range<usize>)) {
-        if let Some(check) = self.check {
-            return text.numbers().iter().for_each(|area| self.find_number(text.unescaped(), area, check, &mut found));
-        }
-        // A user's pattern may mean the escapes themselves.
-        let raw = (self.is_custom && text.blanked.is_some()).then_some(text.raw);
-        let hits = raw.into_iter().chain([text.unescaped()]).flat_map(|text| self.pattern.find_iter(text));
-        hits.filter(|hit| !hit.is_empty()).for_each(|hit| found(hit.range()));
-    }
-
-    /// Finds the numbers that start within `area`.
-    fn find_number(&self, text: &str, area: &Range<usize>, check: Check, found: &mut impl FnMut(Range<usize>)) {
-        let text = up_to(text, area.end + LONGEST_NUMBER);
-        let mut from = area.start;
-        while let Some(hit) = self.pattern.find_at(text, from).filter(|hit| hit.start() < area.end) {
-            from = hit.start() + 1;
-            let is_fraction = matches!(text.as_bytes()[..hit.start()], [.., b'0'..=b'9', b'.']);
-            if !is_fraction && let Some(length) = longest_valid(hit.as_str().as_bytes(), check) {
-                from = hit.start() + length;
-                found(hit.start()..from);
+        for pattern in &self.patterns {
+            if let Some(check) = self.check {
+                text.numbers().iter().for_each(|area| find_number(pattern, text.unescaped(), area, check, &mut found));
+                continue;
             }
+            // A user's pattern may mean the escapes themselves.
+            let raw = (self.is_custom && text.blanked.is_some()).then_some(text.raw);
+            let hits = raw.into_iter().chain([text.unescaped()]).flat_map(|text| pattern.find_iter(text));
+            hits.filter(|hit| !hit.is_empty()).for_each(|hit| found(hit.range()));
+        }
+    }
+}
+
+/// Finds the numbers that start within `area`.
+fn find_number(pattern: &Regex, text: &str, area: &Range<usize>, check: Check, found: &mut impl FnMut(Range<usize>)) {
+    let text = up_to(text, area.end + LONGEST_NUMBER);
+    let mut from = area.start;
+    while let Some(hit) = pattern.find_at(text, from).filter(|hit| hit.start() < area.end) {
+        from = hit.start() + 1;
+        let is_fraction = matches!(text.as_bytes()[..hit.start()], [.., b'0'..=b'9', b'.']);
+        if !is_fraction && let Some(length) = longest_valid(hit.as_str().as_bytes(), check) {
+            from = hit.start() + length;
+            found(hit.start()..from);
         }
     }
 }

@@ -14,7 +14,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use self::detectors::{Detector, Kind, Text};
-use crate::engine::{Call, Effect, ModelPolicy, ModelStage, Next, Outcome, Position, Refusal};
+use crate::engine::{Call, Effect, Failure, ModelPolicy, ModelStage, Next, Outcome, Position, Refusal, Reply};
 use crate::store::Key;
 
 #[derive(Debug, Deserialize)]
@@ -144,6 +144,10 @@ impl ModelPolicy for Redaction {
             call.perform(Effect::Restore).await?;
         }
         Ok(reply)
+    }
+
+    async fn adopt(&self, call: &Call, _: Position, _: Reply) -> Result<(), Failure> {
+        call.perform(Effect::Restore).await.map(drop)
     }
 }
 
