@@ -168,3 +168,28 @@ describe('a built-in as an ordinary object', () => {
     expect((await through([inner, inner], model()).complete(ask('x'))).content).toBe('Re: x')
   })
 })
+
+describe('a redacted context whose call has ended', () => {
+  const setUp = async (principal) => {
+    const pipeline = composeMiddleware([createRedactionMiddleware(), createCacheMiddleware()])
+    const context = await pipeline.runBeforeRequest(contextOf('ann@example.com', { principal }))
+    await pipeline.runOnError(httpError(503), context)
+    return { pipeline, context, echo: reply(context.messages[0].content) }
+  }
+
+  it('has its reply restored when it is sent again, and the cache holds the placeholder', async () => {
+    const { pipeline, context, echo } = await setUp()
+    expect((await pipeline.runAfterResponse(echo, context)).content).toBe('ann@example.com')
+    const { metadata } = await pipeline.runBeforeRequest({ ...context, metadata: {} })
+    expect(metadata.__cachedResponse.content).toMatch(/^\[EMAIL_/)
+  })
+
+  it.each([
+    ['ann', /^ann@/],
+    ['bob', /^\[EMAIL_/],
+  ])('is restored for its own principal alone when %s prepares it again', async (principal, expected) => {
+    const { pipeline, context, echo } = await setUp('ann')
+    const again = await pipeline.runBeforeRequest(Object.assign(context, { principal }))
+    expect((await pipeline.runAfterResponse(echo, again)).content).toMatch(expected)
+  })
+})

@@ -231,3 +231,23 @@ describe('onChunk', () => {
     expect(provider.calls).toHaveLength(1)
   })
 })
+
+describe('a live layer that gives up on its stream', () => {
+  it('aborts the provider and returns the permit', async () => {
+    const provider = streamingModel(async function* () {
+      for (;;) yield await sleep(60).then(() => 'word ')
+    })
+    const deadline = {
+      name: 'deadline',
+      streaming: 'live',
+      wrapRequest: (_, next) => Promise.race([next(), sleep(100).then(() => Promise.reject(new Error('Too slow')))]),
+    }
+    const wrapped = through([deadline, createRateLimitMiddleware({ maxConcurrent: 1 })], provider)
+    for (const number of [0, 1]) {
+      const call = track(collect(wrapped.stream(ask())))
+      await advance(1000)
+      expect(call.error.message).toBe('Too slow')
+      expect(provider.calls[number].options.signal.aborted).toBe(true)
+    }
+  })
+})

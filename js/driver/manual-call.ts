@@ -12,6 +12,7 @@ import type { CompletionRequest, CompletionResponse, Message, Provider } from '.
 import { fingerprint } from './fingerprint.js'
 import { RequestCall } from './request-call.js'
 import { type Answer, type Effect, never } from './task.js'
+import type { Vault } from './vault.js'
 
 const { Manual, ReportBack, ReportBackOnFinalRequest } = native.Entry
 
@@ -41,7 +42,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
   private current: MiddlewareContext | undefined
   /** What the hooks made of the context, if that is not `current`. */
   private readonly final: MiddlewareContext | undefined
-  private readonly givenPrincipal: string | undefined
+  readonly givenPrincipal: string | undefined
   private report: Report | undefined
 
   constructor(plan: Plan, entry: Entry, context: MiddlewareContext, report?: Report, final?: MiddlewareContext) {
@@ -150,6 +151,8 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
 export class ManualCalls {
   private readonly plan: Plan
   private readonly passages = new WeakMap<MiddlewareContext, Passage>()
+  /** A redacted context may be sent or prepared again after its call has ended, and then still needs its values. */
+  private readonly vaults = new WeakMap<MiddlewareContext, { vault: Vault; principal: string | undefined }>()
 
   constructor(plan: Plan) {
     this.plan = plan
@@ -167,7 +170,9 @@ export class ManualCalls {
     // The last call has ended, so this is no retry of it.
     if (metadata.__shouldRetry === false) metadata.__retryCount = 0
     const call = new ManualCall(plan, Manual, context)
+    call.vault = this.vaultOf(context, call.principal)
     const final = (await call.run(context.signal)) as MiddlewareContext
+    if (call.vault) this.vaults.set(final, { vault: call.vault, principal: final.principal ?? call.givenPrincipal })
     const hit = call.reply as CompletionResponse | undefined
     if (hit === undefined) for (const each of new Set([context, final])) this.remember(call, each, final)
     else for (const each of [metadata, final.metadata]) Object.assign(each, { __cacheHit: true, __cachedResponse: hit })
@@ -187,7 +192,13 @@ export class ManualCalls {
       report,
       passage?.final,
     )
+    call.vault = this.vaultOf(passage?.final ?? context, call.principal)
     return (await call.run(context.signal)) as CompletionResponse
+  }
+
+  private vaultOf(context: MiddlewareContext, principal: string | undefined): Vault | undefined {
+    const kept = this.vaults.get(context)
+    return kept?.principal === principal ? kept?.vault : undefined
   }
 
   private remember(call: ManualCall, context: MiddlewareContext, final: MiddlewareContext): void {

@@ -10,7 +10,7 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { invalidReply } from '../pipeline/shapes.js'
 import { chunksOf } from '../stream/assembly.js'
-import type { Sink } from '../stream/channel.js'
+import { leftEarly, type Sink } from '../stream/channel.js'
 import { Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
 import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider, StreamChunk } from '../types.js'
@@ -78,6 +78,8 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
       return await report.run(undefined)
     } finally {
       outlet.stopped = true
+      // A layer may have given up on the call that it let out, which would wait for its reader for ever.
+      if (outlet.writer?.stopped === false) outlet.writer.abort(leftEarly())
     }
   }
 
@@ -122,6 +124,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
   protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
     // A hook may have given the call a signal of its own.
     if (this.current?.signal !== undefined) this.watch(this.current.signal)
+    if (this.parent?.signals !== undefined) for (const signal of this.parent.signals) this.watch(signal)
     switch (effect) {
       case 'CallProvider':
         return this.stopped && !this.followers?.size ? never() : this.callProvider()

@@ -19,7 +19,7 @@ export abstract class RequestCall<T> extends Call<T> {
   reply!: CompletionResponse
   /** The provider that attempts go to. */
   protected abstract provider: Provider
-  protected vault: Vault | undefined
+  vault: Vault | undefined
   private hooksRun = 0
 
   abstract override get context(): MiddlewareContext

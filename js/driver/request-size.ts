@@ -24,5 +24,5 @@ export function measure(request: CompletionRequest): [textTokens: number, attach
   for (const { name, description, parameters } of request.tools ?? []) {
     text += FRAME + name + description + JSON.stringify(describeSchema(parameters))
   }
-  return [native.estimateTokens(text), attachments, request.maxTokens ?? 0]
+  return [native.estimateTokens(text), attachments, Number(request.maxTokens ?? 0)]
 }

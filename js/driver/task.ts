@@ -46,7 +46,7 @@ export abstract class Task<T> implements Abortable {
   slot = -1
   /** Whether the caller has had their answer, or has given up. Hooks that have not started then never do. */
   stopped = false
-  protected signals: AbortSignal[] | undefined
+  signals: AbortSignal[] | undefined
   /** Stops the effect under way, if it can be stopped. */
   protected cancel: ((reason: unknown) => void) | undefined
   /** Turn the outcome of the effect under way into its answer. */
@@ -102,8 +102,9 @@ export abstract class Task<T> implements Abortable {
     this.wake()
   }
 
+  /** A wake for a task that has never waited was meant for its slot's last task, and brings a stranger's context. */
   wake(): void {
-    if (!this.advancing) this.inContext(this.poll)
+    if (!this.advancing && (this.asyncContext !== undefined || this.aborted)) this.inContext(this.poll)
   }
 
   /** A new promise for the task's next result. */

@@ -38,10 +38,17 @@ function misuse(owner: Middleware, what: string): HooklineError {
   return new HooklineError('INVALID_HOOK_RESULT', `Middleware "${owner.name}": ${what}`)
 }
 
-function accept<T>(phase: Phase, owner: Middleware, returned: unknown): T {
+/** A context that is built without the principal keeps it, or the call would share the cache with anonymous ones. */
+function keepPrincipal(next: MiddlewareContext, previous: MiddlewareContext | undefined): MiddlewareContext {
+  const principal = previous?.principal
+  return principal === undefined || next.principal !== undefined ? next : { ...next, principal }
+}
+
+function accept<T>(phase: Phase, owner: Middleware, returned: unknown, previous?: T): T {
   const problem = CHECKS[phase](returned)
   if (problem !== undefined) throw misuse(owner, `${phase} returned the wrong kind of value: ${problem}`)
-  return returned as T
+  if (phase !== 'beforeRequest') return returned as T
+  return keepPrincipal(returned as MiddlewareContext, previous as MiddlewareContext) as T
 }
 
 /** Passes `value` through the hooks. It stays synchronous for as long as they do. */
@@ -57,7 +64,7 @@ export function runHooks<T>(
     const returned = (hook as Hook).call(owner, value, context)
     if (returned === undefined || returned === value) continue
     if (isPromiseLike(returned)) return finishHooks(phase, steps, at, returned, value, context, call)
-    value = accept(phase, owner, returned)
+    value = accept(phase, owner, returned, value)
   }
   return value
 }
@@ -73,7 +80,8 @@ async function finishHooks<T>(
 ): Promise<T> {
   let returned = await promise
   for (;;) {
-    if (returned !== undefined && returned !== value) value = accept(phase, (steps[at] as AnyStep).owner, returned)
+    if (returned !== undefined && returned !== value)
+      value = accept(phase, (steps[at] as AnyStep).owner, returned, value)
     if (++at === steps.length || call.stopped) return value
     const { owner, hook } = steps[at] as AnyStep
     returned = (hook as Hook).call(owner, value, context)
@@ -116,7 +124,7 @@ export async function runLayers(
     const problem = given === context ? undefined : contextProblem(given)
     latest = problem
       ? Promise.reject(misuse(step.owner, `wrapRequest passed the wrong kind of value to next: ${problem}`))
-      : runLayers(steps, at + 1, given, core)
+      : runLayers(steps, at + 1, keepPrincipal(given, context), core)
     return latest
   }
   const returned = await step.hook.call(step.owner, context, next)

@@ -2,6 +2,7 @@
 
 import { isRecord } from '../data.js'
 import { HooklineError, kindOf } from '../errors.js'
+import { aSignal } from '../options.js'
 import type { FinishReason, Provider, ToolCall } from '../types.js'
 import type { MiddlewareContext } from './middleware.js'
 
@@ -26,11 +27,18 @@ export function settingsProblem(context: Partial<Record<keyof MiddlewareContext,
   if (!Array.isArray(context.tools)) return wrong('tools', 'an array', context.tools)
   if (!isRecord(context.request)) return wrong('request', 'an object', context.request)
   if (!isRecord(context.metadata)) return wrong('metadata', 'an object', context.metadata)
-  const { systemPrompt, principal } = context
+  const { systemPrompt, principal, signal } = context
+  if (signal !== undefined && !aSignal.test(signal)) return wrong('signal', aSignal.expected, signal)
   if (systemPrompt !== undefined && typeof systemPrompt !== 'string')
     return wrong('systemPrompt', 'a string', systemPrompt)
   if (principal === undefined || (typeof principal === 'string' && principal !== '')) return undefined
   return wrong('principal', 'a non-empty string', principal)
+}
+
+export const requestProblem: Check = (request) => {
+  if (!isRecord(request)) return notA('an object', request)
+  const { messages, tools } = request
+  return tools === undefined || Array.isArray(tools) ? messagesProblem(messages) : wrong('tools', 'an array', tools)
 }
 
 export function messagesProblem(messages: unknown): string | undefined {

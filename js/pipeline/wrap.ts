@@ -1,14 +1,13 @@
 import { isRecord } from '../data.js'
 import { distinguish } from '../driver/fingerprint.js'
 import { ModelCall, type Setting } from '../driver/model-call.js'
-import { kindOf } from '../errors.js'
 import { aName, anObject, aSignal, checkValue, required, rule } from '../options.js'
 import { iterate } from '../stream/channel.js'
 import type { CallOptions, CompletionRequest, Provider, StreamChunk } from '../types.js'
 import { Draft } from './draft.js'
 import type { Plan } from './plan.js'
 import { currentPrincipal } from './principal.js'
-import { invalidRequest, messagesProblem } from './shapes.js'
+import { invalidRequest, requestProblem } from './shapes.js'
 
 /** It streams even if the provider inside cannot. */
 export type WrappedProvider = Provider & Required<Pick<Provider, 'stream'>>
@@ -33,7 +32,7 @@ export function withCurrentPrincipal<T extends CallOptions>(options: T): T {
 
 /** What a model call through `plan` starts from. The request gains the tools that the middleware bring. */
 export function settingFor(plan: Plan, provider: Provider, request: CompletionRequest, options: CallOptions): Setting {
-  const problem = isRecord(request) ? messagesProblem(request.messages) : `it must be an object, not ${kindOf(request)}`
+  const problem = requestProblem(request)
   if (problem !== undefined) throw invalidRequest(problem)
   checkCallOptions(provider.name, options)
   if (plan.tools.length > 0) {
@@ -62,6 +61,7 @@ export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
     stream(request, given = {}) {
       // The stream may be read outside the scope in which it was made.
       const options = withCurrentPrincipal(given)
+      checkCallOptions(provider.name, options)
       return iterate<StreamChunk>((sink, signal) => {
         const setting = settingFor(plan, provider, { ...request, stream: true }, { ...options, signal })
         return ModelCall.streamed(setting, sink).runStreamed(signal)

@@ -14,6 +14,8 @@ type Pull<T> = { resolve(result: IteratorResult<T, undefined>): void; reject(rea
 
 const DONE = Object.freeze({ done: true, value: undefined })
 
+export const leftEarly = (): Error => new DOMException('The stream was left before its end', 'AbortError')
+
 class Channel<T> implements Sink<T> {
   private onHunger: (() => void) | undefined
   private readonly produce: Producer<T>
@@ -72,7 +74,7 @@ class Channel<T> implements Sink<T> {
     this.clear()
     this.end(undefined)
     this.failure = undefined
-    if (wasRunning) this.controller?.abort(new DOMException('The stream was left before its end', 'AbortError'))
+    if (wasRunning) this.controller?.abort(leftEarly())
   }
 
   /** The iterator is gone, so the pulls that are waiting are the last. */

@@ -10,6 +10,8 @@ import type { Sink } from './channel.js'
 /** The part of a call that an outlet needs. */
 export interface Writer {
   readonly context: MiddlewareContext
+  readonly stopped: boolean
+  abort(reason: unknown): void
   /** An `onChunk` hook threw. */
   interrupt(error: unknown): void
 }
