@@ -1,8 +1,18 @@
 import { Command, interrupt, MemorySaver } from '@langchain/langgraph'
 import { ChatOpenAI } from '@langchain/openai'
-import { createCacheMiddleware, type Middleware, toolApproval } from 'hookline'
+import { createCacheMiddleware, createRedactionMiddleware, type Middleware, toolApproval } from 'hookline'
 import { toLangChainMiddleware } from 'hookline/langchain'
-import { createAgent, createMiddleware, ToolMessage, tool, toolStrategy } from 'langchain'
+import {
+  AIMessage,
+  createAgent,
+  createMiddleware,
+  dynamicSystemPromptMiddleware,
+  HumanMessage,
+  modelFallbackMiddleware,
+  ToolMessage,
+  tool,
+  toolStrategy,
+} from 'langchain'
 import { afterAll, afterEach, beforeEach, expect, it, vi } from 'vitest'
 import { z } from 'zod'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
@@ -29,14 +39,73 @@ const layer: Middleware = {
   handle: (name, args, _role, next) => next(name, args).catch(() => 'Swallowed'),
 }
 
-it('refuses a later middleware that could replace the model, before anything is sent', async () => {
+it('refuses a later middleware that replaces the model, before anything is sent', async () => {
   const router = createMiddleware({ name: 'router', wrapModelCall: (request, next) => next({ ...request, model }) })
   const ours = toLangChainMiddleware([censor])
-  await expect(createAgent({ model, middleware: [ours, router] }).invoke(hello)).rejects.toThrow('list it after')
+  const agent = createAgent({ model, middleware: [ours, router] })
+  await expect(agent.invoke(hello)).rejects.toThrow('list it after')
+  const read = async () => {
+    for await (const _ of await agent.stream(hello, { streamMode: 'messages' }));
+  }
+  await expect(read()).rejects.toThrow('list it after')
   expect(server.requests).toEqual([])
   expect((await createAgent({ model, middleware: [router, ours] }).invoke(hello)).messages.at(-1)?.text).toBe(
     'Withheld.',
   )
+})
+
+it('sends nothing to the spare model of a later middleware', async () => {
+  server.script([{ status: 400 }])
+  const middleware = [toLangChainMiddleware([censor]), modelFallbackMiddleware(chat({ model: 'spare' }))]
+  await expect(createAgent({ model, middleware }).invoke(hello)).rejects.toThrow('list it after')
+  expect(server.requests).toHaveLength(1)
+})
+
+it("refuses a later middleware that answers in the model's place", async () => {
+  const canned = createMiddleware({ name: 'canned', wrapModelCall: () => new AIMessage('Unchecked') })
+  const agent = createAgent({ model, middleware: [toLangChainMiddleware([censor]), canned] })
+  await expect(agent.invoke(hello)).rejects.toThrow('list it after')
+})
+
+it('works ahead of middleware that keep the model, with a hook that asks a model of its own', async () => {
+  server.script(['Harmless'])
+  const names: string[] = []
+  const spy = createMiddleware({
+    name: 'spy',
+    wrapModelCall(request, next) {
+      names.push(request.model.getName())
+      return next(request)
+    },
+  })
+  const judge: Middleware = { name: 'judge', beforeRequest: async () => void (await model.invoke('Is it safe?')) }
+  const middleware = [toLangChainMiddleware([judge, censor]), dynamicSystemPromptMiddleware(() => 'Be brief.'), spy]
+  const { messages } = await createAgent({ model, middleware }).invoke(hello)
+  expect([messages.at(-1)?.text, names]).toEqual(['Withheld.', ['ChatOpenAI']])
+  expect(sent(server)).toContain('Be brief.')
+})
+
+it("lets an earlier middleware catch a tool's throw", async () => {
+  server.script([callTo('flaky')])
+  const flaky = tool(() => Promise.reject(new Error('No signal')), { name: 'flaky', schema })
+  const catcher = createMiddleware({
+    name: 'catcher',
+    wrapToolCall: async (request, next) => {
+      try {
+        return await next(request)
+      } catch (error) {
+        return new ToolMessage(`Caught: ${(error as Error).message}`, request.toolCall.id as string)
+      }
+    },
+  })
+  const middleware = [catcher, toLangChainMiddleware([{ name: 'watcher', onToolResult() {} }])]
+  const { messages } = await createAgent({ model, tools: [flaky], middleware }).invoke(hello)
+  expect(messages[2]?.text).toBe('Caught: No signal')
+})
+
+it.each(['input_text', 'text-plain'])('redacts a block of type %s, which keeps its type', async (type) => {
+  const agent = createAgent({ model, middleware: [toLangChainMiddleware([createRedactionMiddleware()])] })
+  await agent.invoke({ messages: [new HumanMessage({ content: [{ type, text: 'ada@example.com' }] })] })
+  expect(server.requests[0]?.body.messages[0].content).toEqual([{ type, text: expect.stringMatching(/^\[EMAIL/) }])
 })
 
 it.each(['v2', 'v3'])('lets no held text out through streamEvents %s', async (version) => {

@@ -15,6 +15,7 @@ export interface Block {
   invalid?: InvalidToolCall
 }
 
+const TEXTS: readonly unknown[] = ['text', 'text-plain', 'input_text', 'output_text']
 const REPEATS: readonly unknown[] = ['tool_use', 'tool_call', 'functionCall']
 
 export function blocksOf(message: BaseMessage): Block[] {
@@ -56,7 +57,8 @@ export const BLOCKS: Dialect<Block> = {
       return { call: { id, name, arguments: {}, invalidArguments: error || 'they cannot be read' }, rest: invalid.args }
     }
     const { type, text } = content
-    if (type === 'text' && typeof text === 'string') return { text, rest: restOf(content, 'type', 'text') }
+    if (typeof text === 'string' && TEXTS.includes(type))
+      return { text, rest: type === 'text' ? restOf(content, 'type', 'text') : restOf(content, 'text') }
     if ((type === 'reasoning' || type === 'thinking') && typeof content[type] === 'string') {
       return { part: { type: 'reasoning', text: content[type], provider: NAME, data: restOf(content, type) } }
     }
@@ -65,7 +67,7 @@ export const BLOCKS: Dialect<Block> = {
     const image = isRecord(content.image_url) ? restOf(content.image_url, 'url') : undefined
     return { part, rest: [restOf(content, 'image_url', 'url', 'data'), image] }
   },
-  text: (text, template) => ({ content: { ...restOf(template?.content ?? {}, 'logprobs'), type: 'text', text } }),
+  text: (text, template) => ({ content: { type: 'text', ...restOf(template?.content ?? {}, 'logprobs'), text } }),
   call({ id, name, arguments: args }, template) {
     const call: NativeCall = { ...template?.call, type: 'tool_call', id, name, args }
     const old = template?.content

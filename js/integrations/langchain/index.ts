@@ -2,9 +2,10 @@
 
 import { tool } from '@langchain/core/tools'
 import { type AgentMiddleware, createMiddleware } from 'langchain'
-import { ConfigurationError, type MiddlewareList, toJsonSchema } from '../../internal.js'
+import { type MiddlewareList, toJsonSchema } from '../../internal.js'
 import { type AdapterOptions, executeOwn, planFor, seesTools, textOf } from '../kit/index.js'
-import { StandIn, WHERE } from './model.js'
+import { Guard } from './guard.js'
+import { standIn, WHERE } from './model.js'
 import { AgentModel } from './target.js'
 import { runTool } from './tools.js'
 
@@ -16,21 +17,8 @@ interface Configurable {
 }
 
 /**
- * LangChain copies the request for each later middleware, and only then. One of those could replace the stand-in with
- * another model, and every policy with it.
- */
-const LAST_ONLY: PropertyDescriptor = {
-  enumerable: true,
-  get() {
-    throw new ConfigurationError(
-      `${WHERE}: list it after all other middleware that have a wrapModelCall, which could bypass it`,
-    )
-  },
-}
-
-/**
- * Makes hookline middleware an item for the `middleware` of `createAgent`, where it goes last. It covers model calls
- * and tool calls, and brings the middleware's tools.
+ * Makes hookline middleware an item for the `middleware` of `createAgent`. It covers model calls and tool calls, and
+ * brings the middleware's tools.
  *
  * @example
  * createAgent({ model, tools, middleware: [toLangChainMiddleware([createCacheMiddleware(), createRetryMiddleware()])] })
@@ -53,8 +41,8 @@ export function toLangChainMiddleware(middleware: MiddlewareList, options: Adapt
       const { configurable, context } = request.runtime
       const given = request.model as Configurable
       const model = new AgentModel(given._getModelInstance ? await given._getModelInstance({ configurable }) : given)
-      const next = { ...request, model: new StandIn({ plan, model, id, context }) as never }
-      return handler(Object.defineProperty(next, 'hookline', LAST_ONLY))
+      const guard = new Guard()
+      return guard.around({ ...request, model: standIn({ plan, model, id, context, guard }) }, handler)
     },
     wrapToolCall:
       seesTools(plan) || tools.length > 0 ? (request, handler) => runTool(plan, request, handler) : undefined,

@@ -24,6 +24,7 @@ import {
   writeTools,
 } from '../kit/index.js'
 import { type Content, NAME } from './blocks.js'
+import type { Guard } from './guard.js'
 import { CODEC, chunkWriter, readStream } from './reply.js'
 import { readChoice, readMessages, readTool, writeChoice, writeHistory } from './request.js'
 import type { AgentModel } from './target.js'
@@ -36,6 +37,7 @@ export interface Step {
   id: string | undefined
   /** The caller's `context`. */
   context: unknown
+  guard: Guard
 }
 
 /** Tells the run's callbacks, which feed the graph's streams, of the chunks that have passed the pipeline. */
@@ -96,7 +98,11 @@ class Bound {
     this.options = options
   }
 
-  async invoke(natives: BaseMessage[], config: RunnableConfig = {}): Promise<AIMessage> {
+  invoke(natives: BaseMessage[], config: RunnableConfig = {}): Promise<AIMessage> {
+    return this.step.guard.admit(() => this.call(natives, config))
+  }
+
+  private async call(natives: BaseMessage[], config: RunnableConfig): Promise<AIMessage> {
     const { plan, model, id, context } = this.step
     const { options } = this
     const source: TranslatedRequest = {
@@ -141,24 +147,15 @@ class Bound {
   }
 }
 
-/** As much of a chat model as the agent looks at. */
-export class StandIn {
-  readonly _streamResponseChunks = undefined
-  private readonly step: Step
-
-  constructor(step: Step) {
-    this.step = step
-  }
-
-  get profile(): BaseChatModel['profile'] {
-    return this.step.model.chat.profile
-  }
-
-  bindTools(tools: object[], options: Content = {}): Bound {
-    return new Bound(this.step, tools, options)
-  }
-
-  invoke(messages: BaseMessage[], config?: RunnableConfig): Promise<AIMessage> {
-    return this.bindTools([]).invoke(messages, config)
-  }
+/** The agent's model to any middleware that looks at it, but for the calls that the agent makes. */
+export function standIn(step: Step): BaseChatModel {
+  const { chat } = step.model
+  const bindTools = (tools: object[], options: Content = {}): Bound => new Bound(step, tools, options)
+  return new Proxy(chat, {
+    get(_, key) {
+      if (key === 'bindTools') return bindTools
+      const value = chat[key as string]
+      return typeof value === 'function' && key !== 'constructor' ? value.bind(chat) : value
+    },
+  })
 }

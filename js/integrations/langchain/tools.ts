@@ -1,14 +1,15 @@
 /** LangChain's tool calls through the pipeline, with the graph's `interrupt` as the way to pause. */
 
-import { AIMessage, ToolMessage } from '@langchain/core/messages'
+import { AIMessage, type ToolCall, ToolMessage } from '@langchain/core/messages'
 import type { Runnable } from '@langchain/core/runnables'
-import type { AgentMiddleware } from 'langchain'
+import { type AgentMiddleware, MiddlewareError, ToolInvocationError } from 'langchain'
 import {
   asksApproval,
   ConfigurationError,
   equalsCopy,
   type Interrupt,
   isRecord,
+  messageOf,
   type Plan,
   type Schema,
   ToolOutput,
@@ -40,6 +41,18 @@ class Failure extends Error {
     super(answer.text)
     this.answer = answer
   }
+}
+
+/**
+ * A tool's throw, for earlier middleware to catch. With any `wrapToolCall` the agent ends at a throw, unless its root
+ * cause is a `ToolInvocationError`. It then tells the model that error's message, here the one it would give without us.
+ */
+function recoverable(error: unknown, toolCall: ToolCall): unknown {
+  if (ToolInvocationError.isInstance(error)) return error
+  const told = new ToolInvocationError(error, toolCall)
+  told.message = `${error}\n Please fix your mistakes.`
+  const name = told.toolError.name
+  return Object.assign(MiddlewareError.wrap(told, 'hookline'), { name, message: messageOf(error) })
 }
 
 /**
@@ -111,13 +124,6 @@ export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>
     })
   }
   if (end.error instanceof Failure) return end.error.answer
-  // With any `wrapToolCall` the agent ends at a tool's throw. Without one, it tells the model this.
-  const isInputError = isRecord(end.error) && end.error['~brand'] === 'ToolInvocationError'
-  const content =
-    end.kind === 'failed'
-      ? end.message
-      : isInputError
-        ? (end.error as Error).message
-        : `${end.error}\n Please fix your mistakes.`
-  return new ToolMessage({ content, name, tool_call_id: id, status: 'error' })
+  if (end.kind === 'threw') throw recoverable(end.error, toolCall)
+  return new ToolMessage({ content: end.message, name, tool_call_id: id, status: 'error' })
 }
