@@ -1,7 +1,7 @@
 import { openAICompatible } from '@genkit-ai/compat-oai'
 import { generateMiddleware, z } from 'genkit'
 import { genkit } from 'genkit/beta'
-import { createCacheMiddleware, defineTool, type Middleware } from 'hookline'
+import { createCacheMiddleware, createRedactionMiddleware, defineTool, type Middleware } from 'hookline'
 import { toGenkitMiddleware } from 'hookline/genkit'
 import { afterAll, beforeEach, expect, it } from 'vitest'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
@@ -49,6 +49,26 @@ it('counts documents in the cache key', async () => {
   const use = [toGenkitMiddleware([createCacheMiddleware()])]
   for (const text of ['One', 'Two', 'One']) await ai.generate({ prompt: 'Hello', docs: [{ content: [{ text }] }], use })
   expect(server.requests).toHaveLength(2)
+})
+
+it('redacts documents, which stay documents and out of the history', async () => {
+  server.script([({ body }) => `Write to ${/\[EMAIL\w+]/.exec(JSON.stringify(body))}`])
+  const docs = [{ content: [{ text: 'Ada has ada@example.com' }], metadata: { ref: 'staff' } }]
+  const use = [toGenkitMiddleware([createRedactionMiddleware()])]
+  const { text, messages } = await ai.generate({ prompt: 'Who?', docs, use })
+  expect(sent(server)).toContain('[staff]: Ada has [EMAIL')
+  expect(sent(server)).not.toContain('ada@')
+  expect([text, messages[0]?.content]).toEqual(['Write to ada@example.com', [{ text: 'Who?' }]])
+})
+
+it("caches the reply of a model of one's own that gives no finish reason", async () => {
+  let calls = 0
+  const model = ai.defineModel({ name: 'own' }, async () => ({
+    message: { role: 'model', content: [{ text: `Reply ${++calls}` }] },
+  }))
+  const use = [toGenkitMiddleware([createCacheMiddleware()])]
+  for (let round = 0; round < 2; round++)
+    expect((await ai.generate({ model, prompt: 'Hello', use })).text).toBe('Reply 1')
 })
 
 it("lets a tool's own interrupt through a layer that catches everything", async () => {

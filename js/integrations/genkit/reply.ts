@@ -19,7 +19,8 @@ const bestOf = (reply: Reply): Pick<Reply, 'message' | 'finishReason'> =>
   reply.message ? reply : (reply.candidates?.[0] ?? reply)
 
 function read(reply: Reply): CompletionResponse {
-  const { message, finishReason = reply.finishReason ?? '' } = bestOf(reply)
+  // A plugin always gives a reason with a message. A model of one's own need not.
+  const { message, finishReason = reply.finishReason ?? (message ? 'stop' : '') } = bestOf(reply)
   const { native, ...body } = readBlocks(PARTS, message?.content ?? [])
   const reason = REASONS[finishReason] ?? 'error'
   const usage = usageOf(reply.usage?.inputTokens, reply.usage?.outputTokens)

@@ -94,6 +94,29 @@ function readTool(tool: ToolDefinition): ReturnType<typeof toolFrom> {
   return toolFrom(offer, tool, restOf(tool, 'name', 'description', 'inputSchema'))
 }
 
+/** On the user message that stands for one of the request's `docs`. */
+const DOCUMENT = Symbol('hookline.document')
+
+/** Documents reach the model as surely as messages do, so hooks see them, ahead of the question that they are for. */
+function withDocuments(messages: Message[], docs: GenerateRequest['docs']): Message[] {
+  if (!docs?.length) return messages
+  const documents = docs.map(({ content, metadata }) => {
+    const origin = { role: 'user', content, metadata, [DOCUMENT]: true }
+    return messageFrom('user', readBlocks(PARTS, content, '\n'), origin, ['document', metadata])
+  })
+  const at = messages.findLastIndex(({ role }) => role === 'user')
+  return [...messages.slice(0, at), ...documents, ...messages.slice(at)]
+}
+
+function splitDocuments(natives: MessageData[]): Pick<GenerateRequest, 'messages' | 'docs'> {
+  const documents = natives.filter((each) => DOCUMENT in each)
+  return {
+    // Genkit writes the documents into the last user message, which may be the caller's own.
+    messages: natives.filter((each) => !(DOCUMENT in each)).map((each) => ({ ...each, content: [...each.content] })),
+    docs: documents.map(({ content, metadata }) => ({ content, metadata })) as GenerateRequest['docs'],
+  }
+}
+
 export function readRequest({
   messages,
   tools,
@@ -103,14 +126,13 @@ export function readRequest({
   ...settings
 }: GenerateRequest): TranslatedRequest {
   const { temperature, maxOutputTokens, apiKey, ...others } = config ?? {}
-  const documents = docs?.map(({ content, metadata }) => ({ content, metadata }))
   return {
-    messages: readMessages(messages),
+    messages: withDocuments(readMessages(messages), docs),
     tools: tools?.map(readTool),
     temperature,
     maxTokens: maxOutputTokens,
     toolChoice,
-    native: { [NAME]: { ...settings, config: others, documents } },
+    native: { [NAME]: { ...settings, config: others } },
   }
 }
 
@@ -122,7 +144,8 @@ export function writeRequest(
 ): GenerateRequest {
   if (request === source) return native
   const { temperature, maxTokens, toolChoice, providerOptions } = request
-  const written = { ...native, messages: writeHistory(request.messages, source.messages) ?? native.messages }
+  const messages = writeHistory(request.messages, source.messages)
+  const written = { ...native, ...(messages && (native.docs?.length ? splitDocuments(messages) : { messages })) }
   written.tools = writeTools<ToolDefinition>(request.tools, ({ parameters, ...offer }, origin) => {
     return { ...origin, ...offer, inputSchema: parameters }
   })
