@@ -5,8 +5,10 @@ import {
   Agent,
   createCacheMiddleware,
   createFallbackMiddleware,
+  createLoggingMiddleware,
   createRedactionMiddleware,
   createRetryMiddleware,
+  createTimeoutMiddleware,
   defineTool,
   type Middleware,
   ToolOutput,
@@ -14,6 +16,7 @@ import {
   withPrincipal,
 } from 'hookline'
 import { AiSdkProvider, toAiSdkMiddleware, wrapAiSdkTools } from 'hookline/ai-sdk'
+import { createTracingMiddleware } from 'hookline/otel'
 import { afterAll, beforeEach, describe, expect, it } from 'vitest'
 import { z } from 'zod'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
@@ -177,6 +180,34 @@ describe('toAiSdkMiddleware', () => {
       /"weather".*wrapAiSdkTools/,
     )
     expect(server.requests).toEqual([])
+  })
+
+  it.each([
+    createLoggingMiddleware({ level: 'silent' }),
+    createTracingMiddleware(),
+    createTimeoutMiddleware({ requestMs: 60_000 }),
+  ])('needs no wrapped tools for $name', async (middleware) => {
+    const { text } = await generateText({ model: wrap([middleware]), prompt: 'Hello', tools: { weather } })
+    expect(text).toBe(DEFAULT_TEXT)
+  })
+
+  it('gives a second list beneath it the principal and the wrapped tools', async () => {
+    const list = [createCacheMiddleware(), toolApproval({ approved: [] })]
+    const call = { model: wrap([], wrap(list)), tools: wrapAiSdkTools({ weather }, list), prompt: 'Hello' }
+    for (const principal of ['ada', 'bob', 'ada'])
+      await generateText({ ...call, providerOptions: { hookline: { principal } } })
+    expect(server.requests).toHaveLength(2)
+  })
+
+  it('redacts a document that is given as text, which stays a document', async () => {
+    const data = { type: 'text', text: 'ada@example.com' } as const
+    await generateText({
+      model: wrap([createRedactionMiddleware()], claude),
+      messages: [{ role: 'user', content: [{ type: 'file', mediaType: 'text/plain', data }] }],
+    })
+    expect(server.requests[0]?.body.messages[0].content).toMatchObject([
+      { type: 'document', source: { data: expect.stringMatching(/^\[EMAIL/) } },
+    ])
   })
 
   it('names a wrong option or principal', async () => {

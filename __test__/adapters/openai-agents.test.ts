@@ -28,6 +28,15 @@ it('shares entries between Responses models with one endpoint, but not within a 
   expect(server.requests).toHaveLength(3)
 })
 
+it.each([false, true])('keeps principals apart in a model that is wrapped twice (stream: %s)', async (stream) => {
+  const model = wrapModel(wrapModel(bare(), [createCacheMiddleware()]), [])
+  for (const principal of ['ada', 'bob', 'ada']) {
+    const agent = new Agent({ name: 'Assistant', model, modelSettings: { providerData: { hookline: { principal } } } })
+    await (stream ? (await runner.run(agent, 'Hello', { stream })).completed : runner.run(agent, 'Hello'))
+  }
+  expect(server.requests).toHaveLength(2)
+})
+
 it('follows a handoff from the cache', async () => {
   server.script([callTo('transfer_to_Assistant', {})])
   const list = [createCacheMiddleware(), toolApproval({ approved: [] })]

@@ -52,11 +52,17 @@ function dialect<Native>(extras: Extras): Dialect<Native> {
         if (own !== undefined) call.providerData = { [NAME]: own }
         return { call, rest: call.invalidArguments && input }
       }
+      if (block.type === 'file' && block.data.type === 'text' && !isReply) {
+        return { text: block.data.text, rest: restOf(block, 'data') }
+      }
       const file = block.type === 'file' ? readFile(block) : undefined
       if (file !== undefined) return { part: file, rest: own }
       return { part: { type: 'opaque', provider: NAME, data: restOf(block) } }
     },
-    text: (text, template) => withExtras({ type: 'text', text }, withoutEchoes(template?.[extras])),
+    text(text, template) {
+      if (template?.type === 'file') return { ...template, data: { type: 'text', text } }
+      return withExtras({ type: 'text', text }, withoutEchoes(template?.[extras]))
+    },
     call({ id, name, arguments: args, providerData }: ToolCall, template) {
       const input = isReply ? JSON.stringify(args) : args
       const own = withoutEchoes(providerData?.[NAME] as SharedV4ProviderOptions | undefined)

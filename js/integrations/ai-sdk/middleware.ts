@@ -20,7 +20,7 @@ import {
 } from '../kit/index.js'
 import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
-import { readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
+import { isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
 import { PartWriter, readStream } from './stream.js'
 
 const WHERE = 'toAiSdkMiddleware'
@@ -33,7 +33,7 @@ class Call {
 
   constructor(plan: Plan, model: LanguageModelV4, params: LanguageModelV4CallOptions, id: string | undefined) {
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []
-    checkToolsAreWrapped(plan, 'wrapAiSdkTools', own, (tool) => tool.providerOptions?.hookline !== undefined)
+    checkToolsAreWrapped(plan, 'wrapAiSdkTools', own, isWrapped)
     const options = callOptions(WHERE, params.providerOptions?.hookline, params.abortSignal)
     this.exchange = { plan, codec: CODEC, target: targetOf(model, id), request: readRequest(params), options }
     this.model = model

@@ -107,9 +107,16 @@ function withoutOwn<T extends { providerOptions?: SharedV4ProviderOptions }>(nat
   return { ...native, providerOptions: restOf(native.providerOptions, 'hookline') }
 }
 
+/** Tools that have lost the mark of `wrapAiSdkTools`, on their way to a model that another list may wrap. */
+const UNMARKED = new WeakSet<object>()
+
+export const isWrapped = (tool: LanguageModelV4FunctionTool): boolean =>
+  tool.providerOptions?.hookline !== undefined || UNMARKED.has(tool)
+
 function readTool(given: NativeTool): ReturnType<typeof toolFrom> {
   if (given.type !== 'function') return hostedTool(given.name, given, given)
   const tool = withoutOwn(given)
+  if (tool !== given) UNMARKED.add(tool)
   const offer = { name: tool.name, description: tool.description ?? '', parameters: tool.inputSchema as JsonSchema }
   return toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'inputSchema'))
 }

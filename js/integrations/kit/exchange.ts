@@ -3,12 +3,14 @@
 import {
   type CallOptions,
   type CompletionResponse,
+  currentPrincipal,
   Draft,
   ModelCall,
   type Plan,
   type Provider,
   type Setting,
   type ToolCall,
+  withPrincipal,
 } from '../../internal.js'
 import { anchorsFor } from './anchors.js'
 import { Replies, type ReplyCodec } from './reply.js'
@@ -40,6 +42,11 @@ export function settingOf(
   return setting
 }
 
+/** A framework's own carrier of the principal is not sent on, and the model may be one that another list wraps. */
+export function onBehalfOf<T>({ principal }: CallOptions, work: () => T): T {
+  return principal === undefined || principal === currentPrincipal() ? work() : withPrincipal(principal, work)
+}
+
 export async function complete<Reply>(exchange: Exchange<Reply>, send: Send<PromiseLike<Reply>>): Promise<Reply> {
   const replies = new Replies(exchange.codec)
   const call = new ModelCall(
@@ -47,7 +54,7 @@ export async function complete<Reply>(exchange: Exchange<Reply>, send: Send<Prom
       complete: async (request, options) => replies.toResponse(await send(forOwnModel(request), options?.signal)),
     }),
   )
-  const response: CompletionResponse = await call.run(exchange.options.signal)
+  const response: CompletionResponse = await onBehalfOf(exchange.options, () => call.run(exchange.options.signal))
   const { afterResponse, wrapRequest } = exchange.plan
   const allowed = response.toolCalls ? disarm(response, withheldTools(exchange, call)) : response
   return replies.fromResponse(allowed, afterResponse.length + wrapRequest.length > 0).reply

@@ -10,6 +10,7 @@ import {
   type MiddlewareList,
   Plan,
   type Rule,
+  WATCHES,
 } from '../../internal.js'
 
 export interface AdapterOptions {
@@ -46,7 +47,10 @@ export function callOptions(where: string, carrier: unknown, signal: AbortSignal
 /** Whether the list counts or repeats attempts, so that an SDK beneath it must make one request for each. */
 export const ownsAttempts = (plan: Plan): boolean => plan.order.ownsAttempts
 
-/** Whether any of the list acts on tool calls. */
+/** Such as tracing, which has its use round model calls alone. */
+const isBystander = ({ owner }: Plan['layers'][number]): boolean => WATCHES in owner && owner.wrapRequest !== undefined
+
+/** Whether a tool that runs outside the pipeline would escape a policy. */
 export function actsOnTools({ layers, onToolCall, onToolResult, order }: Plan): boolean {
-  return layers.length + onToolCall.length + onToolResult.length > 0 || order.guardsTools
+  return onToolCall.length + onToolResult.length > 0 || order.guardsTools || !layers.every(isBystander)
 }

@@ -15,7 +15,7 @@ import {
   type StreamChunk,
 } from '../../internal.js'
 import { type Body, detached, sameBody } from './blocks.js'
-import { disarm, type Exchange, type Send, settingOf, withheldTools } from './exchange.js'
+import { disarm, type Exchange, onBehalfOf, type Send, settingOf, withheldTools } from './exchange.js'
 import { Replies } from './reply.js'
 import { forOwnModel } from './request.js'
 
@@ -89,7 +89,8 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
 
   async run(): Promise<Reply> {
     const { writer, exchange } = this
-    const response: CompletionResponse = await this.call.runStreamed(exchange.options.signal)
+    const { options } = exchange
+    const response: CompletionResponse = await onBehalfOf(options, () => this.call.runStreamed(options.signal))
     const { reply, isIntact } = this.replies.fromResponse(disarm(response, this.withheldTools()))
     if (this.mode !== 'replay') {
       writer.end(reply, isIntact ? this.closing : undefined)

@@ -198,7 +198,8 @@ export function recordDenials({ plan, request, options }: Exchange<unknown>): Pr
 }
 
 /** Whether tool calls must go through the pipeline at all. */
-export const seesTools = (plan: Plan): boolean => actsOnTools(plan) || plan.order.surroundsTools
+export const seesTools = (plan: Plan): boolean =>
+  plan.layers.length > 0 || plan.order.surroundsTools || actsOnTools(plan)
 
 /** For frameworks in which the model and the tools are wrapped apart, so that a tool could slip past its policies. */
 export function checkToolsAreWrapped<T extends { name: string }>(

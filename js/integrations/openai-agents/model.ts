@@ -27,8 +27,7 @@ export interface ModelOptions extends AdapterOptions {
 
 const aModel = rule(
   "a Model object, such as new OpenAIResponsesModel(client, 'gpt-5')",
-  (model) =>
-    isRecord(model) && typeof model.getResponse === 'function' && typeof model.getStreamedResponse === 'function',
+  (model) => isRecord(model) && typeof model.getResponse === 'function',
 )
 
 /** Of the SDK's models, only the one for the Responses API shows its client. */
