@@ -1,4 +1,4 @@
-import { Agent, OpenAIResponsesModel, Runner, shellTool, tool } from '@openai/agents'
+import { Agent, OpenAIResponsesModel, Runner, RunState, shellTool, tool } from '@openai/agents'
 import { createCacheMiddleware, type Middleware, type ToolResult, toolApproval } from 'hookline'
 import { wrapModel, wrapTools } from 'hookline/openai-agents'
 import OpenAI from 'openai'
@@ -56,6 +56,22 @@ it('lets alwaysApprove cover later calls', async () => {
   for (const each of interruptions) state.approve(each, { alwaysApprove: true })
   expect((await runner.run(agent, state)).finalOutput).toBe(DEFAULT_TEXT)
   expect(cities).toEqual(['Paris', 'Rome'])
+})
+
+it('keeps a denial final if only model calls have a principal', async () => {
+  server.script([callTo('weather')])
+  let runs = 0
+  const agent = agentWith([toolApproval({ approved: [] })], [tool({ ...weather, execute: () => ++runs })])
+  agent.modelSettings = { providerData: { hookline: { principal: 'ada' } } }
+  const saved = (await runner.run(agent, 'Hello')).state.toString()
+  const resume = async (answer: 'approve' | 'reject') => {
+    const state = await RunState.fromString(agent, saved)
+    for (const each of state.getInterruptions()) state[answer](each)
+    return runner.run(agent, state)
+  }
+  await resume('reject')
+  await expect(resume('approve')).rejects.toThrow('denied')
+  expect(runs).toBe(0)
 })
 
 it("keeps a tool's own needsApproval beside toolApproval", async () => {

@@ -185,16 +185,19 @@ export function recordDenials({ plan, request, options }: Exchange<unknown>): Pr
   const { messages } = request
   if (!asksApproval(plan) || messages.at(-1)?.role !== 'tool') return undefined
   const calls = messages.findLast(({ role }) => role === 'assistant')?.toolCalls ?? []
-  const deny = async (toolCall: ToolCall): Promise<void> => {
-    const site = new Site({ plan, toolCall, options, find: () => ({ run() {} }), messages: () => messages })
+  const deny = async (toolCall: ToolCall, principal: string | undefined): Promise<void> => {
+    const find = () => ({ run() {} })
+    const site = new Site({ plan, toolCall, options: { ...options, principal }, find, messages: () => messages })
     try {
       await runToolCall(site, copy(toolCall), { verdict: { approved: false } })
     } catch (error) {
       const { code } = error as HooklineError
       if (code !== 'APPROVAL_NOT_FOUND' && code !== 'APPROVAL_ALREADY_DECIDED') throw error
+      // A principal that is given for model calls alone does not reach the tool, whose approval then has none.
+      if (code === 'APPROVAL_NOT_FOUND' && principal !== undefined) await deny(toolCall, undefined)
     }
   }
-  return Promise.all(calls.map(deny)).then(() => {})
+  return Promise.all(calls.map((call) => deny(call, options.principal))).then(() => {})
 }
 
 /** Whether tool calls must go through the pipeline at all. */
