@@ -47,8 +47,8 @@ export function callOptions(where: string, carrier: unknown, signal: AbortSignal
 /** Whether the list counts or repeats attempts, so that an SDK beneath it must make one request for each. */
 export const ownsAttempts = (plan: Plan): boolean => plan.order.ownsAttempts
 
-/** Such as tracing, which has its use round model calls alone. */
-const isBystander = ({ owner }: Plan['layers'][number]): boolean => WATCHES in owner && owner.wrapRequest !== undefined
+/** Tracing marks its hook, and not only itself, because `accessControl` watches too. */
+const isBystander = ({ hook }: Plan['layers'][number]): boolean => WATCHES in hook
 
 /** Whether a tool that runs outside the pipeline would escape a policy. */
 export function actsOnTools({ layers, onToolCall, onToolResult, order }: Plan): boolean {

@@ -54,6 +54,9 @@ export function createTracingMiddleware(options: TracingOptions = {}): Middlewar
   const SPAN = Symbol('hookline.span')
   type TracedContext = MiddlewareContext & { [SPAN]?: ModelSpan }
 
+  const handle: NonNullable<Middleware['handle']> = (name, args, _, next, call) =>
+    traceTool(tracingOf(call), name, args, next, call)
+
   const middleware: Middleware = {
     name: 'tracing',
     streaming: 'live',
@@ -64,7 +67,8 @@ export function createTracingMiddleware(options: TracingOptions = {}): Middlewar
     },
     onChunk: (_, context: TracedContext) => context[SPAN]?.noteChunk(),
     onError: (error, context: TracedContext) => context[SPAN]?.noteFailure(error),
-    handle: (name, args, _, next, call) => traceTool(tracingOf(call), name, args, next, call),
+    // The mark tells an adapter that a tool which is not wrapped escapes no policy.
+    handle: Object.assign(handle, { [WATCHES]: true }),
   }
   return Object.assign(middleware, { [WATCHES]: true })
 }
