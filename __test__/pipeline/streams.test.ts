@@ -1,5 +1,11 @@
-import { createCacheMiddleware, createRateLimitMiddleware, createRetryMiddleware } from 'hookline'
+import {
+  createCacheMiddleware,
+  createLoggingMiddleware,
+  createRateLimitMiddleware,
+  createRetryMiddleware,
+} from 'hookline'
 import { describe, expect, it, vi } from 'vitest'
+import { runningTasks } from '../../dist/core.cjs'
 import {
   advance,
   ask,
@@ -249,5 +255,19 @@ describe('a live layer that gives up on its stream', () => {
       expect(call.error.message).toBe('Too slow')
       expect(provider.calls[number].options.signal.aborted).toBe(true)
     }
+  })
+
+  it('leaves nothing running when it throws as the caller aborts', async () => {
+    const controller = new AbortController()
+    const onChunk = () => {
+      controller.abort('enough')
+      throw new Error('broken')
+    }
+    const list = [createLoggingMiddleware({ logger: { info() {} } }), { name: 'broken', onChunk, onError() {} }]
+    const before = runningTasks()
+    const stream = through(list, saying('a', STOP)).stream(ask(), { signal: controller.signal })
+    expect(await failureOf(collect(stream))).toBe('enough')
+    await advance()
+    expect(runningTasks()).toBe(before)
   })
 })

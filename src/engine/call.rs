@@ -171,7 +171,7 @@ impl Call {
     }
 
     /// Shows a failure, and returns it as `onError` left it.
-    pub async fn report(&self, failure: Failure) -> Failure {
+    pub(super) async fn report(&self, failure: Failure) -> Failure {
         let error = self.show(failure).await.map_or_else(|replacement| replacement.error, |()| failure.error);
         self.state.reported.borrow_mut().push(error);
         Failure { error, ..failure }

@@ -11,7 +11,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{Call, Effect, Event, Failure, Mode, ModelPolicy, ModelStage, Origin, Outcome, Position, Reply, Turn};
+use super::{
+    Call, Effect, ErrorId, Event, Failure, Mode, ModelPolicy, ModelStage, Origin, Outcome, Position, Reply, Turn,
+};
 
 pub async fn run(call: &Call) -> Outcome {
     call.supervise(async {
@@ -32,6 +34,11 @@ pub async fn run(call: &Call) -> Outcome {
 /// What the innermost `wrapRequest` layer runs with each call of `next`.
 pub async fn inner(call: &Call) -> Outcome {
     call.unless_abandoned(call.reporting(policies(call))).await
+}
+
+/// Reports what an `onChunk` hook threw, once the call that it interrupted has been given up.
+pub async fn interrupted(call: &Call, error: ErrorId) -> Outcome {
+    call.unless_abandoned(call.reporting(async { Err(Failure { error, origin: Origin::Hook, delivered: true }) })).await
 }
 
 pub(super) async fn before_request(call: &Call) -> Result<(), Failure> {

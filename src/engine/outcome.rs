@@ -84,10 +84,6 @@ impl Failure {
         Self { error: thrown.error, origin, delivered: thrown.delivered }
     }
 
-    pub fn of_hook(error: ErrorId) -> Self {
-        Self { error, origin: Origin::Hook, delivered: false }
-    }
-
     /// Whether a request went out, as opposed to being stopped on the way.
     pub fn is_attempt(&self) -> bool {
         matches!(self.origin, Origin::Provider | Origin::Timeout)

@@ -83,7 +83,7 @@ pub fn start(
         Entry::Manual => Box::pin(async move { end(manual::run(&call).await) }),
         Entry::ReportBack => Box::pin(async move { end(manual::report_back(&call, false).await) }),
         Entry::ReportBackOnFinalRequest => Box::pin(async move { end(manual::report_back(&call, true).await) }),
-        Entry::Report => Box::pin(async move { end::<()>(Err(call.report(Failure::of_hook(ErrorId(0))).await)) }),
+        Entry::Report => Box::pin(async move { end(model_call::interrupted(&call, ErrorId(0)).await) }),
         Entry::Tool => Box::pin(async move { end(tool_call::run(&call).await) }),
         Entry::InnerTool => Box::pin(async move { end(tool_call::inner(&call).await) }),
         Entry::OnToolCall => Box::pin(async move { end(tool_call::on_tool_call(&call).await) }),
