@@ -64,6 +64,26 @@ describe('a process', () => {
     expect(printed).toMatch(/^false\s+false$/)
   })
 
+  it('keeps nothing of a stream that was left, or of a manual call that has ended', async () => {
+    const printed = await output(`
+      const pipeline = hookline.composeMiddleware([hookline.createRateLimitMiddleware({ maxConcurrent: 1 })])
+      async function use() {
+        const stream = through([pipeline], ['a b c']).stream(request)
+        for await (const _ of stream) break
+        const context = await pipeline.runBeforeRequest({ ...request, tools: [], metadata: {}, request })
+        await pipeline.runAfterResponse({ id: 'r', content: 'Hi', finishReason: 'stop' }, context)
+        return [stream, context].map((each) => new WeakRef(each))
+      }
+      const refs = await use()
+      // A reference that has been looked at stays alive until the next turn of the event loop.
+      await collectGarbage(() => new Promise((resolve) => {
+        const isGone = refs.every((ref) => ref.deref() === undefined)
+        setImmediate(resolve, isGone)
+      }))
+      console.log('collected')`)
+    expect(printed).toBe('collected')
+  })
+
   it('can load the package a second time, as test runners do', async () => {
     const printed = await output(`
       for (const path of Object.keys(require.cache)) delete require.cache[path]

@@ -261,3 +261,16 @@ test('wrong input is named', async () => {
   const malformed = client.chat.completions.create({ model: 'm', messages: [{ role: 'user', content: 5 as never }] })
   expect((await failureOf(malformed)).message).toContain('`messages[0].content` must be a string')
 })
+
+test('redaction reaches documents of text and search results, which keep their form', async () => {
+  const image = { type: 'image', source: { type: 'url', url: 'https://example.com/a.png' } }
+  const blocks = (who: string) => [
+    { type: 'document', title: 'Plain', source: { type: 'text', media_type: 'text/plain', data: `From ${who}` } },
+    { type: 'document', source: { type: 'content', content: [{ type: 'text', text: `To ${who}` }, image] } },
+    { type: 'search_result', source: 'crm', title: 'Hit', content: [{ type: 'text', text: `For ${who}` }] },
+  ]
+  const client = wrapAnthropic(anthropic, [createRedactionMiddleware()])
+  await client.messages.create({ ...turn, messages: [{ role: 'user', content: blocks('ann@example.com') }] })
+  const sent = server.requests.at(-1).body.messages[0].content
+  expect(sent).toEqual(blocks(sent[0].source.data.match(/\[EMAIL_\w+\]/)[0]))
+})

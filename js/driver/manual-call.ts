@@ -32,9 +32,8 @@ interface Passage {
 }
 
 const OPEN_CALLS = new Set<ManualCall>()
-const FORGOTTEN = new FinalizationRegistry<ManualCall[]>((open) => {
-  for (const call of open) call.abort(undefined)
-})
+/** Ends an open call whose context has been collected. */
+const FORGOTTEN = new FinalizationRegistry<ManualCall>((call) => call.abort(undefined))
 
 class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
   protected provider = CALLER
@@ -80,7 +79,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
     const promise = this.promise()
     this.current = context
     this.report = report
-    OPEN_CALLS.delete(this)
+    this.close()
     this.proceed(report)
     return promise
   }
@@ -128,7 +127,11 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
   }
 
   protected override ended(): void {
-    OPEN_CALLS.delete(this)
+    this.close()
+  }
+
+  private close(): void {
+    if (OPEN_CALLS.delete(this)) FORGOTTEN.unregister(this)
   }
 
   private takeReport(report: Report): Answer {
@@ -138,6 +141,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
 
   private handOver(): Promise<Report> {
     this.settle(this.context)
+    FORGOTTEN.register(this.context, this, this)
     // The settled promise holds the context too.
     this.promise().catch(() => {})
     this.current = undefined
@@ -206,7 +210,6 @@ export class ManualCalls {
     if (passage === undefined) {
       passage = { final, open: [] }
       this.passages.set(context, passage)
-      if (context === final) FORGOTTEN.register(passage, passage.open)
     }
     passage.final = final
     if (passage.open[0]?.stopped) passage.open.shift()

@@ -103,6 +103,8 @@ class Channel<T> implements Sink<T> {
     if (this.ended) return
     this.ended = true
     this.failure = failure
+    // The stack trace of an error can hold the iterator, which would then never be collected.
+    ABANDONED.unregister(this)
     if (this.signal !== undefined) unwatch(this.signal, this)
     this.answerPulls()
   }
@@ -133,6 +135,6 @@ export function iterate<T>(produce: Producer<T>, signal: AbortSignal | undefined
     },
   }
   // `for await` keeps `next` as well as the iterator, and so does anyone who takes the method alone.
-  ABANDONED.register(iterator.next, channel as Channel<unknown>)
+  ABANDONED.register(iterator.next, channel as Channel<unknown>, channel)
   return iterator
 }

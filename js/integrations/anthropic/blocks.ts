@@ -5,7 +5,7 @@ import { type FieldReader, present } from '../clients/fields.js'
 import { inlineOf, isImage, textOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
 import { readCall } from '../clients/tool-calls.js'
-import { type Dialect, restOf } from '../kit/index.js'
+import { type Dialect, type Piece, restOf } from '../kit/index.js'
 
 /** The part for an image or a document, if that part would be written as the same block again. */
 function readMedia(kind: unknown, source: unknown): MediaPart | undefined {
@@ -27,6 +27,31 @@ function writeMedia(part: MediaPart): Fields {
         ? { type: 'base64', media_type: inline.mediaType, data: inline.base64 }
         : { type: 'text', media_type: 'text/plain', data: text }
   return isImage(part, inline) ? { type: 'image', source } : present({ type: 'document', source, title: part.filename })
+}
+
+const isText = (block: Fields): boolean => block.type === 'text' && typeof block.text === 'string'
+
+/** The blocks within a search result or a document of text. Hooks and redaction must see them as text. */
+function passagesOf({ type, source, content }: Fields): Fields[] | undefined {
+  const document = type === 'document' && isRecord(source) ? source : undefined
+  const inner = type === 'search_result' ? content : document?.type === 'text' ? document.data : document?.content
+  if (typeof inner === 'string') return [{ type: 'text', text: inner }]
+  return Array.isArray(inner) && inner.every(isRecord) ? inner : undefined
+}
+
+function withPassages(block: Fields, passages: Fields[]): Fields {
+  if (block.type === 'search_result') return { ...block, content: passages }
+  const source = block.source as Fields
+  return {
+    ...block,
+    source: source.type === 'text' ? { ...source, data: passages[0]?.text } : { ...source, content: passages },
+  }
+}
+
+function readPassages(block: Fields, passages: Fields[]): Piece {
+  const text = passages.flatMap((each) => (isText(each) ? (each.text as string) : [])).join('\n')
+  const outline = passages.map((each) => (isText(each) ? { ...each, text: (each.text as string).length } : each))
+  return { text, rest: withPassages(block, outline) }
 }
 
 /** The field that a block of each type must have as a string. */
@@ -64,19 +89,21 @@ export const blocksAt = (endpoint: Endpoint): Dialect<Fields> => ({
       case 'redacted_thinking':
         return { part: { type: 'reasoning', text: '', provider, data: { ...block } } }
       default: {
+        const passages = passagesOf(block)
+        if (passages !== undefined) return readPassages(block, passages)
         const part = readMedia(block.type, block.source)
         if (part !== undefined) return { part, rest: restOf(block, 'type', 'source') }
         return { part: { type: 'opaque', provider, data: block } }
       }
     }
   },
-  // A citation quotes the passage that the old text rested on.
-  text: (text, template) => ({
-    ...template,
-    type: 'text',
-    text,
-    ...(Boolean(template?.citations) && { citations: null }),
-  }),
+  text(text, template) {
+    const passages = template && passagesOf(template)
+    if (template && passages)
+      return withPassages(template, [{ type: 'text', text }, ...passages.filter((each) => !isText(each))])
+    // A citation quotes the passage that the old text rested on.
+    return { ...template, type: 'text', text, ...(Boolean(template?.citations) && { citations: null }) }
+  },
   call: ({ id, name, arguments: input = {} }, template) => ({ ...template, type: 'tool_use', id, name, input }),
   part(part) {
     if (isMedia(part)) return writeMedia(part)
