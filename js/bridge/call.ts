@@ -1,10 +1,10 @@
 /** One call on a bridge. */
 
-import { randomBytes } from 'node:crypto'
 import { copy, isRecord } from '../data.js'
 import { unwatch, watch } from '../driver/abort.js'
 import { ToolCallTask } from '../driver/tool-call.js'
 import { kindOf, messageOf } from '../errors.js'
+import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
@@ -43,7 +43,7 @@ let calls = 0
 function newId(): string {
   const ending = calls++ % ID_ENDINGS.length
   if (ending === 0) {
-    idBase ??= `call_${randomBytes(6).toString('hex')}`
+    idBase ??= `call_${native.randomId().slice(0, 12)}`
     idStart = idBase + Math.floor(calls / ID_ENDINGS.length).toString(16)
   }
   return idStart + ID_ENDINGS[ending]

@@ -1,4 +1,3 @@
-import { isatty } from 'node:tty'
 import { isRecord } from '../data.js'
 import { callNative, native } from '../native.js'
 import { aBoolean, checkOptions, oneOf, rule } from '../options.js'
@@ -50,7 +49,7 @@ export function createLoggingMiddleware(options: LoggingOptions = {}): BuiltinMi
     logger: rule('an object with an `info` method', (logger) => isRecord(logger) && typeof logger.info === 'function'),
   })
   const { logger, ...settings } = options
-  const format = logger ? 'json' : (options.format ?? (isatty(2) ? 'pretty' : 'json'))
+  const format = logger ? 'json' : options.format
   const handle = callNative(() => native.logging(encodeOptions({ ...settings, format })))
   return asMiddleware('logging', { handle, log: writerFor(logger) }, [...MODEL_HOOKS, 'onToolCall', 'onToolResult'])
 }

@@ -5,7 +5,6 @@
  * remembered. A remembered stretch is compared with the request field by field on each use, so it can never be stale.
  */
 
-import { randomUUID } from 'node:crypto'
 import { isPlain, MAX_DEPTH, sameItems } from '../data.js'
 import { native } from '../native.js'
 import { describeSchema, isStandardSchema } from '../tools/schema.js'
@@ -170,7 +169,7 @@ class Writer {
 export function identityOf(object: object): string {
   let identity = IDENTITIES.get(object)
   if (identity === undefined) {
-    identity = `object:${randomUUID()}`
+    identity = `object:${native.randomId()}`
     IDENTITIES.set(object, identity)
   }
   return identity

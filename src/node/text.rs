@@ -1,4 +1,4 @@
-//! Pure functions of text and bytes.
+//! Small functions of text and bytes.
 
 use napi::Result;
 use napi::bindgen_prelude::{External, Utf16String};
@@ -7,6 +7,7 @@ use napi_derive::napi;
 use super::{json, parse};
 use crate::policies::{redaction, tokens};
 use crate::store::digest_text;
+use crate::toolkit::ledger::unguessable;
 use crate::tools::json_schema::JsonSchema;
 
 #[napi(catch_unwind, js_name = "digestText")]
@@ -22,6 +23,12 @@ pub fn digest_bytes(bytes: &[u8]) -> String {
 #[napi(catch_unwind)]
 pub fn estimate_tokens(text: Utf16String) -> f64 {
     tokens::estimate(&text) as f64
+}
+
+/// 128 random bits in hex. Loading `node:crypto` for this would add a tenth to the time of an import.
+#[napi(catch_unwind)]
+pub fn random_id() -> String {
+    unguessable()
 }
 
 /// Removes credentials from text that is about to leave for a log or trace.

@@ -1,6 +1,5 @@
 /** One run of a sub-agent. If the agent has a store, the run is a task there. See src/toolkit/delegation/task.rs. */
 
-import { randomBytes } from 'node:crypto'
 import type { Agent } from '../../agent/agent.js'
 import { type Artifact, mergeArtifacts, storable } from '../../agent/artifacts.js'
 import { type AgentResult, sumUsage } from '../../agent/run.js'
@@ -61,7 +60,7 @@ export class SubRun {
   /** Rejects if the agent has a store that cannot be reached. Otherwise `finish` must follow. */
   async begin(label: string | undefined): Promise<void> {
     if (this.agent.store === undefined) return
-    const id = `${this.name}:${randomBytes(16).toString('hex')}`
+    const id = `${this.name}:${native.randomId()}`
     const task = taskIn(this.agent.store, this.caller, id)
     await runJob(task.begin(label, saveProgress(this.from)))
     this.task = task

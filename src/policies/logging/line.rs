@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
+use std::io::IsTerminal;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -32,6 +33,10 @@ thread_local! {
 }
 
 impl Format {
+    pub fn for_stderr() -> Self {
+        if std::io::stderr().is_terminal() { Self::Pretty } else { Self::Json }
+    }
+
     /// The line for the event that `emit` raises. The host writes it, so it keeps its place among the host's output.
     pub fn capture(self, time: Millis, call_id: u64, emit: impl FnOnce()) -> String {
         static DISPATCH: LazyLock<Dispatch> = LazyLock::new(|| tracing_subscriber::registry().with(LineLayer).into());

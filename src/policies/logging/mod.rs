@@ -29,6 +29,7 @@ pub enum Level {
 #[serde(default)]
 pub struct Logging {
     pub level: Level,
+    #[serde(default = "Format::for_stderr")]
     pub format: Format,
     pub content: bool,
 }
