@@ -1,4 +1,4 @@
-import { Agent, OpenAIResponsesModel, Runner, RunState, shellTool, tool } from '@openai/agents'
+import { Agent, OpenAIResponsesModel, Runner, RunState, shellTool, tool, Usage } from '@openai/agents'
 import { createCacheMiddleware, type Middleware, type ToolResult, toolApproval } from 'hookline'
 import { wrapModel, wrapTools } from 'hookline/openai-agents'
 import OpenAI from 'openai'
@@ -111,4 +111,14 @@ it('refuses tools that would run without the policies in the list', async () => 
 
 it("refuses a model's name", () => {
   expect(() => wrapModel('gpt-5' as never, [])).toThrow('`model` must be a Model object')
+})
+
+it('wraps a mock model that cannot stream', async () => {
+  const output = [
+    { type: 'message', role: 'assistant', status: 'completed', content: [{ type: 'output_text', text: 'Hi' }] },
+  ]
+  const mock = { getResponse: async () => ({ usage: new Usage(), output }) }
+  const loud: Middleware = { name: 'loud', afterResponse: (reply) => ({ ...reply, content: `${reply.content}!` }) }
+  const agent = new Agent({ name: 'Assistant', model: wrapModel(mock as never, [loud]) })
+  expect((await runner.run(agent, 'Hello')).finalOutput).toBe('Hi!')
 })
