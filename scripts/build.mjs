@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process'
 import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { dirname, join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
 
@@ -40,34 +40,61 @@ function buildTypes() {
 
 const common = { bundle: true, platform: 'node', target: 'node20', packages: 'external', logLevel: 'warning' }
 
-const sharedCore = {
-  name: 'shared-core',
-  setup: (builder) => builder.onResolve({ filter: /\/internal\.js$/ }, () => ({ path: './core.cjs', external: true })),
+/** Sources that are built into a file of their own, which every subpath that imports them shares. */
+const SHARED = { 'js/internal.ts': './core.cjs', 'js/integrations/kit/index.ts': './adapter.cjs' }
+
+/**
+ * Subpaths that are built once, in this format, so that their state exists once. The other format re-exports them.
+ * The rest hand classes to a peer that has two builds. They are built twice too, and so must keep no state.
+ */
+const BUILT_ONCE = { testing: 'cjs', otel: 'cjs', monty: 'cjs', 'ai-sdk': 'esm' }
+
+const EXTENSIONS = { esm: 'mjs', cjs: 'cjs' }
+
+const shareSources = {
+  name: 'share-sources',
+  setup(builder) {
+    const files = new Map(Object.entries(SHARED).map(([source, file]) => [resolve(source), file]))
+    builder.onResolve({ filter: /^\..*\.js$/ }, ({ path, resolveDir }) => {
+      const file = files.get(resolve(resolveDir, path.replace(/\.js$/, '.ts')))
+      return file && { path: file, external: true }
+    })
+  },
+}
+
+const bundle = (source, name, format) =>
+  build({
+    ...common,
+    entryPoints: [source],
+    format,
+    outfile: `dist/${name}.${EXTENSIONS[format]}`,
+    plugins: [shareSources],
+  })
+
+async function namesIn(source) {
+  const { metafile } = await build({ ...common, entryPoints: [source], format: 'esm', write: false, metafile: true })
+  return Object.values(metafile.outputs)[0].exports.join(', ')
 }
 
 async function buildCore() {
   await build({ ...common, entryPoints: ['js/internal.ts'], format: 'cjs', outfile: 'dist/core.cjs' })
-  const api = await build({ ...common, entryPoints: ['js/index.ts'], format: 'esm', write: false, metafile: true })
-  const names = Object.values(api.metafile.outputs)[0].exports.join(', ')
+  const names = await namesIn('js/index.ts')
   writeFileSync('dist/index.cjs', `const { ${names} } = require('./core.cjs')\nmodule.exports = { ${names} }\n`)
   writeFileSync('dist/index.mjs', `export { ${names} } from './index.cjs'\n`)
+  await bundle('js/integrations/kit/index.ts', 'adapter', 'cjs')
+}
+
+async function buildSubpath(source, name) {
+  const format = BUILT_ONCE[name]
+  await Promise.all((format ? [format] : ['esm', 'cjs']).map((each) => bundle(source, name, each)))
+  if (format === 'esm') writeFileSync(`dist/${name}.cjs`, `module.exports = require('./${name}.mjs')\n`)
+  if (format === 'cjs') writeFileSync(`dist/${name}.mjs`, `export { ${await namesIn(source)} } from './${name}.cjs'\n`)
 }
 
 async function buildSubpaths() {
-  const entryPoints = {}
   for (const [subpath, target] of Object.entries(manifest.exports)) {
     const source = target.require?.types?.replace(/^\.\/dist\/types(.*)\.d\.ts$/, 'js$1.ts')
-    if (subpath !== '.' && source && existsSync(source)) entryPoints[subpath.slice(2)] = source
-  }
-  for (const [format, extension] of Object.entries({ esm: '.mjs', cjs: '.cjs' })) {
-    await build({
-      ...common,
-      entryPoints,
-      format,
-      outdir: 'dist',
-      outExtension: { '.js': extension },
-      plugins: [sharedCore],
-    })
+    if (subpath !== '.' && source && existsSync(source)) await buildSubpath(source, subpath.slice(2))
   }
 }
 

@@ -38,9 +38,9 @@ const WHERE = 'wrapTools'
 type Details = Parameters<FunctionTool['invoke']>[2]
 
 /** A tool's schema is the one object of it that a model is shown, so each wrapped tool gets a copy of its own. */
-const WRAPPED = new WeakSet<object>()
+const WRAPPED = Symbol.for('hookline.wrapped')
 
-export const isWrapped = ({ parameters }: { parameters: object }): boolean => WRAPPED.has(parameters)
+export const isWrapped = ({ parameters }: { parameters: object }): boolean => WRAPPED in parameters
 
 function outputOf(result: unknown, parts: Part[] | undefined): unknown {
   const media = (parts ?? []).flatMap((part): object[] => {
@@ -70,8 +70,7 @@ class Wrapper {
     const { plan } = this
     const descriptors = Object.getOwnPropertyDescriptors(tool)
     const wrapped: FunctionTool = Object.create(Object.getPrototypeOf(tool), descriptors)
-    wrapped.parameters = { ...tool.parameters }
-    WRAPPED.add(wrapped.parameters)
+    wrapped.parameters = Object.defineProperty({ ...tool.parameters }, WRAPPED, { value: true })
     if (this.tools.includes(tool) && !seesTools(plan)) return wrapped
     wrapped.invoke = async (context, input, details) => {
       const toolCall = parseCall(details?.toolCall?.callId ?? randomUUID(), tool.name, input)
