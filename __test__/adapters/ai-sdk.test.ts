@@ -310,7 +310,7 @@ describe('AiSdkProvider', () => {
       const agent = new Agent({ provider: new AiSdkProvider(claude), tools, systemPrompt: 'Be brief.' })
       const events = streamed ? await collect(agent.stream('Hello')) : []
       const result = events.find((event) => event.type === 'done')?.data ?? (await agent.run('Hello'))
-      expect(result).toMatchObject({ content: 'Sunny.', usage: { totalTokens: 30 } })
+      expect(result).toMatchObject({ content: 'Sunny.', usage: { totalTokens: server.bill().totalTokens } })
       await agent.run([...JSON.parse(JSON.stringify(result.messages)), { role: 'user', content: 'Thanks' }])
       for (const { body } of server.requests.slice(1)) {
         expect(body.messages[1].content).toEqual([

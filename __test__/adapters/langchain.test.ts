@@ -103,6 +103,8 @@ it("lets an earlier middleware catch a tool's throw", async () => {
 })
 
 it.each(['input_text', 'text-plain'])('redacts a block of type %s, which keeps its type', async (type) => {
+  // LangChain hands such a block on as it is, and OpenAI's Chat Completions would refuse it.
+  server.script([], { strict: false })
   const agent = createAgent({ model, middleware: [toLangChainMiddleware([createRedactionMiddleware()])] })
   await agent.invoke({ messages: [new HumanMessage({ content: [{ type, text: 'ada@example.com' }] })] })
   expect(server.requests[0]?.body.messages[0].content).toEqual([{ type, text: expect.stringMatching(/^\[EMAIL/) }])

@@ -78,11 +78,12 @@ export const MODEL_CASES: Cases = {
       const toolCalls = [{ id: 'call_1', name: 'weather', arguments: { city: 'Paris' } }]
       const user = { role: 'user', content: 'Hello', parts: [{ type: 'image', data: PNG, mediaType: 'image/png' }] }
       const result = { role: 'tool', toolCallId: 'call_1', content: 'Sunny in Paris' }
+      const { promptTokens, completionTokens, totalTokens } = (await server.received(2)).bill
       expect(seen).toMatchObject([
         { systemPrompt: 'Be brief.', messages: [user], tools: [{ name: 'weather', parameters: { type: 'object' } }] },
         { toolCalls, finishReason: 'tool_calls' },
         { messages: [user, { role: 'assistant', toolCalls }, result] },
-        { content: 'Sunny.', finishReason: 'stop', usage: { promptTokens: 10, completionTokens: 5, totalTokens: 15 } },
+        { content: 'Sunny.', finishReason: 'stop', usage: { promptTokens, completionTokens, totalTokens } },
       ])
     },
     async 'changes to the prompt, messages and settings reach the provider'({ server, connect }) {

@@ -23,7 +23,10 @@ it('shares entries between Responses models with one endpoint, but not within a 
   const list = [createCacheMiddleware()]
   await runner.run(agentWith(list), 'Hello')
   const { rawResponses, state } = await runner.run(agentWith(list), 'Hello')
-  expect([rawResponses[0]?.providerData?.hookline, state.usage.totalTokens]).toEqual([{ cached: true }, 15])
+  expect([rawResponses[0]?.providerData?.hookline, state.usage.totalTokens]).toEqual([
+    { cached: true },
+    server.bill().totalTokens,
+  ])
   for (let round = 0; round < 2; round++) await runner.run(agentWith(list), 'Hello', { conversationId: 'conv_1' })
   expect(server.requests).toHaveLength(3)
 })

@@ -55,7 +55,7 @@ describe.each(MODES)('$mode', ({ run }) => {
     const [first, second] = [await run(agent, 'Weather?'), await run(agent, 'Weather?')]
     expect(server.requests.map(({ refused }) => refused)).toEqual([undefined, undefined])
     expect([first.content, second.content]).toEqual(['It is sunny.', 'It is sunny.'])
-    expect(first.usage?.totalTokens).toBe(30)
+    expect(first.usage?.totalTokens).toBe(server.bill().totalTokens)
 
     await run(agent, [...saved(second.messages), { role: 'user', content: 'Thanks' }])
     expect(JSON.stringify(lastSent()).match(/Be brief/g)).toHaveLength(1)

@@ -28,6 +28,7 @@ describe.each(VENDORS)('$vendor', ({ vendor, make }) => {
 
   test('providerOptions reach the body, except those for another vendor', async () => {
     const provider = make(server, { providerOptions: { top_p: 0.1, top_k: 1, temperature: 1 } })
+    server.script([], { strict: false })
     const providerOptions = { top_k: 5, openai: { mark: 'openai' }, anthropic: { mark: 'anthropic' }, stream: true }
     await provider.complete({ ...ask(), temperature: 0, maxTokens: 9, providerOptions })
     const { messages, ...fields } = sent()

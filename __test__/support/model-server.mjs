@@ -1,14 +1,20 @@
 /**
  * A scriptable model server on a free loopback port. It speaks OpenAI Chat Completions, OpenAI Responses and Anthropic
- * Messages, streamed or not, from one script. The types are in model-server.d.mts.
+ * Messages, streamed or not, from one script. It refuses what the vendor refuses, and bills as the vendor bills.
+ * The types are in model-server.d.mts.
  */
 
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import { json } from 'node:stream/consumers'
+import { text } from 'node:stream/consumers'
+import { billOf, meter, NOTHING, outputUpTo, sumOf } from './model-server/billing.mjs'
 import * as chat from './model-server/chat.mjs'
+import { Memory } from './model-server/memory.mjs'
 import * as messages from './model-server/messages.mjs'
-import { normalise } from './model-server/reply.mjs'
+import { PromptCache } from './model-server/prompt-cache.mjs'
+import { promptOf } from './model-server/prompts.mjs'
+import { refusalOf } from './model-server/refusal.mjs'
+import { isFree, normalise } from './model-server/reply.mjs'
 import * as responses from './model-server/responses.mjs'
 
 export const DEFAULT_TEXT = 'Hello from the model.'
@@ -33,7 +39,7 @@ function frame(event, named) {
 
 async function sendEvents(response, protocol, events, reply, record) {
   response.writeHead(200, { 'content-type': 'text/event-stream', ...reply.headers })
-  const write = (text) => new Promise((resolve) => response.write(text, resolve))
+  const write = (data) => new Promise((resolve) => response.write(data, resolve))
   const frames = events.map((event) => frame(event, protocol.named))
   if (!reply.cut) return void response.end(frames.join(''))
 
@@ -41,18 +47,20 @@ async function sendEvents(response, protocol, events, reply, record) {
   const { after = 0, by } = reply.cut
   const texts = events.flatMap((event, index) => (protocol.isText(event) ? [index] : []))
   const sent = (texts[after - 1] ?? 0) + 1
+  record.bill = billOf(reply.usage, outputUpTo(reply, after))
   await write(frames.slice(0, sent).join(''))
   if (by === 'hang') return
   if (by === 'close') return void response.end()
   if (by === 'reset') return void response.destroy()
   if (by.error) return void response.end(frame(protocol.errorEvent(by.error), protocol.named))
   await Promise.race([by, record.closed])
+  if (!record.disconnected) record.bill = billOf(reply.usage)
   response.end(frames.slice(sent).join(''))
 }
 
-async function answer(response, record, scripted, serial) {
+async function answer(response, record, reply) {
   const protocol = PROTOCOLS[record.protocol] ?? chat
-  const reply = normalise(await (typeof scripted === 'function' ? scripted(record) : scripted), serial)
+  if (!isFree(reply)) record.bill = billOf(reply.usage, reply.hang ? 0 : undefined)
   if (reply.hang) return
   if (reply.reset) return void response.socket?.resetAndDestroy()
   if (reply.body !== undefined) return sendBody(response, reply.status ?? 200, reply.body, reply.headers)
@@ -64,16 +72,19 @@ async function answer(response, record, scripted, serial) {
   sendBody(response, 200, protocol.body(reply, record.body), reply.headers)
 }
 
-export async function startModelServer(replies = [], { fallback = DEFAULT_TEXT, record: keeps = true } = {}) {
+export async function startModelServer(replies = [], { record: keeps = true, ...given } = {}) {
+  const defaults = { fallback: DEFAULT_TEXT, contextWindow: 1_000_000, strict: true, ...given }
   let queue = [...replies]
-  let otherwise = fallback
+  let settings = defaults
+  let [memory, cache] = [new Memory(), new PromptCache()]
   let serial = 0
   let waiting = []
   const requests = []
 
   async function serve(request, response) {
     const path = request.url.split('?')[0]
-    const body = request.method === 'POST' ? await json(request) : {}
+    const raw = request.method === 'POST' ? await text(request) : '{}'
+    const body = JSON.parse(raw)
     const record = {
       protocol: protocolOf(path),
       path,
@@ -81,6 +92,7 @@ export async function startModelServer(replies = [], { fallback = DEFAULT_TEXT, 
       headers: request.headers,
       body,
       stream: body.stream === true,
+      bill: NOTHING,
       disconnected: false,
       closed: new Promise((resolve) => {
         response.once('close', () => {
@@ -91,11 +103,17 @@ export async function startModelServer(replies = [], { fallback = DEFAULT_TEXT, 
     }
     if (keeps) requests.push(record)
     waiting = waiting.filter((check) => !check())
-    response.setHeader('x-request-id', `req_${++serial}`).setHeader('request-id', `req_${serial}`)
-    const message = PROTOCOLS[record.protocol]?.refusal(body)
-    if (message) record.refused = message
-    const scripted = message ? { status: 400, error: { message } } : queue.length > 0 ? queue.shift() : otherwise
-    await answer(response, record, scripted, serial)
+    const number = ++serial
+    response.setHeader('x-request-id', `req_${number}`).setHeader('request-id', `req_${number}`)
+    let blocks
+    const prompt = () => (blocks ??= promptOf[record.protocol](body, memory.conversation(body.previous_response_id)))
+    const error = settings.strict ? refusalOf(record, { ...settings, memory, raw, prompt }) : undefined
+    if (error) record.refused = error.message
+    const next = error ? { status: 400, error } : queue.length > 0 ? queue.shift() : settings.fallback
+    const scripted = await (typeof next === 'function' ? next(record) : next)
+    const reply = normalise(scripted, number, (made) => meter(record, prompt(), made, cache))
+    if (keeps && !isFree(reply)) memory.keep(record.protocol, prompt(), reply)
+    await answer(response, record, reply)
   }
 
   const server = createServer((request, response) => {
@@ -117,9 +135,12 @@ export async function startModelServer(replies = [], { fallback = DEFAULT_TEXT, 
     requests,
     script(next = [], options = {}) {
       queue = [...next]
-      otherwise = options.fallback ?? fallback
+      settings = { ...defaults, ...options, fallback: options.fallback ?? defaults.fallback }
+      memory = new Memory()
+      cache = new PromptCache()
       requests.length = 0
     },
+    bill: () => sumOf(requests.map(({ bill }) => bill)),
     received: (count = 1) =>
       new Promise((resolve) => {
         const check = () => {

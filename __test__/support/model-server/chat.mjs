@@ -14,24 +14,15 @@ export function errorBody(status, error) {
 
 export const errorEvent = (error) => errorBody(500, error)
 
-export function refusal({ messages }) {
-  if (!Array.isArray(messages) || messages.length === 0) return "'messages' must be a list that is not empty."
-  const open = new Set()
-  for (const message of [...messages, { role: 'user' }]) {
-    if (message.role === 'tool') {
-      if (!open.delete(message.tool_call_id)) return `No open tool call has the id ${message.tool_call_id}.`
-      continue
-    }
-    if (open.size > 0) return `These tool calls have no tool message: ${[...open].join(', ')}.`
-    for (const call of message.tool_calls ?? []) open.add(call.id)
-  }
-}
-
-const usageOf = ({ promptTokens, completionTokens, cachedTokens }) => ({
+const usageOf = ({ promptTokens, completionTokens, cachedTokens, cacheWriteTokens, reasoningTokens }) => ({
   prompt_tokens: promptTokens,
   completion_tokens: completionTokens,
   total_tokens: promptTokens + completionTokens,
-  prompt_tokens_details: { cached_tokens: cachedTokens },
+  prompt_tokens_details: {
+    cached_tokens: cachedTokens,
+    ...(cacheWriteTokens > 0 && { cache_write_tokens: cacheWriteTokens }),
+  },
+  ...(reasoningTokens > 0 && { completion_tokens_details: { reasoning_tokens: reasoningTokens } }),
 })
 
 const callOf = ({ id, name, signature }, json) => ({
@@ -45,7 +36,7 @@ const head = (reply, request, object) => ({
   id: `chatcmpl-${reply.serial}`,
   object,
   created: 1_700_000_000,
-  model: request.model,
+  model: reply.model ?? request.model,
 })
 
 export function body(reply, request) {

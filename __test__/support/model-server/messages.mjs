@@ -9,6 +9,7 @@ const ERROR_TYPES = {
   402: 'billing_error',
   403: 'permission_error',
   404: 'not_found_error',
+  413: 'request_too_large',
   429: 'rate_limit_error',
   529: 'overloaded_error',
 }
@@ -24,38 +25,6 @@ export const errorBody = (status, error) => ({
 
 export const errorEvent = (error) => errorBody(529, error)
 
-/** Consecutive messages of one role count as one turn. */
-function turnsOf(messages) {
-  const turns = []
-  for (const { role, content } of messages) {
-    if (turns.at(-1)?.role !== role) turns.push({ role, blocks: [] })
-    turns.at(-1).blocks.push(...(typeof content === 'string' ? [{ type: 'text', text: content }] : content))
-  }
-  return turns
-}
-
-export function refusal({ messages, max_tokens }) {
-  if (!Array.isArray(messages) || messages.length === 0) return 'messages: at least one message is required'
-  if (!Number.isInteger(max_tokens)) return 'max_tokens: Field required'
-  if (messages.slice(0, -1).some(({ content }) => content.length === 0)) return 'messages: content must not be empty'
-  const open = new Set()
-  for (const { blocks } of [...turnsOf(messages), { blocks: [{}] }]) {
-    const calls = []
-    for (const block of blocks) {
-      if (block.type === 'tool_result') {
-        if (!open.delete(block.tool_use_id)) return `No tool_use block has the id ${block.tool_use_id}.`
-      } else if (open.size > 0) break
-      if (block.type === 'text' && block.text.trim() === '') return 'Text blocks must hold more than whitespace.'
-      if (block.type === 'thinking' && typeof block.signature !== 'string') return 'thinking.signature: Field required'
-      if (block.type !== 'tool_use') continue
-      if (!/^[\w-]+$/.test(block.id)) return `The tool_use id ${block.id} has a character that is not allowed.`
-      calls.push(block.id)
-    }
-    if (open.size > 0) return `These tool_use blocks have no tool_result right after them: ${[...open].join(', ')}.`
-    for (const id of calls) open.add(id)
-  }
-}
-
 function inputOf(json) {
   try {
     return JSON.parse(json)
@@ -68,21 +37,27 @@ function blockOf(block) {
   if (block.kind === 'text') return { type: 'text', text: block.text }
   if (block.kind === 'call') return { type: 'tool_use', id: block.id, name: block.name, input: inputOf(block.json) }
   if (block.redacted !== undefined) return { type: 'redacted_thinking', data: block.redacted }
-  return { type: 'thinking', thinking: block.text, signature: block.signature ?? '' }
+  return { type: 'thinking', thinking: block.text, signature: block.signature ?? 'signature' }
 }
 
-export function body({ serial, blocks, finish, usage }, request) {
+export function body({ serial, blocks, finish, usage, model }, request) {
   return {
     id: `msg_${serial}`,
     type: 'message',
     role: 'assistant',
-    model: request.model,
+    model: model ?? request.model,
     content: blocks.map(blockOf),
     stop_reason: STOP_REASONS[finish] ?? finish,
     stop_sequence: null,
     usage: {
-      input_tokens: usage.promptTokens - usage.cachedTokens,
-      cache_creation_input_tokens: 0,
+      input_tokens: usage.promptTokens - usage.cachedTokens - usage.cacheWriteTokens,
+      cache_creation_input_tokens: usage.cacheWriteTokens,
+      ...(usage.cacheWriteTokens > 0 && {
+        cache_creation: {
+          ephemeral_5m_input_tokens: usage.cacheWriteTokens - usage.cacheWriteHourTokens,
+          ephemeral_1h_input_tokens: usage.cacheWriteHourTokens,
+        },
+      }),
       cache_read_input_tokens: usage.cachedTokens,
       output_tokens: usage.completionTokens,
     },

@@ -3,7 +3,20 @@
 /** Tool arguments are streamed in two pieces, so that every client has to join them. */
 export const halves = (text) => [text.slice(0, text.length >> 1), text.slice(text.length >> 1)]
 
-export function normalise(scripted, serial) {
+/** A request that fails before the model has read it costs nothing. */
+export const isFree = ({ status = 200, reset }) => status >= 400 || Boolean(reset)
+
+const USAGE = {
+  promptTokens: 10,
+  completionTokens: 5,
+  cachedTokens: 0,
+  cacheWriteTokens: 0,
+  cacheWriteHourTokens: 0,
+  reasoningTokens: 0,
+}
+
+/** `meter` gives the usage of a reply whose script has none. */
+export function normalise(scripted, serial, meter) {
   const reply = typeof scripted === 'string' ? { text: scripted } : scripted
   const listed = reply.blocks ?? [
     ...(reply.reasoning ?? []).map((reasoning) => ({ reasoning })),
@@ -25,6 +38,6 @@ export function normalise(scripted, serial) {
     ...reply,
     serial,
     blocks,
-    usage: { promptTokens: 10, completionTokens: 5, cachedTokens: 0, ...reply.usage },
+    usage: { ...USAGE, ...(reply.usage ?? (isFree(reply) ? undefined : meter?.({ blocks }))) },
   }
 }

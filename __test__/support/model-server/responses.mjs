@@ -15,18 +15,6 @@ export const errorEvent = (error) => ({
   ...errorBody(500, { code: error.type ?? 'server_error', ...error }),
 })
 
-export function refusal({ input, previous_response_id, conversation }) {
-  if (!Array.isArray(input) || previous_response_id || conversation) return undefined
-  // A reference may stand for a stored call.
-  const refers = input.some((item) => item.type === 'item_reference')
-  const open = new Set()
-  for (const { type, call_id: id } of input) {
-    if (type === 'function_call') open.add(id)
-    if (type === 'function_call_output' && !open.delete(id) && !refers) return `No function call has the id ${id}.`
-  }
-  if (open.size > 0) return `No tool output found for function call ${[...open].join(', ')}.`
-}
-
 function itemOf(block, suffix) {
   if (block.kind === 'text') {
     const content = [{ type: 'output_text', text: block.text, annotations: [], logprobs: [] }]
@@ -40,22 +28,25 @@ function itemOf(block, suffix) {
   return { id: `rs_${suffix}`, type: 'reasoning', summary, encrypted_content: block.signature ?? block.redacted }
 }
 
-export function body({ serial, blocks, finish, usage }, request) {
+export function body({ serial, blocks, finish, usage, model }, request) {
   const complete = finish === 'stop' || finish === 'tool_calls'
   return {
     id: `resp_${serial}`,
     object: 'response',
     created_at: 1_700_000_000,
-    model: request.model,
+    model: model ?? request.model,
     status: complete ? 'completed' : 'incomplete',
     error: null,
     incomplete_details: complete ? null : { reason: finish === 'length' ? 'max_output_tokens' : finish },
     output: blocks.map((block, index) => itemOf(block, `${serial}_${index}`)),
     usage: {
       input_tokens: usage.promptTokens,
-      input_tokens_details: { cached_tokens: usage.cachedTokens },
+      input_tokens_details: {
+        cached_tokens: usage.cachedTokens,
+        ...(usage.cacheWriteTokens > 0 && { cache_write_tokens: usage.cacheWriteTokens }),
+      },
       output_tokens: usage.completionTokens,
-      output_tokens_details: { reasoning_tokens: 0 },
+      output_tokens_details: { reasoning_tokens: usage.reasoningTokens },
       total_tokens: usage.promptTokens + usage.completionTokens,
     },
   }
