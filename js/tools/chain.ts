@@ -100,6 +100,8 @@ export class ToolChain {
   outputs: Outputs | undefined
   /** On the root: whether a layer may have put its own outcome in place of the tool's. */
   diverted = false
+  /** What the tool's precondition said when this run was paused. */
+  precondition: string | undefined
   private pause: ToolPausedError | undefined
   private layers: readonly Step<'handle'>[]
   private tools: ReadonlyMap<string, Tool> | undefined
