@@ -28,6 +28,7 @@ const anInterrupt = rule('an interrupt', (interrupt) => isRecord(interrupt) && i
 
 const CALL_RULES = {
   role: oneOf('tool', 'infra'),
+  audience: oneOf('model', 'program'),
   principal: aName,
   signal: aSignal,
   metadata: anObject,
@@ -164,7 +165,7 @@ export class ToolBridge {
   }
 
   #relay(tool: Tool): Tool {
-    const { name, description, parameters, role } = tool
+    const { name, description, parameters, role, sequence, precondition } = tool
     const run = async (input: Args, problem: string | undefined, call: ToolCallInfo, checked?: Checked) => {
       this.#checkOpen()
       return BridgeCall.within(this.#setup, tool, call, checked).run(name, input, problem)
@@ -179,6 +180,8 @@ export class ToolBridge {
       parameters,
       execute,
       ...(role && { role }),
+      ...(sequence && { sequence }),
+      ...(precondition && { precondition: precondition.bind(tool) }),
       [REJECTS]: run,
       [COMMAND]: commandOf(tool),
     }

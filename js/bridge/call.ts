@@ -12,7 +12,15 @@ import { resumeCall } from '../toolkit/approval/decisions.js'
 import type { ApprovalSite, Origin } from '../toolkit/approval/passage.js'
 import { chainOf, type Decision, ToolChain } from '../tools/chain.js'
 import type { Checked } from '../tools/checked.js'
-import { FAMILY, type FamilyTool, type Role, type Tool, type ToolCallInfo, ToolOutput } from '../tools/tool.js'
+import {
+  type Audience,
+  FAMILY,
+  type FamilyTool,
+  type Role,
+  type Tool,
+  type ToolCallInfo,
+  ToolOutput,
+} from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
 import type { CallOptions } from '../types.js'
 import type { Outputs } from './outputs/sink.js'
@@ -22,6 +30,8 @@ type Args = Record<string, unknown>
 export interface BridgeCallOptions extends CallOptions {
   /** Default: the role that the tool declares, or `'tool'`. Never take it from a model or a script. */
   role?: Role
+  /** Who reads the result. Default `'model'`. */
+  audience?: Audience
   /** Names the call in logs and interrupts. Default: a new id. */
   id?: string
   /** People's answers, if the call was paused before. */
@@ -56,6 +66,7 @@ export class BridgeCall implements ApprovalSite {
   readonly metadata: Record<string, unknown>
   readonly resume: readonly Decision[] | undefined
   readonly role: Role | undefined
+  readonly audience: Audience | undefined
   outputs: Outputs | undefined
   /** The call whose tool makes this one. It pauses when this one does. */
   outer: ToolChain | undefined
@@ -75,15 +86,16 @@ export class BridgeCall implements ApprovalSite {
     this.metadata = options.metadata ?? {}
     this.resume = options.resume
     this.role = options.role
+    this.audience = options.audience
   }
 
   /** Carries on the call that another chain, or a framework, has made to one of `bridge.tools`. */
   static within(setup: Setup, tool: Tool, call: Partial<ToolCallInfo> = {}, checked?: Checked): BridgeCall {
-    const { id, signal, principal, metadata } = call
+    const { id, signal, principal, metadata, audience } = call
     const outer = chainOf(call as ToolCallInfo)
     const isDeclared = call.role === 'infra' && tool.role === 'infra' && outer?.site.role !== 'infra'
     const role = isDeclared ? undefined : call.role
-    const inner = new BridgeCall(setup, { id, signal, principal, metadata, role })
+    const inner = new BridgeCall(setup, { id, signal, principal, metadata, role, audience })
     inner.outer = outer
     inner.checked = checked
     inner.outputs = outer?.outputs

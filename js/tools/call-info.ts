@@ -1,7 +1,7 @@
 /** The `call` that tools and layers get. */
 
 import type { ToolChain } from './chain.js'
-import type { Role, ToolCallInfo } from './tool.js'
+import type { Audience, Role, ToolCallInfo } from './tool.js'
 
 /** On a `ToolCallInfo`: the chain that it belongs to. */
 export const CHAIN: unique symbol = Symbol('hookline.chain')
@@ -12,6 +12,7 @@ class UnabortableInfo implements ToolCallInfo {
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
   readonly role: Role
+  readonly audience: Audience
   readonly [CHAIN]: ToolChain
   #signal: AbortSignal | undefined
 
@@ -20,6 +21,7 @@ class UnabortableInfo implements ToolCallInfo {
     this.principal = chain.site.principal
     this.metadata = chain.site.metadata
     this.role = chain.role
+    this.audience = chain.site.audience ?? 'model'
     this[CHAIN] = chain
   }
 
@@ -31,6 +33,6 @@ class UnabortableInfo implements ToolCallInfo {
 
 export function infoFor(chain: ToolChain, signal: AbortSignal | undefined): ToolCallInfo {
   if (signal === undefined) return new UnabortableInfo(chain)
-  const { principal, metadata } = chain.site
-  return { id: chain.id, signal, principal, metadata, role: chain.role, [CHAIN]: chain } as ToolCallInfo
+  const { principal, metadata, audience = 'model' } = chain.site
+  return { id: chain.id, signal, principal, metadata, role: chain.role, audience, [CHAIN]: chain } as ToolCallInfo
 }

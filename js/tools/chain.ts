@@ -12,7 +12,7 @@ import { CHAIN, infoFor } from './call-info.js'
 import { type Checked, inputBehind, recheck, sourceOf } from './checked.js'
 import { Detour, NO_DETOUR } from './detour.js'
 import { copyInto, isUnedited, type Snapshot } from './snapshot.js'
-import type { Role, Tool, ToolCallInfo } from './tool.js'
+import type { Audience, Role, Tool, ToolCallInfo } from './tool.js'
 import { ToolError } from './tool-error.js'
 
 type Args = Record<string, unknown>
@@ -35,6 +35,7 @@ export interface ToolSite {
   readonly resume?: readonly Decision[] | undefined
   /** The role that the host gave the call. Unlike one that a tool declares, it outlasts a rename. */
   readonly role?: Role | undefined
+  readonly audience?: Audience | undefined
   /** The call whose tool makes this one. */
   readonly outer?: ToolChain | undefined
   /** What `outer` has validated already. Validating it again could give another value, such as a new default. */
@@ -100,8 +101,6 @@ export class ToolChain {
   outputs: Outputs | undefined
   /** On the root: whether a layer may have put its own outcome in place of the tool's. */
   diverted = false
-  /** What the tool's precondition said when this run was paused. */
-  precondition: string | undefined
   private pause: ToolPausedError | undefined
   private layers: readonly Step<'handle'>[]
   private tools: ReadonlyMap<string, Tool> | undefined

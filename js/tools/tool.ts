@@ -1,11 +1,14 @@
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
-import type { Part } from '../types.js'
+import type { MaybePromise, Part } from '../types.js'
 import { compile, describeSchema, isStandardSchema, type JsonSchema, type Output, type Schema } from './schema.js'
 
 /** Who makes a call: a model or script (`'tool'`), or the host itself (`'infra'`). Only the host sets it. */
 export type Role = 'tool' | 'infra'
+
+/** Who reads a result: a model, which may be given a page of it, or a program, which needs all of it. */
+export type Audience = 'model' | 'program'
 
 export interface ToolCallInfo {
   readonly id: string
@@ -14,6 +17,7 @@ export interface ToolCallInfo {
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
   readonly role: Role
+  readonly audience: Audience
 }
 
 export interface Tool<Args = Record<string, unknown>, Result = unknown> {
@@ -22,6 +26,15 @@ export interface Tool<Args = Record<string, unknown>, Result = unknown> {
   parameters: Schema
   execute(args: Args, call: ToolCallInfo): Result
   role?: Role
+  /** While a call waits for approval, the turn's later calls of tools with the same `sequence` wait behind it. */
+  sequence?: string
+  /**
+   * Describes what a call relies on, such as a digest of the file that it replaces. It is asked when the call pauses
+   * for approval and again after the yes. If the two differ, the call does not run.
+   */
+  precondition?(args: Args, call: ToolCallInfo): MaybePromise<string | undefined>
+  /** Set by an adapter on a tool that no tool middleware sees, such as one that the vendor runs. */
+  external?: boolean
 }
 
 export interface ToolDefinition<S extends Schema, Result> extends Tool<Output<S, Record<string, unknown>>, Result> {
@@ -33,6 +46,8 @@ export const TOOLS: unique symbol = Symbol('hookline.tools')
 
 export type ToolList = readonly (Tool | { readonly [TOOLS]: readonly Tool[] })[]
 
+const OUTPUT: unique symbol = Symbol.for('hookline.toolOutput')
+
 /** A result with images or files for the model to look at. Return one from a tool's `execute`. */
 export class ToolOutput {
   readonly result: unknown
@@ -41,6 +56,15 @@ export class ToolOutput {
   constructor(result: unknown, parts: Part[]) {
     this.result = result
     this.parts = parts
+  }
+
+  get [OUTPUT](): true {
+    return true
+  }
+
+  /** A tool may have been written against another installed copy of hookline. */
+  static [Symbol.hasInstance](value: unknown): boolean {
+    return typeof value === 'object' && value !== null && OUTPUT in value
   }
 }
 
@@ -61,6 +85,8 @@ const RULES = {
   parameters: required(aSchema),
   execute: required(aFunction),
   role: oneOf('tool', 'infra'),
+  sequence: aString,
+  precondition: aFunction,
 }
 
 /**

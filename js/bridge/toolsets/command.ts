@@ -2,7 +2,7 @@
 
 import { CHAIN, chainOf, type ToolChain } from '../../tools/chain.js'
 import type { Schema } from '../../tools/schema.js'
-import { FAMILY, type Role, type Tool, type ToolCallInfo } from '../../tools/tool.js'
+import { type Audience, FAMILY, type Role, type Tool, type ToolCallInfo } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'
 import type { OutputName } from '../outputs/sink.js'
 import { type OutputStream, Writers } from '../outputs/writers.js'
@@ -46,6 +46,7 @@ export class WritingCall implements ToolCallInfo {
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
   readonly role: Role
+  readonly audience: Audience
   readonly error = ToolError.custom
   readonly [CHAIN]: ToolChain | undefined
   readonly #call: ToolCallInfo
@@ -56,6 +57,7 @@ export class WritingCall implements ToolCallInfo {
     this.principal = call.principal
     this.metadata = call.metadata
     this.role = call.role
+    this.audience = call.audience
     this[CHAIN] = chainOf(call)
     this.#call = call
     this.#writers = writers
