@@ -1,6 +1,6 @@
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
-import { aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
+import { aBoolean, aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
 import type { MaybePromise, Part } from '../types.js'
 import { compile, describeSchema, isStandardSchema, type JsonSchema, type Output, type Schema } from './schema.js'
 
@@ -87,6 +87,7 @@ const RULES = {
   role: oneOf('tool', 'infra'),
   sequence: aString,
   precondition: aFunction,
+  external: aBoolean,
 }
 
 /**
