@@ -1,6 +1,7 @@
 //! The engine of hookline. Each module imports only from those listed above it:
 //!
 //! - [`store`]: where state lives
+//! - [`prices`]: what tokens cost
 //! - [`engine`]: the plan, the model call and the tool call, over a [`engine::Host`]
 //! - [`policies`]: the built-ins of the model call
 //! - [`tools`]: what decides about tool calls
@@ -10,6 +11,7 @@
 pub mod engine;
 pub mod node;
 pub mod policies;
+pub mod prices;
 pub mod store;
 pub mod toolkit;
 pub mod tools;
