@@ -4,10 +4,12 @@
 //! - [`prices`]: what tokens cost
 //! - [`engine`]: the plan, the model call and the tool call, over a [`engine::Host`]
 //! - [`policies`]: the built-ins of the model call
+//! - [`context`]: what a model is sent of a long conversation
 //! - [`tools`]: what decides about tool calls
 //! - [`toolkit`]: approval, files, skills and delegated tasks
 //! - [`node`]: the exports to JavaScript
 
+pub mod context;
 pub mod engine;
 pub mod node;
 pub mod policies;

@@ -105,6 +105,8 @@ describe('results', () => {
     expect(result.interrupts).toEqual([])
     expect(JSON.parse(resultsOf(result)[0].response)).toEqual({
       response: expect.stringMatching(/"deploy" needs approval.*not run/),
+      taskId: expect.stringMatching(/^leaf:/),
+      status: 'failed',
     })
     expect(deploy.runs).toEqual([])
   })

@@ -18,9 +18,9 @@ async function allPages(middleware: () => Middleware, args: object): Promise<str
 }
 
 test('a listing is sorted, has parents before children, and its paths start at the root', async () => {
-  const box = workspace({ 'b.txt': '', 'a/z.txt': '', 'a/c/d.txt': '', 'a.txt': '', '.env': '' })
+  const box = workspace({ 'b.txt': '', 'a/z.txt': '', 'a/c/d.txt': '', 'a.txt': '', '.editorconfig': '' })
   expect(await box.list()).toEqual([
-    { path: '.env', isDirectory: false },
+    { path: '.editorconfig', isDirectory: false },
     { path: 'a', isDirectory: true },
     { path: 'a.txt', isDirectory: false },
     { path: 'b.txt', isDirectory: false },

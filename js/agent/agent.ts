@@ -12,7 +12,7 @@ import {
   required,
   rule,
 } from '../options.js'
-import { type MiddlewareList, Plan } from '../pipeline/plan.js'
+import { BUILTIN, type Listed, type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { messagesProblem } from '../pipeline/shapes.js'
 import { aProvider, withCurrentPrincipal } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'
@@ -70,6 +70,7 @@ const RUN_RULES = {
   resume: aResume,
   onStep: aFunction,
   onUsage: aFunction,
+  middleware: aList,
 }
 
 /**
@@ -112,7 +113,11 @@ export class Agent {
   run(input: string | readonly Message[], options?: RunOptions): Promise<AgentResult> {
     try {
       if (options !== undefined) checkOptions('agent.run', options, RUN_RULES)
-      return new Run(this.#setup, historyOf(input), withCurrentPrincipal(options ?? {})).execute()
+      return new Run(
+        extended(this.#setup, options?.middleware),
+        historyOf(input),
+        withCurrentPrincipal(options ?? {}),
+      ).execute()
     } catch (error) {
       return Promise.reject(error)
     }
@@ -124,7 +129,12 @@ export class Agent {
     // The run starts at the first pull, which may come from another async context.
     const settled = withCurrentPrincipal(options)
     return iterate<AgentEvent>(async (events, signal) => {
-      const data = await new Run(this.#setup, historyOf(input), { ...settled, signal }, events).execute()
+      const data = await new Run(
+        extended(this.#setup, options.middleware),
+        historyOf(input),
+        { ...settled, signal },
+        events,
+      ).execute()
       events.send({ type: 'done', data })
     }, options.signal)
   }
@@ -155,6 +165,18 @@ export class Agent {
     checkValue('agent.setSystemPrompt', 'text', text, required(aString))
     this.#setup = { ...this.#setup, system: text === '' ? undefined : { role: 'system', content: text } }
   }
+}
+
+function extended(setup: Setup, middleware: MiddlewareList | undefined): Setup {
+  if (middleware === undefined) return setup
+  const identityOf = (item: Listed): object => item[BUILTIN] ?? item
+  const known = new Set(setup.plan.list.map(identityOf))
+  const isNew = (item: Listed): boolean => known.size < known.add(identityOf(item)).size
+  const added = new Plan('agent.run', middleware).list.filter(isNew)
+  if (added.length === 0) return setup
+  const brought = added.flatMap(({ name, tools }) => checkTools(name, tools ?? []))
+  const tools = [...toolsByName('agent.run', [...setup.tools, ...brought]).values()]
+  return { ...setup, plan: new Plan('agent.run', [...setup.plan.list, ...added]), tools }
 }
 
 function historyOf(input: string | readonly Message[]): Message[] {

@@ -91,7 +91,7 @@ function isPaired(messages: readonly Message[]): boolean {
 }
 
 /** Gives a call without a result a cancelled one, moves results next to their calls, and drops those without a call. */
-export function pairToolCalls(messages: Message[]): Message[] {
+export function pairToolCalls(messages: Message[], missing = cancelledResult): Message[] {
   if (isPaired(messages)) return messages
   const paired: Message[] = []
   /** Where the results that are still missing belong. */
@@ -99,7 +99,7 @@ export function pairToolCalls(messages: Message[]): Message[] {
   for (const message of messages) {
     if (message.role !== 'tool') {
       paired.push(message)
-      for (const { id } of message.toolCalls ?? []) open.set(id, paired.push(toolMessage(cancelledResult(id))) - 1)
+      for (const { id } of message.toolCalls ?? []) open.set(id, paired.push(toolMessage(missing(id))) - 1)
       continue
     }
     const place = open.get(message.toolCallId)

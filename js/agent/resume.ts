@@ -30,7 +30,7 @@ interface PausedTurn {
 export async function resume(
   run: Run,
   given: Message[],
-): Promise<{ turn: Turn; reply: CompletionResponse } | undefined> {
+): Promise<{ turn: Turn; reply: CompletionResponse; at: number } | undefined> {
   const { resume: decisions = [] } = run.options
   checkDecisions(decisions)
   const paused = pausedTurn(run.messages, new Set(given))
@@ -59,7 +59,7 @@ export async function resume(
     if (passage.start !== undefined) ready.push(passage.start)
   }
   await finishTurn(run, paused, cases, () => run.runTools(turn, ready))
-  return { turn, reply: paused.reply }
+  return { turn, reply: paused.reply, at: paused.at }
 }
 
 /** In `messages`, pairing has put a result that was not `given` after each call that had none. */

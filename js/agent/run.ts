@@ -4,7 +4,7 @@ import { copy } from '../data.js'
 import { ModelCall, type Setting } from '../driver/model-call.js'
 import { MaxIterationsError } from '../errors.js'
 import { Draft } from '../pipeline/draft.js'
-import type { Plan } from '../pipeline/plan.js'
+import type { MiddlewareList, Plan } from '../pipeline/plan.js'
 import type { Sink } from '../stream/channel.js'
 import { passageOf, type Waiting } from '../toolkit/approval/passage.js'
 import type { Decision, Interrupt } from '../tools/chain.js'
@@ -21,9 +21,10 @@ import type {
   ToolResult,
   Usage,
 } from '../types.js'
-import { type Artifact, takeArtifacts } from './artifacts.js'
+import { type Artifact, mergeArtifacts, takeArtifacts } from './artifacts.js'
+import { carriedBy, carrying } from './carried.js'
 import { assistantMessage, cancelledResult, mendRequest, pairToolCalls, toolCallsOf, toolMessage } from './history.js'
-import { type MemoryOptions, trim } from './memory.js'
+import { Memory, type MemoryOptions } from './memory.js'
 import { markPaused } from './paused.js'
 import { resume } from './resume.js'
 import { Turn } from './turn.js'
@@ -34,12 +35,14 @@ export interface RunOptions extends CallOptions {
   /** People's answers to the interrupts of the run whose `messages` are the input. */
   resume?: readonly Decision[]
   /**
-   * Gets the history each time that a run could go on from it: after each step, and when an abort or a hook ends a
-   * step early. Calls that were cut short then have a "cancelled" result.
+   * Gets the history each time that a run could go on from it: after each step, when a call ends ahead of others in
+   * its step, and when an abort or a hook ends a step early. Calls that have not ended have a "cancelled" result.
    */
   onStep?(messages: Message[], artifacts: Artifact[]): unknown
   /** Gets the tokens of each model call, those of sub-agents too. Unlike `usage`, it also tells of a run that fails. */
   onUsage?(usage: Usage): void
+  /** Follows the agent's own middleware in this run. What the agent has already is not added again. */
+  middleware?: MiddlewareList
 }
 
 export interface AgentResult {
@@ -48,12 +51,14 @@ export interface AgentResult {
   /** The whole history, without the system prompt. It is plain JSON, and can be the input of another run. */
   messages: Message[]
   toolResults?: ToolResult[]
-  /** The sum over the run and its sub-agents. Cache hits add nothing. */
+  /** The sum over the run and its sub-agents, since any pause. Cache hits add nothing. */
   usage?: Usage
+  /** On a run that was resumed: `usage`, with what the run had used before its pauses. */
+  totalUsage?: Usage
   finishReason: FinishReason | 'interrupted'
   /** The tool calls that wait for approval. */
   interrupts: Interrupt[]
-  /** What tools and sub-agents produced during this run. */
+  /** What tools and sub-agents produced during this run, before its pauses too. */
   artifacts: Artifact[]
 }
 
@@ -93,6 +98,11 @@ export class Run {
   private readonly events: Sink<AgentEvent> | undefined
   private toolResults: ToolResult[] | undefined
   private usage: Usage | undefined
+  private isResumed = false
+  private usageBeforePause: Usage | undefined
+  private readonly memory: Memory | undefined
+  /** Where the results of the latest turn begin in `messages`. */
+  private resultsAt = 0
 
   constructor(setup: Setup, messages: Message[], options: RunOptions, events?: Sink<AgentEvent>) {
     this.setup = setup
@@ -100,6 +110,7 @@ export class Run {
     this.messages = pairToolCalls(messages)
     this.unpaired = this.messages !== messages || options.resume?.length ? messages : undefined
     this.events = events
+    this.memory = setup.memory && new Memory(setup.memory)
   }
 
   async execute(): Promise<AgentResult> {
@@ -107,6 +118,7 @@ export class Run {
     try {
       const resumed = this.unpaired && (await resume(this, this.unpaired))
       if (resumed !== undefined) {
+        this.takeOver(resumed.at)
         await options.onStep?.(messages.slice(), this.artifacts.slice())
         if (resumed.turn.failure !== undefined) throw resumed.turn.failure.error
         if (this.waiting?.size) return this.result(resumed.reply)
@@ -120,15 +132,42 @@ export class Run {
         const at = messages.push(assistantMessage(reply, toolCalls)) - 1
         const turn = toolCalls.length > 0 ? new Turn(this, call) : undefined
         if (turn !== undefined) await this.runTools(turn, toolCalls)
-        if (this.waiting?.size) markPaused(this, at, reply.id)
+        if (this.waiting?.size) {
+          markPaused(this, at, reply.id)
+          this.handOver(at)
+        }
         if (options.onStep !== undefined) await options.onStep(messages.slice(), this.artifacts.slice())
         if (turn?.failure !== undefined) throw turn.failure.error
-        if (turn === undefined || this.waiting?.size) return this.result(reply)
+        if (turn === undefined ? !isUnfinished(reply) : this.waiting?.size) return this.result(reply)
       }
       throw new MaxIterationsError(setup.maxIterations, messages)
     } finally {
       this.isOver = true
     }
+  }
+
+  /** Takes what the resumed turn's message carries. If the turn is still paused, the message goes on carrying it. */
+  private takeOver(at: number): void {
+    const earlier = carriedBy(this.messages[at] as Message)
+    this.isResumed = true
+    this.usageBeforePause = earlier?.usage
+    this.artifacts.splice(0, Infinity, ...mergeArtifacts(earlier?.artifacts ?? [], this.artifacts))
+    this.handOver(at)
+  }
+
+  private handOver(at: number): void {
+    const carried = this.waiting?.size ? { usage: this.totalUsage, artifacts: this.artifacts } : undefined
+    this.messages[at] = carrying(this.messages[at] as Message, carried)
+  }
+
+  private get totalUsage(): Usage | undefined {
+    return (this.usage ?? this.usageBeforePause) && sumUsage(this.usageBeforePause, this.usage)
+  }
+
+  /** Gives `onStep` the history as it would be if the turn under way ended with these results. */
+  saveUnfinished(results: ToolResult[], artifacts: Artifact[]): unknown {
+    const messages = this.messages.slice(0, this.resultsAt).concat(results.map(toolMessage))
+    return this.options.onStep?.(messages, mergeArtifacts(this.artifacts, artifacts))
   }
 
   addUsage(usage: Usage | undefined): void {
@@ -137,11 +176,11 @@ export class Run {
   }
 
   setting(messages: Message[]): Setting {
-    const { plan, provider, system, memory, tools, settings } = this.setup
+    const { plan, provider, system, tools, settings } = this.setup
     const first = messages[0]
     const hasPrompt = system === undefined || (first?.role === 'system' && first.content === system.content)
     const all = hasPrompt ? messages.slice() : [system, ...messages]
-    const request: CompletionRequest = { ...settings, messages: memory ? trim(all, memory) : all }
+    const request: CompletionRequest = { ...settings, messages: this.memory?.trim(all) ?? all }
     if (tools.length > 0) request.tools = tools
     if (this.events !== undefined) request.stream = true
     return { plan, provider, draft: new Draft(plan, request, this.options), mend: mendRequest }
@@ -153,6 +192,7 @@ export class Run {
     if (events !== undefined && turn.resumed === undefined) {
       for (const toolCall of toolCalls) events.send({ type: 'tool_call', data: copy(toolCall) })
     }
+    this.resultsAt = this.messages.length
     const running = turn.start(toolCalls, this.setup.toolConcurrency)
     for (let at = 0; at < toolCalls.length; at++) {
       const task = await running[at]
@@ -183,12 +223,13 @@ export class Run {
   }
 
   private result({ id, content, finishReason }: CompletionResponse): AgentResult {
-    const { messages, waiting, artifacts, toolResults, usage } = this
+    const { messages, waiting, artifacts, toolResults, usage, totalUsage } = this
     const interrupts = waiting ? Array.from(waiting.values(), ({ interrupt }) => interrupt) : []
     const result: AgentResult = { id, content, messages, finishReason, interrupts, artifacts }
     if (interrupts.length > 0) result.finishReason = 'interrupted'
     if (toolResults !== undefined) result.toolResults = toolResults
     if (usage !== undefined) result.usage = usage
+    if (this.isResumed && totalUsage !== undefined) result.totalUsage = totalUsage
     return result
   }
 }
@@ -201,6 +242,10 @@ export function sumUsage(sum: Usage | undefined, more: Usage | undefined): Usage
     totalTokens: totalTokens + (sum?.totalTokens ?? 0),
   }
 }
+
+/** A provider that runs tools of its own can break off while they are at work, and goes on when it gets the reply back. */
+const isUnfinished = ({ finishReason, parts }: CompletionResponse): boolean =>
+  finishReason === 'tool_calls' && parts?.some(({ type }) => type === 'opaque') === true
 
 /** Sends the text of chunks as events. */
 function contentOf(events: Sink<AgentEvent>): Sink<StreamChunk> {

@@ -7,7 +7,9 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { type ApprovalSite, type Origin, type Passage, passageOf } from '../toolkit/approval/passage.js'
 import type { Tool } from '../tools/tool.js'
-import type { ToolCall } from '../types.js'
+import type { ToolCall, ToolResult } from '../types.js'
+import { type Artifact, takeArtifacts } from './artifacts.js'
+import { cancelledResult } from './history.js'
 import type { Run } from './run.js'
 
 /** The model call whose reply made the calls. */
@@ -25,6 +27,10 @@ export class Turn implements ApprovalSite {
   resumed: Map<string, Passage> | undefined
   private readonly offer: Offer
   private toolCalls: ToolCall[] = []
+  /** The calls that have ended or paused, by id. It is kept only for `onStep`. */
+  private ended: Map<string, ToolCallTask> | undefined
+  private saving: Promise<void> | undefined
+  private savedCalls = 0
 
   constructor(run: Run, offer: Offer) {
     this.run = run
@@ -74,7 +80,36 @@ export class Turn implements ApprovalSite {
     }
     return task.run(this.signal).then(() => {
       const failure = task.toolResult?.error === undefined ? undefined : passageOf(task)?.failure
-      return failure === undefined ? task : fail(failure.error)
+      if (failure !== undefined) return fail(failure.error)
+      // The ledger has the outcome of each resumed call as it ends.
+      const savesEach = this.toolCalls.length > 1 && this.run.options.onStep !== undefined && this.resumed === undefined
+      return savesEach ? this.save(toolCall.id, task) : task
     }, fail)
+  }
+
+  /** Has a call that has ended saved before it gives up its slot. One save is under way at a time. */
+  private async save(toolCallId: string, task: ToolCallTask): Promise<ToolCallTask> {
+    this.ended ??= new Map()
+    const { ended } = this
+    ended.set(toolCallId, task)
+    if (task.paused !== undefined) return task
+    const saveLatest = async (): Promise<void> => {
+      // The end of the step saves the last call.
+      if (ended.size === this.savedCalls || ended.size === this.toolCalls.length || this.failure !== undefined) return
+      this.savedCalls = ended.size
+      const artifacts: Artifact[] = []
+      const results = this.toolCalls.map(({ id }): ToolResult => {
+        const each = ended.get(id)
+        if (each?.toolResult === undefined || each.paused !== undefined) return cancelledResult(id)
+        takeArtifacts(each, artifacts)
+        return { ...each.toolResult, toolCallId: id }
+      })
+      await this.run.saveUnfinished(results, artifacts)
+    }
+    this.saving = (this.saving ?? Promise.resolve()).then(saveLatest).catch((error: unknown) => {
+      this.failure ??= { error }
+    })
+    await this.saving
+    return task
   }
 }

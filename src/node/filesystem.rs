@@ -9,7 +9,7 @@ use napi_derive::napi;
 
 use super::jobs::Job;
 use super::{json, parse};
-use crate::toolkit::filesystem::{Content, Filesystem};
+use crate::toolkit::filesystem::{Audience, Content, Filesystem};
 
 type FilesystemHandle = External<Arc<Filesystem>>;
 
@@ -24,8 +24,13 @@ pub(super) fn encode(content: Content) -> String {
 }
 
 #[napi(catch_unwind, ts_return_type = "Handle<'filesystem'>")]
-pub fn open_filesystem(root_directory: String, max_read_bytes: Option<u32>) -> Result<FilesystemHandle> {
-    let filesystem = Filesystem::new(Path::new(&root_directory), max_read_bytes.map(|bytes| bytes as usize))?;
+pub fn open_filesystem(
+    root_directory: String,
+    max_read_bytes: Option<u32>,
+    deny: Option<Vec<String>>,
+) -> Result<FilesystemHandle> {
+    let filesystem =
+        Filesystem::new(Path::new(&root_directory), max_read_bytes.map(|bytes| bytes as usize), deny.as_deref())?;
     Ok(Arc::new(filesystem).into())
 }
 
@@ -48,11 +53,17 @@ pub fn read_file(files: &FilesystemHandle, path: String, range: String) -> Resul
 
 #[napi(
     catch_unwind,
-    ts_args_type = "files: Handle<'filesystem'>, path: string, content: string",
+    ts_args_type = "files: Handle<'filesystem'>, path: string, content: string, isProgram: boolean",
     ts_return_type = "Handle<'job'>"
 )]
-pub fn write_file(files: &FilesystemHandle, path: String, content: String) -> External<Job> {
-    let work = Arc::clone(files).write(path, content);
+pub fn write_file(files: &FilesystemHandle, path: String, content: String, is_program: bool) -> External<Job> {
+    let work = Arc::clone(files).write(path, content, if is_program { Audience::Program } else { Audience::Model });
+    Job::of(async |_| work.await)
+}
+
+#[napi(catch_unwind, ts_args_type = "files: Handle<'filesystem'>, path: string", ts_return_type = "Handle<'job'>")]
+pub fn file_version(files: &FilesystemHandle, path: String) -> External<Job> {
+    let work = Arc::clone(files).version(path);
     Job::of(async |_| work.await)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod approval;
 pub mod builtins;
+pub mod context;
 pub mod delegation;
 pub mod executor;
 pub mod filesystem;

@@ -112,6 +112,7 @@ export function toPython(value: unknown, depth = 0): unknown {
 /** By a `ToolError`'s kind, or another error's code. */
 const EXCEPTIONS: Record<string, string> = {
   APPROVAL_DENIED: 'PermissionError',
+  PATH_DENIED: 'PermissionError',
   TIMEOUT: 'TimeoutError',
   'constraint-violation': 'PermissionError',
   'invalid-input': 'ValueError',

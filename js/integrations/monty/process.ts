@@ -7,7 +7,7 @@ import { spawn } from 'node:child_process'
 import { on } from 'node:events'
 import { pathToFileURL } from 'node:url'
 import { HooklineError, resolvePeer, unwatch, watch } from '../../internal.js'
-import { type Answer, type Job, type Report, sandbox } from './sandbox.js'
+import { type CallOutcome, type SandboxMessage, type ScriptSetup, sandbox } from './sandbox.js'
 
 /** Each process takes some tens of megabytes, and a model can ask for any number at once. */
 const MAX_PROCESSES = 16
@@ -45,15 +45,15 @@ function findMonty(): string {
   }
 }
 
-export type Ending = Exclude<Report, { is: 'call' }> | { is: 'death'; isMemory: boolean; how: string }
+export type ScriptEnd = Exclude<SandboxMessage, { is: 'call' }> | { is: 'death'; isMemory: boolean; how: string }
 
 /** Runs a job until it ends, `signal` fires or `answer` throws. The process does not outlive that. */
 export async function runInProcess(
-  job: Omit<Job, 'monty'>,
+  job: Omit<ScriptSetup, 'monty'>,
   signal: AbortSignal,
   onPrinted: (text: string) => void,
-  answer: (call: Extract<Report, { is: 'call' }>) => Promise<Answer>,
-): Promise<Ending> {
+  answer: (call: Extract<SandboxMessage, { is: 'call' }>) => Promise<CallOutcome>,
+): Promise<ScriptEnd> {
   const monty = findMonty()
   await takePlace(signal)
   let stop = (): void => {}
@@ -75,7 +75,7 @@ export async function runInProcess(
     const reports = on(child, 'message', { signal, close: ['close'] } as { signal: AbortSignal })
     child.on('error', () => {})
     if (child.pid !== undefined) send({ ...job, monty })
-    for await (const [report] of reports as AsyncIterable<[Report]>) {
+    for await (const [report] of reports as AsyncIterable<[SandboxMessage]>) {
       onPrinted(report.printed)
       if (report.is !== 'call') return report
       send(await answer(report))

@@ -26,7 +26,7 @@ import {
 } from '../../internal.js'
 import { bind, exceptionFor, functionsOf, isFreeName, toPython } from './functions.js'
 import { runInProcess } from './process.js'
-import type { Answer, Report } from './sandbox.js'
+import type { CallOutcome, SandboxMessage } from './sandbox.js'
 
 export interface PythonLimits {
   /** For the whole script, its tool calls included. Default 30,000. */
@@ -106,7 +106,7 @@ class Script {
   private readonly options: PythonOptions
   private readonly functions: Map<string, Tool>
   private readonly controller = new AbortController()
-  private readonly callOptions: CallOptions
+  private readonly callOptions: CallOptions & { audience: 'program' }
   private calls = 0
   private lastFailure: { error: unknown; message: string } | undefined
 
@@ -115,7 +115,7 @@ class Script {
     this.options = options
     this.functions = functionsOf(bridge.tools)
     const { principal, metadata = {} } = options
-    this.callOptions = { signal: this.controller.signal, principal, metadata }
+    this.callOptions = { signal: this.controller.signal, principal, metadata, audience: 'program' }
   }
 
   async run(code: string): Promise<PythonResult> {
@@ -164,7 +164,7 @@ class Script {
   }
 
   /** What this throws ends the script, whatever the script would catch. */
-  private async answer({ name, positional, keywords }: Extract<Report, { is: 'call' }>): Promise<Answer> {
+  private async answer({ name, positional, keywords }: Extract<SandboxMessage, { is: 'call' }>): Promise<CallOutcome> {
     const { maxCalls = 1000, onPause } = this.options
     if (++this.calls > maxCalls) throw new PythonError('RuntimeError', `more than ${maxCalls} tool calls (maxCalls)`)
     const tool = this.functions.get(name) as Relay | undefined
@@ -186,7 +186,7 @@ class Script {
     }
   }
 
-  private raise(error: unknown, isMisfit: boolean): Answer {
+  private raise(error: unknown, isMisfit: boolean): CallOutcome {
     const exception = exceptionFor(error)
     if (isMisfit && exception.type === 'ValueError') exception.type = 'TypeError'
     this.lastFailure = { error, message: exception.message }

@@ -2,7 +2,7 @@
 
 import type * as Monty from '@pydantic/monty'
 
-export interface Job {
+export interface ScriptSetup {
   /** The URL of the interpreter's module. */
   monty: string
   code: string
@@ -15,9 +15,9 @@ export interface Job {
   maxPrintedChars: number
 }
 
-export type Answer = { returnValue: unknown } | { exception: { type: string; message: string } }
+export type CallOutcome = { returnValue: unknown } | { exception: { type: string; message: string } }
 
-export type Report = { printed: string } & (
+export type SandboxMessage = { printed: string } & (
   | { is: 'call'; name: string; positional: unknown[]; keywords: [string, unknown][] }
   | { is: 'result'; value: unknown }
   | { is: 'exception'; type: string; message: string; traceback: string }
@@ -26,7 +26,7 @@ export type Report = { printed: string } & (
 /** It is sent as source text, so it can use nothing from outside itself. */
 export async function sandbox(): Promise<void> {
   const receive = <T>(): Promise<T> => new Promise((resolve) => process.once('message', resolve as never))
-  const job = await receive<Job>()
+  const job = await receive<ScriptSetup>()
   const monty = (await import(job.monty)) as typeof Monty
   const { Worker } = await import('node:worker_threads')
 
@@ -96,7 +96,7 @@ export async function sandbox(): Promise<void> {
       }
       const [positional, keywords] = leave([step.args, Object.entries(step.kwargs)])
       report({ is: 'call', name: step.functionName, positional, keywords })
-      step = step.resume(await receive<Answer>())
+      step = step.resume(await receive<CallOutcome>())
     }
     report({ is: 'result', value: leave(step.output) })
   } catch (error) {

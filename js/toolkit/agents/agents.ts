@@ -47,6 +47,9 @@ export interface AgentsOptions {
 
 const anAgent = rule('an Agent', (value) => value instanceof Agent)
 
+/** Tasks that are kept unasked, in memory, are kept no longer than this. */
+const MAX_SPARE_TTL_MS = 3_600_000
+
 const RULES = {
   agents: required(aListOf(either(anAgent, aName))),
   registry: either(aListOf(anAgent), anObject, aFunction),
@@ -81,6 +84,7 @@ export function agents(options: AgentsOptions): Middleware & { tools: readonly T
     inlinesArtifacts: options.artifactStrategy !== 'session',
     limits: encodeOptions({ maxDelegations, maxDepth }),
     ledger: encodeOptions({ name: 'agents', ttlMs, leaseMs }),
+    spareLedger: encodeOptions({ name: 'agents', ttlMs: Math.min(ttlMs, MAX_SPARE_TTL_MS), leaseMs }),
   }
   const tools = toolsOf(team, names)
   toolsByName('agents', tools)

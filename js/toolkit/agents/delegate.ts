@@ -1,14 +1,16 @@
 /** Starts and continues tasks. Whatever goes wrong is text for the model, so that it can correct itself. */
 
 import type { Agent } from '../../agent/agent.js'
+import { pairToolCalls } from '../../agent/history.js'
 import { load } from '../../data.js'
 import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
+import type { ToolResult } from '../../types.js'
 import type { ArtifactReport, Caller } from './caller.js'
 import { invocationOf, type TaskStatus } from './collect.js'
 import { type Progress, SubRun, taskIn } from './sub-run.js'
 
-/** What a delegation tool or `continue_task` gives. Only an agent with a store has a `taskId` and `status`. */
+/** What a delegation tool or `continue_task` gives. Without a store, only unfinished work has a `taskId` and `status`. */
 export interface DelegationResult {
   response: string
   artifacts?: ArtifactReport[]
@@ -24,9 +26,16 @@ interface Manner {
 
 /** See `Continuation` in src/toolkit/delegation/task.rs. */
 type Continuation =
-  { refusal: string; refund: boolean } | { progress: string; label: string | null; completed: boolean }
+  | { refusal: string; refund: boolean }
+  | { progress: string; label: string | null; completed: boolean; interrupted: boolean }
 
 const NUDGE = 'Continue the task from where you stopped.'
+
+const unapprovedResult = (toolCallId: string): ToolResult => ({
+  toolCallId,
+  result: null,
+  error: 'This call was not run: it, or a call before it, needs an approval that you cannot ask for',
+})
 
 const unregistered = (name: string): DelegationResult => ({ response: `Sub-agent "${name}" is not registered.` })
 
@@ -60,25 +69,30 @@ export async function continueTask(
   if (refusal !== null) return { response: refusal }
   const agent = caller.team.roster.find(name)
   if (agent === undefined) return unregistered(name)
-  if (agent.store === undefined) {
-    return refunded(caller, `Sub-agent "${name}" has no store, so its tasks cannot be continued. Delegate again.`)
-  }
+  const store = agent.store ?? caller.team.spareStore
+  const notKept = `Sub-agent "${name}" has no store, and that task is not kept here, so it cannot be continued. Delegate again.`
+  if (store === undefined) return refunded(caller, notKept)
   const steering = instructions?.trim() ? instructions : undefined
   let from: Continuation
   try {
-    const job = taskIn(agent.store, caller, taskId).continuation(steering !== undefined)
+    const job = taskIn(store, caller, taskId).continuation(steering !== undefined)
     from = JSON.parse(await runJob(job, caller.call.signal)) as Continuation
   } catch (error) {
     return refunded(caller, `The task could not be read: ${messageOf(error)}`)
   }
+  if ('refusal' in from && !from.refund && agent.store === undefined) return refunded(caller, notKept)
   if ('refusal' in from) return from.refund ? refunded(caller, from.refusal) : { response: from.refusal }
 
-  const { messages, artifacts } = load(from.progress) as Progress
+  const { messages: saved, artifacts } = load(from.progress) as Progress
+  const messages = from.interrupted ? pairToolCalls(saved, unapprovedResult) : saved
   // A provider would take a history that ends with the model's own words for the start of its reply, or refuse it.
   const content = steering ?? (messages.at(-1)?.role === 'assistant' ? NUDGE : undefined)
   if (content !== undefined) messages.push({ role: 'user', content })
   const progress = { messages, artifacts: from.completed ? [] : artifacts }
-  return start(caller, name, agent, progress, { name: from.label ?? undefined, background })
+  return start(caller, name, agent, progress, {
+    name: from.label ?? undefined,
+    background: background && agent.store !== undefined,
+  })
 }
 
 async function start(
@@ -96,15 +110,17 @@ async function start(
   } catch (error) {
     return refunded(caller, `Sub-agent "${name}" could not be started: ${messageOf(error)}`)
   }
-  const { taskId } = subRun
   // If the call was aborted meanwhile, nobody would learn the id, so the task ends as a waited one does.
   if (manner.background && !caller.call.signal?.aborted) {
     void subRun.finish(true)
-    return { response: 'The task has started in the background.', taskId, status: 'pending', ...label }
+    return { response: 'The task has started in the background.', taskId: subRun.taskId, status: 'pending', ...label }
   }
   const ending = await subRun.finish(false)
-  if (ending.is === 'interrupted') return { response: ending.error, ...label }
-  const task = taskId === undefined ? label : { taskId, status: ending.is, ...label }
+  const { taskId } = subRun
+  const task =
+    taskId === undefined
+      ? label
+      : ({ taskId, status: ending.is === 'interrupted' ? 'failed' : ending.is, ...label } as const)
   if (ending.is === 'aborted') return { response: `The task of sub-agent "${name}" was aborted.`, ...task }
   if (ending.is !== 'completed') return { response: ending.error, ...task }
   const invocation = taskId === undefined ? `${name}_${number}` : invocationOf(name, taskId)

@@ -9,9 +9,10 @@ import { type Abortable, unwatch, watch } from '../../driver/abort.js'
 import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import { native } from '../../native.js'
-import { handleOf, type Store } from '../../stores/store.js'
+import { handleOf, memoryStore, type Store } from '../../stores/store.js'
 import type { Message, Usage } from '../../types.js'
 import type { Caller } from './caller.js'
+import { findingsOf } from './findings.js'
 
 export interface Progress {
   messages: Message[]
@@ -30,7 +31,7 @@ const CUT_SHORT: Partial<Record<AgentResult['finishReason'], string>> = {
 }
 
 export const taskIn = (store: Store, { team, call }: Caller, id: string): NativeTask =>
-  new native.NativeTask(team.ledger, handleOf(store), call.principal, id)
+  new native.NativeTask(store === team.spareStore ? team.spareLedger : team.ledger, handleOf(store), call.principal, id)
 
 /** What JSON has no form for, such as an object in a provider's data, is saved as JSON makes it. */
 function saveProgress({ messages, artifacts }: Progress): string {
@@ -45,8 +46,10 @@ export class SubRun {
   private readonly name: string
   private readonly agent: Agent
   private readonly from: Progress
+  private latest: Progress
   private readonly controller = new AbortController()
   private task: NativeTask | undefined
+  private label: string | undefined
   /** Tokens that were spent when no run was there to count them. */
   private uncounted: Usage | undefined
 
@@ -55,14 +58,19 @@ export class SubRun {
     this.name = name
     this.agent = agent
     this.from = from
+    this.latest = from
   }
 
   /** Rejects if the agent has a store that cannot be reached. Otherwise `finish` must follow. */
   async begin(label: string | undefined): Promise<void> {
-    if (this.agent.store === undefined) return
+    this.label = label
+    if (this.agent.store !== undefined) await this.beginIn(this.agent.store)
+  }
+
+  private async beginIn(store: Store): Promise<void> {
     const id = `${this.name}:${native.randomId()}`
-    const task = taskIn(this.agent.store, this.caller, id)
-    await runJob(task.begin(label, saveProgress(this.from)))
+    const task = taskIn(store, this.caller, id)
+    await runJob(task.begin(this.label, saveProgress(this.latest)))
     this.task = task
     this.taskId = id
   }
@@ -77,7 +85,7 @@ export class SubRun {
       const stop = (): void => controller.abort(new DOMException('The task was aborted', 'AbortError'))
       runJob(task.attend(), attendance?.signal).then(stop, () => {})
     }
-    const ending = await this.execute()
+    const ending = await this.withFindings(await this.execute())
     for (const [signal, target] of watches) unwatch(signal, target)
     await this.record(ending, inBackground)
     attendance?.abort()
@@ -95,7 +103,7 @@ export class SubRun {
   }
 
   private async execute(): Promise<Ending> {
-    const { caller, task, from } = this
+    const { caller, from } = this
     const { signal } = this.controller
     try {
       const result = await this.agent.run(from.messages, {
@@ -103,11 +111,29 @@ export class SubRun {
         principal: caller.call.principal,
         metadata: caller.handDown(),
         onUsage: (usage) => this.count(usage),
-        onStep: task && ((messages, artifacts) => this.saveStep(task, { messages, artifacts })),
+        onStep: (messages, artifacts) => this.saveStep({ messages, artifacts }),
       })
       return this.endingOf(result)
     } catch (error) {
       return signal.aborted ? { is: 'aborted' } : this.failure(messageOf(error))
+    }
+  }
+
+  /** Work that stopped halfway is reported, and becomes a task even without a store, so that it can go on. */
+  private async withFindings(ending: Ending): Promise<Ending> {
+    if (!('error' in ending)) return ending
+    try {
+      const findings = findingsOf(this.latest)
+      if (findings === undefined) return ending
+      const { team } = this.caller
+      if (this.task === undefined) {
+        team.spareStore ??= memoryStore()
+        await this.beginIn(team.spareStore)
+      }
+      return { ...ending, error: `${ending.error}\n\n${findings}`.toWellFormed() }
+    } catch {
+      // A history that JSON has no form for can be neither shown nor kept.
+      return ending
     }
   }
 
@@ -117,9 +143,9 @@ export class SubRun {
     else run.addUsage(usage)
   }
 
-  private async saveStep(task: NativeTask, { messages, artifacts }: Progress): Promise<void> {
-    const progress = saveProgress({ messages, artifacts: mergeArtifacts(this.from.artifacts, artifacts) })
-    if ((await runJob(task.save(progress))) === 'true') return
+  private async saveStep({ messages, artifacts }: Progress): Promise<void> {
+    this.latest = { messages, artifacts: mergeArtifacts(this.from.artifacts, artifacts) }
+    if (this.task === undefined || (await runJob(this.task.save(saveProgress(this.latest)))) === 'true') return
     this.controller.abort(new DOMException('The task has expired', 'AbortError'))
   }
 

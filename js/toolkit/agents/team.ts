@@ -2,6 +2,7 @@
 
 import { Agent } from '../../agent/agent.js'
 import { ConfigurationError } from '../../errors.js'
+import type { Store } from '../../stores/store.js'
 
 /** Looked in at each use, so it may hold agents that are made later, the orchestrator included. */
 export type AgentRegistry =
@@ -18,9 +19,12 @@ export interface Team {
   delegating: ReadonlySet<string>
   historyLength: number
   inlinesArtifacts: boolean
+  /** Keeps the unfinished tasks of agents that have no store. It is made for the first. */
+  spareStore?: Store
   /** Options as JSON for the engine. */
   limits: string
   ledger: string
+  spareLedger: string
 }
 
 const SUMMARY_LENGTH = 200

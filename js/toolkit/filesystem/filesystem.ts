@@ -1,6 +1,6 @@
 import { resolve } from 'node:path'
 import { callNative, native } from '../../native.js'
-import { aBoolean, aName, anInteger, checkOptions, required } from '../../options.js'
+import { aBoolean, aListOf, aName, anInteger, checkOptions, required } from '../../options.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import type { Tool } from '../../tools/tool.js'
 import { listFiles, readFile, searchAndReplace, writeFile } from './tools.js'
@@ -12,6 +12,11 @@ export interface FilesystemOptions {
   readOnly?: boolean
   /** The size of one page of a text file or a listing. Defaults to 256 KiB. */
   maxReadBytes?: number
+  /**
+   * Globs, as in a `.gitignore`, that no tool may read, list or write. Defaults to `.git`, `.env` files other than
+   * examples, private keys and credential files. `'...'` in the list stands for those, and `[]` denies nothing.
+   */
+  deny?: readonly string[]
 }
 
 export interface FilesystemMiddleware extends Middleware {
@@ -35,10 +40,11 @@ export function filesystem(options: FilesystemOptions): FilesystemMiddleware {
     rootDirectory: required(aName),
     readOnly: aBoolean,
     maxReadBytes: anInteger(SMALLEST_PAGE_BYTES),
+    deny: aListOf(aName),
   })
-  const { rootDirectory, readOnly, maxReadBytes } = options
+  const { rootDirectory, readOnly, maxReadBytes, deny } = options
   const pageBytes = maxReadBytes && Math.min(maxReadBytes, LARGEST_PAGE_BYTES)
-  const files = callNative(() => native.openFilesystem(resolve(rootDirectory), pageBytes))
+  const files = callNative(() => native.openFilesystem(resolve(rootDirectory), pageBytes, deny?.slice()))
   const tools = readOnly ? [listFiles, readFile] : [listFiles, readFile, writeFile, searchAndReplace]
   return { name: 'filesystem', tools: tools.map((tool) => tool(files)) }
 }

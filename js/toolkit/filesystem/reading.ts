@@ -17,8 +17,8 @@ export const PAGE_PROPERTIES = {
   skipBytes: aCount(0, 'Only to continue inside a very long line, as a notice tells you.'),
 }
 
-export const pageOf = ({ offset, limit, skipBytes }: Record<string, unknown>): string =>
-  JSON.stringify({ offset, limit, skipBytes })
+export const pageOf = ({ offset, limit, skipBytes }: Record<string, unknown>, call: ToolCallInfo | undefined): string =>
+  JSON.stringify({ offset, limit, skipBytes, audience: call?.audience })
 
 /** Starts at once, so that operations take effect in the order of their calls. */
 export async function perform(job: () => Handle<'job'>, call: ToolCallInfo | undefined): Promise<string> {

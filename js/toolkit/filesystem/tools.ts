@@ -7,6 +7,9 @@ import { aCount, argumentsOf, decodeContent, PAGE_PROPERTIES, pageOf, perform } 
 
 type Files = Handle<'filesystem'>
 
+/** A read must see the writes before it, also one that waits for approval. */
+const SEQUENCE = 'files'
+
 /** Each edit goes through the whole file. */
 const MAX_EDITS = 1000
 
@@ -47,23 +50,34 @@ export const listFiles = (files: Files): Tool => ({
   name: 'list_files',
   description: 'Lists files and directories, sorted by name. A long listing ends with a notice on how to continue.',
   parameters: LIST,
-  execute: (args, call) => perform(() => native.listFiles(files, JSON.stringify(args)), call).then(decodeListing),
+  sequence: SEQUENCE,
+  execute: (args, call) =>
+    perform(() => native.listFiles(files, JSON.stringify({ ...args, audience: call?.audience })), call).then(
+      decodeListing,
+    ),
 })
 
 export const readFile = (files: Files): Tool => ({
   name: 'read_file',
   description: 'Reads a text file or an image. A long file ends with a notice in brackets on how to continue.',
   parameters: READ,
+  sequence: SEQUENCE,
   execute: (args, call) =>
-    perform(() => native.readFile(files, args.filePath as string, pageOf(args)), call).then(decodeContent),
+    perform(() => native.readFile(files, args.filePath as string, pageOf(args, call)), call).then(decodeContent),
 })
 
 export const writeFile = (files: Files): Tool => ({
   name: 'write_file',
   description: 'Creates a file, with any missing directories, or replaces all of its content.',
   parameters: WRITE,
+  sequence: SEQUENCE,
+  // An edit needs none: it keeps whatever else has changed, and fails by itself if its own text has.
+  precondition: (args, call) => perform(() => native.fileVersion(files, args.filePath as string), call),
   execute: (args, call) =>
-    perform(() => native.writeFile(files, args.filePath as string, args.content as string), call),
+    perform(
+      () => native.writeFile(files, args.filePath as string, args.content as string, call?.audience === 'program'),
+      call,
+    ),
 })
 
 export const searchAndReplace = (files: Files): Tool => ({
@@ -71,6 +85,7 @@ export const searchAndReplace = (files: Files): Tool => ({
   description:
     'Replaces literal text in a file. The edits apply one after another. If any of them fails, nothing is changed.',
   parameters: EDIT,
+  sequence: SEQUENCE,
   execute: (args, call) =>
     perform(() => native.editFile(files, args.filePath as string, JSON.stringify(args.edits)), call),
 })

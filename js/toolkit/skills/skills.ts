@@ -1,4 +1,5 @@
 import { resolve } from 'node:path'
+import { SKILL_TOOL } from '../../agent/memory.js'
 import { runJob } from '../../driver/job.js'
 import { callNative, type Handle, native } from '../../native.js'
 import { aFunction, aListOf, aName, checkOptions } from '../../options.js'
@@ -98,12 +99,12 @@ function useSkill(catalogue: Handle<'catalogue'>, skills: Skill[]): Tool {
   const skillName = { type: 'string', enum: skills.map(({ name }) => name), description: 'The name of the skill.' }
   const file = { type: 'string', description: "A bundled file, relative to the skill's folder. Omit it at first." }
   return {
-    name: 'use_skill',
+    name: SKILL_TOOL,
     description: "Loads a skill's instructions, or one of the files that are bundled with it.",
     parameters: argumentsOf({ skillName, file, ...PAGE_PROPERTIES }, ['skillName']),
     execute: (args, call) =>
       perform(
-        () => native.useSkill(catalogue, args.skillName as string, (args.file ?? '') as string, pageOf(args)),
+        () => native.useSkill(catalogue, args.skillName as string, (args.file ?? '') as string, pageOf(args, call)),
         call,
       ).then(decodeContent),
   }

@@ -68,6 +68,7 @@ pub enum Continuation {
         progress: String,
         label: Option<String>,
         completed: bool,
+        interrupted: bool,
     },
     /// `refund` is set where the same request could still succeed.
     Refused {
@@ -121,13 +122,20 @@ impl TaskRef {
         };
         let Some(Task { state, progress, label, .. }) = task else { return refused(NO_SUCH_TASK, false) };
         match state {
-            State::Interrupted { .. } => {
-                refused("The task stopped at a call that needs approval, and cannot be continued.", false)
-            }
+            State::Interrupted { .. } if !has_instructions => refused(
+                "The task stopped at a call that needs approval, and cannot be continued without `instructions`. \
+                 Say what came of that call, or how to do without it.",
+                true,
+            ),
             State::Completed { .. } if !has_instructions => {
                 refused("The task has completed. Give `instructions` to follow up on it.", true)
             }
-            _ => Ok(Continuation::From { progress, label, completed: matches!(state, State::Completed { .. }) }),
+            _ => Ok(Continuation::From {
+                progress,
+                label,
+                completed: matches!(state, State::Completed { .. }),
+                interrupted: matches!(state, State::Interrupted { .. }),
+            }),
         }
     }
 }

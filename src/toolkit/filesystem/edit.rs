@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::error::EditProblem;
 use super::read::BOM;
+use super::spelling::as_seen;
 use super::write::{MAX_EDIT_BYTES, TOO_LARGE_TO_EDIT};
 use super::{FileError, Stop};
 
@@ -89,8 +90,20 @@ fn why_no_match(text: &[u8], search: &[u8]) -> EditProblem {
     } else if !search.is_ascii() && str::from_utf8(text).is_err() {
         EditProblem::Encoding
     } else {
-        EditProblem::NoMatch
+        look_alike_line(text, search).map_or(EditProblem::NoMatch, EditProblem::LookAlike)
     }
+}
+
+/// A line of the text that holds one of the lines of `search`, but for characters that look the same.
+fn look_alike_line(text: &[u8], search: &[u8]) -> Option<String> {
+    const MAX_SEARCHED_BYTES: usize = 1 << 20;
+    const MAX_SEARCHED_LINES: usize = 100;
+    const MAX_QUOTED_BYTES: usize = 400;
+    let text = str::from_utf8(text).ok().filter(|text| text.len() <= MAX_SEARCHED_BYTES)?;
+    let mut lines = str::from_utf8(search).ok()?.lines().take(MAX_SEARCHED_LINES);
+    let missing = as_seen(lines.find(|line| !text.contains(line))?);
+    let mut quotable = text.lines().filter(|line| line.len() <= MAX_QUOTED_BYTES);
+    quotable.find(|line| as_seen(line).contains(&missing)).map(str::to_owned)
 }
 
 /// Turns each CRLF into LF.

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use super::spelling::spelled_out;
 use crate::engine::Refusal;
 
 /// Each message completes a sentence that starts with the path.
@@ -9,12 +10,16 @@ use crate::engine::Refusal;
 pub enum FileError {
     #[error("is outside the root directory. Give a path relative to the root")]
     Outside,
+    #[error("is denied: no tool may read, list or change it. Do not try another way to reach it")]
+    Denied,
     #[error("cannot be reached: the root directory has been removed or replaced by a link")]
     RootGone,
     #[error("is not a valid path: {0}")]
     InvalidPath(&'static str),
     #[error("does not exist")]
     NotFound,
+    #[error("does not exist. Did you mean {}?", spelled_out(.0))]
+    Misspelt(String),
     #[error("is a directory, not a file")]
     Directory,
     #[error("is not a directory, or has a file where a directory should be")]
@@ -25,6 +30,8 @@ pub enum FileError {
     Binary(u64),
     #[error("is UTF-16 or UTF-32 text. Save it as UTF-8")]
     WideText,
+    #[error("is not UTF-8, so it cannot be given as text without loss")]
+    NotUtf8,
     #[error("is too large {purpose}: the limit is {limit} bytes")]
     TooLarge { purpose: &'static str, limit: usize },
     #[error("has no line {wanted}: it ends at line {last}")]
@@ -49,6 +56,8 @@ pub enum EditProblem {
     NoMatch,
     #[error("has 0 matches: the file's lines end with a carriage return alone, so `search` needs \\r for \\n")]
     CarriageReturns,
+    #[error("has 0 matches, but the file has text that looks the same: {}", spelled_out(.0))]
+    LookAlike(String),
     #[error("has {0} matches. Add neighbouring text to `search` to pick one, or set `all` to replace them all")]
     Several(usize),
     #[error("has at least 2 matches, which overlap. Add neighbouring text to `search` to pick one")]
@@ -77,8 +86,9 @@ impl FileError {
     pub fn about(&self, path: &str) -> Refusal {
         let code = match self {
             Self::Outside => "PATH_OUTSIDE_ROOT",
-            Self::NotFound | Self::RootGone => "FILE_NOT_FOUND",
-            Self::Directory | Self::NotDirectory | Self::Special | Self::Binary(_) | Self::WideText => {
+            Self::Denied => "PATH_DENIED",
+            Self::NotFound | Self::Misspelt(_) | Self::RootGone => "FILE_NOT_FOUND",
+            Self::Directory | Self::NotDirectory | Self::Special | Self::Binary(_) | Self::WideText | Self::NotUtf8 => {
                 "WRONG_FILE_TYPE"
             }
             Self::TooLarge { .. } => "FILE_TOO_LARGE",

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, FileType};
 use cap_std::time::SystemTime;
 
+use super::deny::FoldedDir;
 use super::write::is_draft;
 use super::{FileError, Sandbox, Stop};
 
@@ -32,6 +33,7 @@ impl From<FileType> for Kind {
 pub(super) struct Folder {
     pub dir: PathBuf,
     pub modified: SystemTime,
+    folded: FoldedDir,
     /// End to end, which spares an allocation for each.
     names: String,
     /// Last first.
@@ -55,10 +57,12 @@ impl Entry {
 }
 
 impl Folder {
-    /// The names that sort after `after`.
+    /// The names that sort after `after`, without those that are denied.
     pub fn read(sandbox: &Sandbox, dir: PathBuf, after: &str, stop: &Stop) -> Result<Self, FileError> {
         let modified = SystemTime::from_std(std::time::UNIX_EPOCH);
-        let mut folder = Self { dir: dir.clone(), modified, names: String::new(), entries: vec![], held_up_to: None };
+        let folded = sandbox.deny().enter(&dir).ok_or(FileError::Denied)?;
+        let mut folder =
+            Self { dir: dir.clone(), modified, folded, names: String::new(), entries: vec![], held_up_to: None };
         folder.modified = read_names(&sandbox.dir, &dir, |name, kind| {
             // Comparing with an empty string sends glibc's memcmp down a slow path.
             let is_behind = !after.is_empty() && name <= after;
@@ -71,6 +75,7 @@ impl Folder {
             stop.check()
         })?;
         folder.sort();
+        folder.skip_denied(sandbox);
         Ok(folder)
     }
 
@@ -79,10 +84,22 @@ impl Folder {
     }
 
     pub fn next(&mut self, sandbox: &Sandbox, stop: &Stop) -> Result<Option<(&str, Kind)>, FileError> {
-        if let Some(last) = self.held_up_to.take_if(|_| self.entries.is_empty()) {
+        while let Some(last) = self.held_up_to.take_if(|_| self.entries.is_empty()) {
             *self = Self::read(sandbox, self.dir.clone(), &last, stop)?;
         }
-        Ok(self.entries.pop().map(|entry| (&self.names[entry.range()], entry.kind)))
+        let next = self.entries.pop();
+        self.skip_denied(sandbox);
+        Ok(next.map(|entry| (&self.names[entry.range()], entry.kind)))
+    }
+
+    /// Only the name that comes next is judged, so a page of a wide directory does not pay for all of them.
+    fn skip_denied(&mut self, sandbox: &Sandbox) {
+        let mut is_denied = |entry: &mut Entry| {
+            let name = &self.names[entry.range()];
+            sandbox.deny().covers_name(&mut self.folded, name)
+                || entry.kind == Kind::Link && matches!(sandbox.resolve(self.dir.join(name)), Err(FileError::Denied))
+        };
+        while self.entries.pop_if(&mut is_denied).is_some() {}
     }
 
     fn hold(&mut self, name: &str, kind: Kind) {
@@ -116,7 +133,7 @@ impl Folder {
 
 /// Gives when the directory was last modified. cap-std's own way allocates twice for each name.
 #[cfg(target_os = "linux")]
-fn read_names(
+pub(super) fn read_names(
     root: &Dir,
     path: &Path,
     mut take: impl FnMut(&str, Kind) -> Result<(), FileError>,
@@ -147,10 +164,10 @@ fn read_names(
 }
 
 #[cfg(not(target_os = "linux"))]
-use read_names_portably as read_names;
+pub(super) use read_names_portably as read_names;
 
 #[cfg(any(test, not(target_os = "linux")))]
-fn read_names_portably(
+pub(super) fn read_names_portably(
     root: &Dir,
     path: &Path,
     mut take: impl FnMut(&str, Kind) -> Result<(), FileError>,
@@ -174,7 +191,7 @@ fn look_up(dir: &Dir, path: &Path) -> Kind {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::toolkit::filesystem::Root;
+    use crate::toolkit::filesystem::{DenyList, Root};
 
     #[test]
     fn a_directory_wider_than_what_is_held_is_read_whole_and_in_order() {
@@ -183,7 +200,7 @@ mod tests {
         for name in &names {
             std::fs::write(temp.path().join(name), "").unwrap();
         }
-        let (root, stop) = (Root::new(temp.path()).unwrap(), Stop::default());
+        let (root, stop) = (Root::new(temp.path(), DenyList::standard()).unwrap(), Stop::default());
         let sandbox = root.open().unwrap();
         let mut folder = Folder::read(&sandbox, ".".into(), "", &stop).unwrap();
         let mut read = Vec::new();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::walk::{Start, Walk};
-use super::{FileError, Kind, Sandbox, Stop};
+use super::{Audience, FileError, Kind, MAX_WHOLE_BYTES, Sandbox, Stop, TOO_LARGE_FOR_A_PROGRAM};
 
 const DEFAULT_LIMIT: usize = 1000;
 /// What an entry takes as JSON, besides its path.
@@ -18,6 +18,8 @@ pub struct ListRequest {
     pub recursive: bool,
     pub after: Option<String>,
     pub limit: Option<usize>,
+    #[serde(default)]
+    pub audience: Audience,
 }
 
 /// A walk that stopped at the end of a page, and the request that would go on with it.
@@ -46,7 +48,7 @@ struct More {
 
 pub(super) fn page(
     sandbox: &Sandbox,
-    ListRequest { dir_path, recursive, after, limit }: ListRequest,
+    ListRequest { dir_path, recursive, after, limit, audience }: ListRequest,
     earlier: Option<Unfinished>,
     max_bytes: usize,
     stop: &Stop,
@@ -58,7 +60,10 @@ pub(super) fn page(
         None => Walk::after(sandbox, &start, &after, stop)?,
     };
 
-    let limit = limit.unwrap_or(DEFAULT_LIMIT).max(1);
+    let (limit, max_bytes) = match audience {
+        Audience::Model => (limit.unwrap_or(DEFAULT_LIMIT).max(1), max_bytes),
+        Audience::Program => (limit.unwrap_or(usize::MAX).max(1), MAX_WHOLE_BYTES),
+    };
     let mut page = Page::default();
     while page.kinds.len() < limit && page.paths.len() + page.kinds.len() * ENTRY_BYTES < max_bytes {
         let Some(kind) = walk.advance(sandbox, stop)? else { break };
@@ -72,6 +77,10 @@ pub(super) fn page(
         });
     }
     let rest = walk.has_more().then(|| Unfinished { after: walk.path.clone(), walk, start });
+    if audience == Audience::Program {
+        let is_cut = rest.is_some() && page.kinds.len() < limit;
+        return if is_cut { Err(TOO_LARGE_FOR_A_PROGRAM) } else { Ok((page, rest)) };
+    }
     page.more = rest.as_ref().map(|Unfinished { after, .. }| More {
         notice: format!(
             "Truncated after {} entries. To continue, repeat the call with this `after`.",

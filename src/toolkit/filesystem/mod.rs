@@ -1,18 +1,22 @@
 //! The file tools: list, read, write and edit, beneath one directory and nowhere else.
 
+mod deny;
 mod edit;
 mod error;
 mod folder;
+mod hard_links;
 mod list;
 mod queue;
 mod read;
 mod root;
+mod spelling;
 mod walk;
 mod write;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use deny::DenyList;
 pub use edit::Edit;
 pub use error::FileError;
 pub use folder::Kind;
@@ -24,6 +28,22 @@ pub use walk::Walk;
 
 use crate::engine::Refusal;
 
+/// The most that a program gets from one call.
+const MAX_WHOLE_BYTES: usize = 16 << 20;
+const TOO_LARGE_FOR_A_PROGRAM: FileError =
+    FileError::TooLarge { purpose: "to get at once, without `limit`", limit: MAX_WHOLE_BYTES };
+
+/// Who reads a result.
+#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Audience {
+    /// Gets a page at a time, with notices.
+    #[default]
+    Model,
+    /// Would take a page for the whole and a notice for content, so it gets all that it asked for, or an error.
+    Program,
+}
+
 pub struct Filesystem {
     root: Root,
     max_read_bytes: usize,
@@ -32,8 +52,10 @@ pub struct Filesystem {
 }
 
 impl Filesystem {
-    pub fn new(root_directory: &Path, max_read_bytes: Option<usize>) -> Result<Self, Refusal> {
-        let root = Root::new(root_directory).map_err(|error| {
+    pub fn new(root_directory: &Path, max_read_bytes: Option<usize>, deny: Option<&[String]>) -> Result<Self, Refusal> {
+        let deny = deny.map_or_else(|| Ok(DenyList::standard()), |globs| DenyList::new(globs).map(Arc::new));
+        let deny = deny.map_err(|problem| Refusal::invalid_option(format!("filesystem: `deny` {problem}")))?;
+        let root = Root::new(root_directory, deny).map_err(|error| {
             Refusal::invalid_option(format!("filesystem: `rootDirectory` {root_directory:?} {error}"))
         })?;
         Ok(Self {
@@ -44,10 +66,11 @@ impl Filesystem {
     }
 
     pub async fn list(self: Arc<Self>, request: ListRequest) -> Result<Page, Refusal> {
-        self.run(Access::Read, request.dir_path.clone(), move |this, sandbox, _, stop| {
+        self.run(Access::Read, request.dir_path.clone(), move |this, sandbox, path, stop| {
             let unfinished = || this.unfinished.lock().unwrap_or_else(PoisonError::into_inner);
             let earlier = unfinished().take();
-            let (page, rest) = list::page(sandbox, request, earlier, this.max_read_bytes, stop)?;
+            let (page, rest) = list::page(sandbox, request, earlier, this.max_read_bytes, stop)
+                .map_err(|error| read::with_hint(error, sandbox, path, stop))?;
             *unfinished() = rest;
             Ok(page)
         })
@@ -61,17 +84,37 @@ impl Filesystem {
         .await
     }
 
-    pub async fn write(self: Arc<Self>, path: String, content: String) -> Result<String, Refusal> {
+    pub async fn write(
+        self: Arc<Self>,
+        path: String,
+        mut content: String,
+        audience: Audience,
+    ) -> Result<String, Refusal> {
         self.run(Access::Write, path, move |_, sandbox, path, stop| {
+            // Reading hid the mark from the program, which must not lose it by writing back what it read.
+            if audience == Audience::Program && !content.starts_with('\u{feff}') && write::has_bom(sandbox, path, stop)
+            {
+                content.insert(0, '\u{feff}');
+            }
+            // The search reads the directory, so it is made only for names that are often copied wrongly.
+            let is_easily_mistaken = !path.is_ascii() || path.contains([' ', '\'']);
+            let twin = is_easily_mistaken.then(|| spelling::look_alike(sandbox, path, stop)).flatten();
             write::write(sandbox, path, content.as_bytes(), stop)?;
-            Ok(format!("Wrote {} to {path}.", counted(content.len(), "byte")))
+            let note = twin.map(|twin| format!(" It is a new file, beside {}.", spelling::spelled_out(&twin)));
+            Ok(format!("Wrote {} to {path}.{}", counted(content.len(), "byte"), note.unwrap_or_default()))
         })
         .await
     }
 
+    /// Changes whenever the content of the file does, or the file comes or goes.
+    pub async fn version(self: Arc<Self>, path: String) -> Result<String, Refusal> {
+        self.run(Access::Read, path, |_, sandbox, path, stop| write::version(sandbox, path, stop)).await
+    }
+
     pub async fn edit(self: Arc<Self>, path: String, edits: Vec<Edit>) -> Result<String, Refusal> {
         self.run(Access::Write, path, move |_, sandbox, path, stop| {
-            let replaced = write::rewrite(sandbox, path, stop, |content| edit::apply(content, &edits, stop))?;
+            let replaced = write::rewrite(sandbox, path, stop, |content| edit::apply(content, &edits, stop))
+                .map_err(|error| read::with_hint(error, sandbox, path, stop))?;
             Ok(format!("Applied {} to {path} ({}).", counted(edits.len(), "edit"), counted(replaced, "replacement")))
         })
         .await

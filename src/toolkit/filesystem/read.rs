@@ -7,7 +7,8 @@ use cap_std::fs::File;
 use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
-use super::{FileError, Sandbox, Stop};
+use super::spelling::look_alike;
+use super::{Audience, FileError, MAX_WHOLE_BYTES, Sandbox, Stop, TOO_LARGE_FOR_A_PROGRAM};
 
 pub const DEFAULT_MAX_READ_BYTES: usize = 256 << 10;
 /// 5 MiB as base64, which is the most that Anthropic accepts. A refused image would spoil the history for good.
@@ -26,6 +27,8 @@ pub struct Range {
     pub limit: Option<usize>,
     /// How much of the first line to leave out.
     pub skip_bytes: Option<u64>,
+    #[serde(default)]
+    pub audience: Audience,
 }
 
 pub enum Content {
@@ -43,7 +46,10 @@ pub struct Image {
 }
 
 pub fn read(sandbox: &Sandbox, path: &str, range: Range, max_bytes: usize, stop: &Stop) -> Result<Content, FileError> {
-    let mut file = TextFile::open(sandbox, path)?;
+    let mut file = TextFile::open(sandbox, path, stop).map_err(|error| with_hint(error, sandbox, path, stop))?;
+    if range.audience == Audience::Program {
+        return Ok(Content::Text(file.into_text()?.whole(range, stop)?));
+    }
     let Some(media_type) = image_type(file.reader.buffer()) else {
         return Ok(Content::Text(file.into_text()?.page(range, max_bytes, stop)?));
     };
@@ -53,6 +59,14 @@ pub fn read(sandbox: &Sandbox, path: &str, range: Range, max_bytes: usize, stop:
     }
     let caption = format!("{path} is an image ({media_type}, {} bytes).", bytes.len());
     Ok(Content::Image(Image { caption, media_type, data: BASE64_STANDARD.encode(bytes) }))
+}
+
+/// Names the file that was probably meant, if none was found.
+pub(super) fn with_hint(error: FileError, sandbox: &Sandbox, path: &str, stop: &Stop) -> FileError {
+    match error {
+        FileError::NotFound => look_alike(sandbox, path, stop).map_or(error, FileError::Misspelt),
+        other => other,
+    }
 }
 
 /// The four formats that the large providers all accept.
@@ -83,11 +97,12 @@ pub struct TextFile {
 impl TextFile {
     /// The text at the start of a file, up to about `max_bytes`.
     pub fn head(sandbox: &Sandbox, path: &str, max_bytes: usize) -> Result<String, FileError> {
-        Ok(String::from_utf8_lossy(&Self::open(sandbox, path)?.into_text()?.take(max_bytes)?).into_owned())
+        let mut file = Self::open(sandbox, path, &Stop::default())?.into_text()?;
+        Ok(String::from_utf8_lossy(&file.take(max_bytes)?).into_owned())
     }
 
-    fn open(sandbox: &Sandbox, path: &str) -> Result<Self, FileError> {
-        let (file, metadata) = sandbox.open_file(path)?;
+    fn open(sandbox: &Sandbox, path: &str, stop: &Stop) -> Result<Self, FileError> {
+        let (file, metadata) = sandbox.open_file(path, stop)?;
         let size = metadata.len();
         let mut reader = BufReader::with_capacity(size.clamp(1024, BUFFER_BYTES as u64) as usize, file);
         reader.fill_buf()?;
@@ -144,6 +159,24 @@ impl TextFile {
             self.reader.consume(step);
             skipped += step as u64;
         }
+    }
+
+    /// Exactly the lines that were asked for, however many.
+    fn whole(mut self, range: Range, stop: &Stop) -> Result<String, FileError> {
+        self.skip_to_line(range.offset.unwrap_or(1).max(1), stop)?;
+        self.skip_in_line(range.skip_bytes.unwrap_or(0), stop)?;
+        let mut rest = self.reader.take(MAX_WHOLE_BYTES as u64 + 1);
+        let mut bytes = Vec::new();
+        for _ in 0..range.limit.unwrap_or(usize::MAX) {
+            stop.check()?;
+            if rest.read_until(b'\n', &mut bytes)? == 0 {
+                break;
+            }
+        }
+        if bytes.len() > MAX_WHOLE_BYTES {
+            return Err(TOO_LARGE_FOR_A_PROGRAM);
+        }
+        String::from_utf8(bytes).map_err(|_| FileError::NotUtf8)
     }
 
     /// The text as it is in the file, then a notice if there is more or some of it cannot be shown.

@@ -1,16 +1,19 @@
 //! The sandbox. Every file is opened through a cap-std directory handle, which no path, link or race can leave.
 //!
 //! cap-std alone also refuses much that stays inside, such as absolute paths and absolute links. So a path is first
-//! resolved to a relative one without links. That step only reads links: safety does not rest on it.
+//! resolved to a relative one without links. That step only reads links: the boundary does not rest on it.
+//! It is also where denied paths are refused.
 
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf, Prefix};
+use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
-use super::FileError;
+use super::hard_links::HardLinks;
+use super::{DenyList, FileError, Stop};
 
 /// Linux's own limits.
 const MAX_PATH_BYTES: usize = 4096;
@@ -21,6 +24,8 @@ pub struct Root {
     given: PathBuf,
     real: PathBuf,
     identity: (u64, u64),
+    deny: Arc<DenyList>,
+    hard_links: HardLinks,
 }
 
 /// A root, open for one operation.
@@ -31,10 +36,10 @@ pub struct Sandbox<'a> {
 
 impl Root {
     /// `given` is absolute, and may lead through links.
-    pub fn new(given: &Path) -> Result<Self, FileError> {
+    pub fn new(given: &Path, deny: Arc<DenyList>) -> Result<Self, FileError> {
         let real = plain(&given.canonicalize()?);
         let identity = identity(&Dir::open_ambient_dir(&real, ambient_authority())?.dir_metadata()?);
-        Ok(Self { given: plain(given), real, identity })
+        Ok(Self { given: plain(given), real, identity, deny, hard_links: HardLinks::default() })
     }
 
     /// The real spelling.
@@ -75,7 +80,11 @@ enum Step {
 }
 
 impl Sandbox<'_> {
-    /// Where `path` leads, relative to the root and without links. It need not exist.
+    pub(super) fn deny(&self) -> &DenyList {
+        &self.root.deny
+    }
+
+    /// Where `path` leads, relative to the root and without links. It need not exist. No name on the way may be denied.
     pub(super) fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, FileError> {
         let text = path.as_ref().as_os_str().as_encoded_bytes();
         if text.len() > MAX_PATH_BYTES {
@@ -94,9 +103,18 @@ impl Sandbox<'_> {
                 Step::Restart(top) => at.push(top),
                 Step::Up => drop(at.pop()),
                 Step::Down { name, from_link } => {
+                    if cfg!(windows) && name.as_encoded_bytes().contains(&b':') {
+                        return Err(FileError::InvalidPath("it names a stream of a file"));
+                    }
                     at.push(name);
                     target = match at.strip_prefix(real) {
-                        Ok(inside) => self.dir.read_link_contents(inside).ok(),
+                        Ok(inside) => {
+                            let target = self.dir.read_link_contents(inside).ok();
+                            if target.is_some() {
+                                self.check_allowed(inside, &steps)?;
+                            }
+                            target
+                        }
                         // A link may spell the root in a third way. The model's own words never probe the outside.
                         Err(_) if from_link => at.read_link().ok(),
                         Err(_) => None,
@@ -115,11 +133,38 @@ impl Sandbox<'_> {
             }
         }
         let inside = at.strip_prefix(real).map_err(|_| FileError::Outside)?;
+        self.check_allowed(inside, &[])?;
         Ok(Path::new(".").join(inside))
     }
 
-    pub(super) fn open_file(&self, path: &str) -> Result<(File, Metadata), FileError> {
-        open_regular(&self.dir, &self.resolve(path)?)
+    /// Judges a path as it is spelled at this point: `inside`, and then the names that are still to be followed.
+    fn check_allowed(&self, inside: &Path, steps: &[Step]) -> Result<(), FileError> {
+        let mut path = if cfg!(windows) { self.with_long_names(inside) } else { inside.to_owned() };
+        path.extend(steps.iter().rev().map_while(|step| match step {
+            Step::Down { name, .. } => Some(name),
+            _ => None,
+        }));
+        if self.deny().covers(&path) { Err(FileError::Denied) } else { Ok(()) }
+    }
+
+    /// Windows also knows `.git` as `GIT~1`.
+    fn with_long_names(&self, inside: &Path) -> PathBuf {
+        let long = inside.ancestors().filter(|path| path.to_string_lossy().contains('~')).find_map(|existing| {
+            let real = plain(&self.root.real.join(existing).canonicalize().ok()?);
+            Some(real.strip_prefix(&self.root.real).ok()?.join(inside.strip_prefix(existing).ok()?))
+        });
+        long.unwrap_or_else(|| inside.to_owned())
+    }
+
+    /// Refuses a file that has a denied name besides the one that it was opened by.
+    pub(super) fn check_other_names(&self, file: &Metadata, stop: &Stop) -> Result<(), FileError> {
+        self.root.hard_links.check(self, file, stop)
+    }
+
+    pub(super) fn open_file(&self, path: &str, stop: &Stop) -> Result<(File, Metadata), FileError> {
+        let (file, metadata) = open_regular(&self.dir, &self.resolve(path)?)?;
+        self.check_other_names(&metadata, stop)?;
+        Ok((file, metadata))
     }
 }
 

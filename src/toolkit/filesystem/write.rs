@@ -6,7 +6,7 @@ use std::path::{Path, is_separator};
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
-use super::read::check_is_text;
+use super::read::{BOM, check_is_text};
 use super::root::{identity, open_regular, regular};
 use super::{FileError, Sandbox, Stop};
 
@@ -36,7 +36,32 @@ pub(super) fn write(sandbox: &Sandbox, path: &str, content: &[u8], stop: &Stop) 
         Err(FileError::NotFound) => None,
         found => Some(writable(&dir, name, regular(found?)?)?),
     };
+    if let Some(old) = &old {
+        sandbox.check_other_names(old, stop)?;
+    }
     Draft::new(&dir, content, old.as_ref())?.commit(name, stop)
+}
+
+pub(super) fn has_bom(sandbox: &Sandbox, path: &str, stop: &Stop) -> bool {
+    let mut head = [0; BOM.len()];
+    sandbox.open_file(path, stop).is_ok_and(|(mut file, _)| file.read_exact(&mut head).is_ok() && head == BOM)
+}
+
+/// A digest of which file a path leads to, and of what it holds. Saving the same content again does not change it.
+pub(super) fn version(sandbox: &Sandbox, path: &str, stop: &Stop) -> Result<String, FileError> {
+    let mut digest = blake3::Hasher::new();
+    digest.update(sandbox.resolve(path)?.as_os_str().as_encoded_bytes());
+    match sandbox.open_file(path, stop) {
+        Ok((file, metadata)) => {
+            digest.update(b"\0").update_reader(file.take(MAX_EDIT_BYTES as u64))?;
+            if metadata.len() > MAX_EDIT_BYTES as u64 {
+                digest.update(format!("{} {:?}", metadata.len(), metadata.modified().ok()).as_bytes());
+            }
+        }
+        Err(FileError::NotFound) => {}
+        Err(error) => return Err(error),
+    }
+    Ok(digest.finalize().to_hex().to_string())
 }
 
 /// Replaces a text file with what `change` makes of its bytes.
@@ -50,6 +75,7 @@ pub(super) fn rewrite<T>(
     let (parent, name) = split(&resolved)?;
     let dir = sandbox.dir.open_dir(parent)?;
     let (file, old) = open_regular(&dir, name)?;
+    sandbox.check_other_names(&old, stop)?;
     let old = writable(&dir, name, old)?;
     if old.len() > MAX_EDIT_BYTES as u64 {
         return Err(TOO_LARGE_TO_EDIT);
@@ -138,14 +164,14 @@ fn keep_owner(_: &File, _: &Metadata) {}
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::toolkit::filesystem::Root;
+    use crate::toolkit::filesystem::{DenyList, Root};
 
     #[test]
     fn an_edit_does_not_overwrite_what_another_program_saves_meanwhile() {
         let temp = tempfile::tempdir().unwrap();
         let path = temp.path().join("a.txt");
         std::fs::write(&path, "old").unwrap();
-        let root = Root::new(temp.path()).unwrap();
+        let root = Root::new(temp.path(), DenyList::standard()).unwrap();
         let outcome = rewrite(&root.open().unwrap(), "a.txt", &Stop::default(), |content| {
             content.push(b'!');
             Ok(std::fs::write(&path, "saved")?)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Catalogue, SKILL_FILE, Skill, Warning, frontmatter, is_ignored};
-use crate::toolkit::filesystem::{FileError, Root, TextFile};
+use crate::toolkit::filesystem::{DenyList, FileError, Root, TextFile};
 
 /// For each skill path. The first two are what the Agent Skills guide for clients suggests.
 const MAX_DEPTH: usize = 6;
@@ -85,7 +85,7 @@ impl<'a> Search<'a> {
 
     /// Loads the folder's skill, if it is one, and gives the folders in it that are to be searched.
     fn visit(&mut self, path: &Path, depth: usize) -> Result<Vec<PathBuf>, FileError> {
-        let root = Root::new(path)?;
+        let root = Root::new(path, DenyList::standard())?;
         if !self.visited.insert(root.path().to_owned()) {
             return Ok(Vec::new());
         }

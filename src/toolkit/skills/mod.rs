@@ -10,7 +10,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::filesystem::{
-    Access, Content, DEFAULT_MAX_READ_BYTES, FileError, Kind, Range, Root, Sandbox, Stop, Walk, in_order, read,
+    Access, Audience, Content, DEFAULT_MAX_READ_BYTES, FileError, Kind, Range, Root, Sandbox, Stop, Walk, in_order,
+    read,
 };
 use crate::engine::Refusal;
 
@@ -74,11 +75,15 @@ impl Catalogue {
 
 fn content_of(folder: &Sandbox, file: &str, range: Range, stop: &Stop) -> Result<Content, FileError> {
     match read(folder, if file.is_empty() { SKILL_FILE } else { file }, range, DEFAULT_MAX_READ_BYTES, stop) {
-        Ok(Content::Text(text)) if file.is_empty() => Ok(Content::Text(match bundled_files(folder, "", stop)? {
-            Some(files) => format!("{text}\n{files}"),
-            None => text,
-        })),
-        Err(FileError::Directory) => bundled_files(folder, file, stop)?.map(Content::Text).ok_or(FileError::Directory),
+        Ok(Content::Text(text)) if file.is_empty() && range.audience == Audience::Model => {
+            Ok(Content::Text(match bundled_files(folder, "", stop)? {
+                Some(files) => format!("{text}\n{files}"),
+                None => text,
+            }))
+        }
+        Err(FileError::Directory) if range.audience == Audience::Model => {
+            bundled_files(folder, file, stop)?.map(Content::Text).ok_or(FileError::Directory)
+        }
         other => other,
     }
 }
