@@ -3,8 +3,8 @@ import { onSharedStores, start } from '../approval/processes'
 import { subAgent, use } from './fixtures'
 
 onSharedStores((shared) => {
-  async function launch(leaseMs) {
-    const other = start(new URL('launcher.mjs', import.meta.url), { address: shared.address, leaseMs })
+  async function launch(leaseMs, inTool = false) {
+    const other = start(new URL('launcher.mjs', import.meta.url), { address: shared.address, leaseMs, inTool })
     const taskId = await other.next()
     const worker = subAgent('worker', ['Continued.'], { store: shared.store })
     const options = { agents: [worker], async: true }
@@ -34,6 +34,15 @@ onSharedStores((shared) => {
     expect(await on('wait_for')).toMatchObject({ status: 'expired' })
     expect(await carryOn()).toMatchObject({ status: 'completed', response: 'Continued.' })
     expect(worker.requests[0].messages.map(({ content }) => content)).toEqual(['Work', '', 'Seen'])
+  })
+
+  it('keeps the call that had ended when the process dies within a step', async () => {
+    const { child, worker, on, carryOn } = await launch(300, true)
+    child.kill('SIGKILL')
+    await on('wait_for')
+    await carryOn()
+    const contents = worker.requests[0].messages.map(({ content }) => content)
+    expect(contents).toEqual(['Work', '', 'Seen', expect.stringContaining('may or may not have taken effect')])
   })
 
   it.skipIf(process.platform === 'win32' || shared.kind === 'SQLite')(
