@@ -1,0 +1,32 @@
+import { AFTERTHOUGHT } from '../caller.mjs'
+
+/** @param {string} text @param {string} kind The stamps that are whole, which the last of a cut stream may not be. */
+const stampsIn = (text, kind) => Array.from(text.matchAll(new RegExp(`${kind}-(\\w+)(?=\\W)`, 'g')), ([, id]) => id)
+
+/**
+ * No reply, result or pause went to another caller, and each reply answers the request as its caller made it.
+ *
+ * @param {import('../types.js').History} history
+ */
+export function* isolation({ turns, attempts, runs, turnOf }) {
+  for (const turn of turns) {
+    const sent = attempts.filter((attempt) => attempt.turn === turn.id).map(({ body }) => body)
+    const isNew = (kind) => (id) => !stampsIn(turn.resumes?.saved ?? '', kind).includes(id)
+    if (sent.some((body) => body.includes(AFTERTHOUGHT)))
+      yield `turn ${turn.id} sent what its caller added after the call`
+
+    for (const id of stampsIn(turn.heard, 'reply').filter(isNew('reply'))) {
+      const { principal, topic } = attempts.find((attempt) => attempt.id === Number(id))
+      if (principal !== turn.principal || topic !== turn.topic) yield `turn ${turn.id} got the reply to attempt ${id}`
+    }
+    for (const text of [turn.heard, ...sent]) {
+      for (const id of stampsIn(text, 'receipt').filter(isNew('receipt'))) {
+        const { caller, principal } = turnOf(runs.find((run) => run.id === Number(id)))
+        if (caller !== turn.caller || principal !== turn.principal) yield `turn ${turn.id} got the result of run ${id}`
+      }
+      for (const owner of stampsIn(text, 'notes-of').filter(isNew('notes-of'))) {
+        if (owner !== turn.principal) yield `turn ${turn.id} got the notes of ${owner}`
+      }
+    }
+  }
+}

@@ -1,0 +1,54 @@
+/**
+ * Every kind of middleware that a world can hold. A new built-in joins the draw with an entry here.
+ *
+ * @import { Kind } from '../types.js'
+ */
+
+import * as hookline from 'hookline'
+import { budget } from './budget.mjs'
+import { cache } from './cache.mjs'
+import { hook } from './hook.mjs'
+import { rateLimit } from './rate-limit.mjs'
+import { circuitBreaker, fallback, retry } from './resilience.mjs'
+
+const ignore = () => {}
+const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore }
+
+/** @type {Record<string, Kind>} */
+export const KINDS = {
+  cache,
+  retry,
+  fallback,
+  circuitBreaker,
+  rateLimit,
+  budget,
+  hook,
+  timeout: {
+    draw: (random) =>
+      random.pick([{ requestMs: 1000 }, { requestMs: 2000, toolMs: 1000 }, { requestMs: 5000, idleMs: 500 }]),
+    make: ({ kind, ...options }) => hookline.createTimeoutMiddleware(options),
+  },
+  redaction: {
+    draw: (random) => ({ secret: random.pick([undefined, 'the same in every process of a world']) }),
+    make: ({ secret }) => hookline.createRedactionMiddleware({ secret }),
+  },
+  logging: {
+    draw: (random) => ({ content: random.chance(0.5) }),
+    make: ({ content }) => hookline.createLoggingMiddleware({ logger, content, level: 'debug' }),
+  },
+  toolApproval: {
+    forTools: true,
+    draw: () => ({ approved: ['lookup', 'delegate_to_helper'] }),
+    make: ({ approved }, { store }) => hookline.toolApproval({ approved, store }),
+  },
+  accessControl: {
+    forTools: true,
+    draw: (random) => random.pick([{ deny: ['wi*'] }, { allow: ['lookup', 'refund', 'delegate_*'] }]),
+    make: ({ kind, ...rules }) => hookline.accessControl(rules),
+  },
+  agents: {
+    draw: () => ({}),
+    make: (_, { world: { maxTokens }, provider }) =>
+      hookline.agents({ agents: [new hookline.Agent({ name: 'helper', provider: provider('helper'), maxTokens })] }),
+  },
+}

@@ -1,0 +1,111 @@
+/** @import { Attempt, History, Holdup, Item, Kind } from '../types.js' */
+
+import { createRateLimitMiddleware } from 'hookline'
+import {
+  billOf,
+  callsOf,
+  groupsOf,
+  lasting,
+  mayHold,
+  mostBilled,
+  mostCharged,
+  mostReserved,
+  othersUnderWay,
+  ownAttempts,
+  scopeOf,
+  sum,
+} from '../attempts.mjs'
+import { RETRY_AFTER_MS } from '../vendor/vendor.mjs'
+
+const MINUTE_MS = 60_000
+/** SQLite adds the real time of an operation to the virtual time. */
+const DRIFT_MS = 1000
+
+/** @param {Item} limiter */
+const countsCalls = ({ counts, per }) => (counts ?? (per ? 'calls' : 'attempts')) === 'calls'
+
+/**
+ * What a limiter counts, each with the earliest time at which it can have been admitted.
+ *
+ * @param {Item} limiter @param {Attempt[]} attempts @param {History} history
+ */
+const unitsOf = (limiter, attempts, history) =>
+  (countsCalls(limiter) ? callsOf(attempts) : attempts.map((attempt) => [attempt])).map((unit) => ({
+    earliestAt: countsCalls(limiter) ? history.turnOf(unit[0]).at : unit[0].at,
+    at: unit[0].at,
+    endedAt: unit.at(-1).endedAt,
+    tokens: sum(unit, billOf),
+  }))
+
+/** @param {Holdup} holdup @param {History} history */
+const isPaused = ({ turn, at }, history) =>
+  history.attempts.some(
+    ({ trouble, key, endedAt }) =>
+      trouble === 'throttled' &&
+      ['shared', turn.principal].includes(key) &&
+      endedAt <= at &&
+      at <= endedAt + lasting(history.world, RETRY_AFTER_MS + DRIFT_MS),
+  )
+
+/** @param {Item} limiter @param {Holdup} holdup @param {History} history */
+function mayBeFull(limiter, { turn, at }, history) {
+  const { world } = history
+  const isInScope = (event) => scopeOf(limiter, event) === scopeOf(limiter, turn)
+  const isRecent = (event) => event.at <= at && at <= (event.endedAt ?? at) + lasting(world, MINUTE_MS + DRIFT_MS)
+  const recent = ownAttempts(history).filter((attempt) => isInScope(attempt) && isRecent(attempt))
+  const holders = countsCalls(limiter)
+    ? othersUnderWay(turn, at, history).filter(isInScope)
+    : recent.filter((attempt) => mayHold(attempt, at, history))
+  // A call counts from its admission, although the vendor may not have heard of it yet, or ever.
+  const unheard = countsCalls(limiter)
+    ? history.turns.filter(
+        (other) => other !== turn && isInScope(other) && isRecent(other) && (other.error || holders.includes(other)),
+      )
+    : []
+  const tokens = sum(recent, (attempt) => mostCharged(attempt, world)) + (holders.length + 1) * mostReserved(world)
+  return (
+    holders.length >= limiter.maxConcurrent ||
+    unitsOf(limiter, recent, history).length + unheard.length >= limiter.maxRequestsPerMinute ||
+    tokens > limiter.maxTokensPerMinute
+  )
+}
+
+/** @type {Kind} */
+export const rateLimit = {
+  most: 2,
+  draw(random, world) {
+    const limits = [
+      { maxConcurrent: 1 + random.below(3) },
+      { maxRequestsPerMinute: random.pick([2, 5, 20]) },
+      { maxTokensPerMinute: (world.maxTokens ?? 400) + random.pick([1500, 4000, 12_000]) },
+    ]
+    return {
+      ...random.pick(limits),
+      ...random.pick(limits),
+      per: random.pick([undefined, 'principal']),
+      counts: random.pick([undefined, undefined, 'attempts', 'calls']),
+      // No minute ever passes in Redis, so a wait there ends only by running out.
+      wait: random.chance(0.6) && (world.store === 'redis' ? { maxMs: 5000 } : true),
+    }
+  },
+  make: ({ kind, ...options }, { store }) => createRateLimitMiddleware({ ...options, store }),
+  codes: ['RATE_LIMITED', 'REQUEST_TOO_LARGE'],
+  explains: (limiter, holdup, history) => isPaused(holdup, history) || mayBeFull(limiter, holdup, history),
+  *excesses(limiter, history) {
+    for (const attempts of groupsOf(ownAttempts(history), (attempt) => scopeOf(limiter, attempt))) {
+      const units = unitsOf(limiter, attempts, history)
+      for (const { at } of units) {
+        const open = units.filter((unit) => unit.at <= at && at < unit.endedAt).length
+        const minute = units.filter((unit) => unit.at <= at && at < unit.earliestAt + MINUTE_MS - DRIFT_MS)
+        const tokens = sum(minute, (unit) => unit.tokens)
+        if (open > limiter.maxConcurrent) yield `${open} at once at ${at}, over ${limiter.maxConcurrent}`
+        if (minute.length > limiter.maxRequestsPerMinute) {
+          yield `${minute.length} requests in the minute to ${at}, over ${limiter.maxRequestsPerMinute}`
+        }
+        if (tokens > mostBilled(limiter.maxTokensPerMinute, history.world)) {
+          yield `${tokens} tokens in the minute to ${at}, over ${limiter.maxTokensPerMinute}`
+        }
+      }
+    }
+  },
+}
