@@ -3,8 +3,13 @@ import { onSharedStores, start } from '../approval/processes'
 import { subAgent, use } from './fixtures'
 
 onSharedStores((shared) => {
-  async function launch(leaseMs, inTool = false) {
-    const other = start(new URL('launcher.mjs', import.meta.url), { address: shared.address, leaseMs, inTool })
+  async function launch(leaseMs, { inTool = false, longSteps = 0 } = {}) {
+    const other = start(new URL('launcher.mjs', import.meta.url), {
+      address: shared.address,
+      leaseMs,
+      inTool,
+      longSteps,
+    })
     const taskId = await other.next()
     const worker = subAgent('worker', ['Continued.'], { store: shared.store })
     const options = { agents: [worker], async: true }
@@ -37,12 +42,21 @@ onSharedStores((shared) => {
   })
 
   it('keeps the call that had ended when the process dies within a step', async () => {
-    const { child, worker, on, carryOn } = await launch(300, true)
+    const { child, worker, on, carryOn } = await launch(300, { inTool: true })
     child.kill('SIGKILL')
     await on('wait_for')
     await carryOn()
     const contents = worker.requests[0].messages.map(({ content }) => content)
     expect(contents).toEqual(['Work', '', 'Seen', expect.stringContaining('may or may not have taken effect')])
+  })
+
+  it('puts a long history together again when the process has died', async () => {
+    const { child, worker, on, carryOn } = await launch(300, { longSteps: 5 })
+    child.kill('SIGKILL')
+    await on('wait_for')
+    await carryOn()
+    const steps = [0, 1, 2, 3, 4].flatMap((at) => [`${at}`.repeat(20_000), 'Seen', 'Seen'])
+    expect(worker.requests[0].messages.map(({ content }) => content)).toEqual(['Work', ...steps, '', 'Seen'])
   })
 
   it.skipIf(process.platform === 'win32' || shared.kind === 'SQLite')(

@@ -307,3 +307,26 @@ describe('continue_task', () => {
     expect((await team([], { store: undefined }).carryOn('worker:1')).response).toContain('cannot be continued')
   })
 })
+
+describe('a long task', () => {
+  const page = (at) => `${at} ${'text '.repeat(4000)}`
+  const pages = (count) =>
+    Array.from({ length: count }, (_, at) => calling(['read', { at }], ['report', { name: `r${at}` }]))
+  const tools = (wait = () => {}) => [
+    recording('read', undefined, async ({ at }) => (await wait()) ?? page(at)),
+    report,
+  ]
+
+  it('goes on with all of its steps, also when they took longer than `ttlMs`', async () => {
+    const slowly = () => new Promise((resolve) => setTimeout(resolve, 400))
+    const { worker, launch, carryOn } = team(
+      [...pages(6), new Error('Down'), 'Done.'],
+      { tools: tools(slowly) },
+      { ttlMs: 1000 },
+    )
+    const taskId = await launch()
+    await advance(3300)
+    expect((await carryOn(taskId)).artifacts).toHaveLength(6)
+    expect(worker.requests.at(-1).messages).toEqual(worker.requests.at(-2).messages)
+  })
+})

@@ -109,9 +109,8 @@ export function pairToolCalls(messages: Message[], missing = cancelledResult): M
   return paired
 }
 
-/** It reads every message of every request, so flat arguments, which most are, take no call and no closure. */
-function needsMending({ content, toolCalls }: Message): boolean {
-  if (!content.isWellFormed()) return true
+/** Flat arguments, which most are, take no call and no closure. */
+function argumentsHaveHalves({ toolCalls }: Message): boolean {
   if (toolCalls === undefined) return false
   for (const { arguments: args } of toolCalls) {
     for (const key in args) {
@@ -124,15 +123,35 @@ function needsMending({ content, toolCalls }: Message): boolean {
   return false
 }
 
-/** What an agent sends, whatever hooks did to it: paired calls, and no half of an emoji. */
-export function mendRequest(request: CompletionRequest): CompletionRequest {
-  let messages = pairToolCalls(request.messages)
-  if (messages.some(needsMending)) {
-    messages = messages.map((message) => {
-      if (!needsMending(message)) return message
-      const toolCalls = message.toolCalls?.map((call) => ({ ...call, arguments: wellFormed(copy(call.arguments)) }))
-      return { ...message, content: message.content.toWellFormed(), ...(toolCalls && { toolCalls }) }
-    })
-  }
-  return messages === request.messages ? request : { ...request, messages }
+function withoutHalves(message: Message): Message {
+  const toolCalls = message.toolCalls?.map((call) => ({ ...call, arguments: wellFormed(copy(call.arguments)) }))
+  return { ...message, content: message.content.toWellFormed(), ...(toolCalls && { toolCalls }) }
 }
+
+/**
+ * Gives the requests of one run their last form, whatever hooks did to them: paired calls, and no half of an emoji.
+ * What was sound in one request is not read again in the next.
+ */
+export function requestMender(): (request: CompletionRequest) => CompletionRequest {
+  const sound: Message[] = []
+  const soundContents: string[] = []
+  return (request) => {
+    const paired = pairToolCalls(request.messages)
+    let messages = paired
+    for (let at = 0; at < paired.length; at++) {
+      const message = paired[at] as Message
+      const isSameContent = message.content === soundContents[at]
+      if (isSameContent && message === sound[at]) continue
+      if ((isSameContent || message.content.isWellFormed()) && !argumentsHaveHalves(message)) {
+        sound[at] = message
+        soundContents[at] = message.content
+        continue
+      }
+      if (messages === request.messages) messages = paired.slice()
+      messages[at] = withoutHalves(message)
+    }
+    return messages === request.messages ? request : { ...request, messages }
+  }
+}
+
+export const mendRequest = (request: CompletionRequest): CompletionRequest => requestMender()(request)

@@ -23,7 +23,7 @@ import type {
 } from '../types.js'
 import { type Artifact, mergeArtifacts, takeArtifacts } from './artifacts.js'
 import { carriedBy, carrying } from './carried.js'
-import { assistantMessage, cancelledResult, mendRequest, pairToolCalls, toolCallsOf, toolMessage } from './history.js'
+import { assistantMessage, cancelledResult, pairToolCalls, requestMender, toolCallsOf, toolMessage } from './history.js'
 import { Memory, type MemoryOptions } from './memory.js'
 import { markPaused } from './paused.js'
 import { resume } from './resume.js'
@@ -100,6 +100,7 @@ export class Run {
   private usage: Usage | undefined
   private isResumed = false
   private usageBeforePause: Usage | undefined
+  private readonly mend = requestMender()
   private readonly memory: Memory | undefined
   /** Where the results of the latest turn begin in `messages`. */
   private resultsAt = 0
@@ -183,7 +184,7 @@ export class Run {
     const request: CompletionRequest = { ...settings, messages: this.memory?.trim(all) ?? all }
     if (tools.length > 0) request.tools = tools
     if (this.events !== undefined) request.stream = true
-    return { plan, provider, draft: new Draft(plan, request, this.options), mend: mendRequest }
+    return { plan, provider, draft: new Draft(plan, request, this.options), mend: this.mend }
   }
 
   /** However this ends, each call has one result in the history or is waiting. */

@@ -71,7 +71,8 @@ struct Window<'a> {
 impl<'a> Window<'a> {
     fn new(outline: &'a [Entry], limits: Limits) -> Self {
         let (mut system, mut others) = (Size::default(), Size::default());
-        let (mut before, mut users) = (vec![others], Vec::new());
+        let (mut before, mut users) = (Vec::with_capacity(outline.len() + 1), Vec::new());
+        before.push(others);
         for (at, entry) in outline.iter().enumerate() {
             let sum = if entry.role == Role::System { &mut system } else { &mut others };
             *sum = *sum + size_of(entry);

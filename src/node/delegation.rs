@@ -102,19 +102,19 @@ impl NativeTask {
         })
     }
 
-    /// The job gives `true` or `false`: whether the task is still this runner's.
+    /// The job gives a `Saving` as JSON.
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
-    pub fn save(&self, progress: String) -> External<Job> {
+    pub fn save(&self, text: String, is_change: bool) -> External<Job> {
         let runner = self.runner();
-        Job::of(async move |host| Ok(runner.save(&*host, progress).await.to_string()))
+        Job::of(async move |host| Ok(json(&runner.save(&*host, text, is_change).await)))
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
-    pub fn end(&self, ending: String, persist: bool) -> Result<External<Job>> {
+    pub fn end(&self, ending: String, progress: Option<String>, persist: bool) -> Result<External<Job>> {
         let runner = self.runner();
         self.runner.take();
         let ending: Ending = parse(&ending)?;
-        Ok(Job::of(async move |host| runner.end(&*host, ending, persist).await.map(|()| String::new())))
+        Ok(Job::of(async move |host| runner.end(&*host, ending, progress, persist).await.map(|()| String::new())))
     }
 
     fn runner(&self) -> Rc<Runner> {

@@ -2,13 +2,13 @@
 
 import type { Agent } from '../../agent/agent.js'
 import { pairToolCalls } from '../../agent/history.js'
-import { load } from '../../data.js'
 import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import type { ToolResult } from '../../types.js'
 import type { ArtifactReport, Caller } from './caller.js'
 import { invocationOf, type TaskStatus } from './collect.js'
-import { type Progress, SubRun, taskIn } from './sub-run.js'
+import { loadProgress, type Progress } from './progress.js'
+import { SubRun, taskIn } from './sub-run.js'
 
 /** What a delegation tool or `continue_task` gives. Without a store, only unfinished work has a `taskId` and `status`. */
 export interface DelegationResult {
@@ -27,7 +27,7 @@ interface Manner {
 /** See `Continuation` in src/toolkit/delegation/task.rs. */
 type Continuation =
   | { refusal: string; refund: boolean }
-  | { progress: string; label: string | null; completed: boolean; interrupted: boolean }
+  | { progress: string[]; label: string | null; completed: boolean; interrupted: boolean }
 
 const NUDGE = 'Continue the task from where you stopped.'
 
@@ -83,7 +83,7 @@ export async function continueTask(
   if ('refusal' in from && !from.refund && agent.store === undefined) return refunded(caller, notKept)
   if ('refusal' in from) return from.refund ? refunded(caller, from.refusal) : { response: from.refusal }
 
-  const { messages: saved, artifacts } = load(from.progress) as Progress
+  const { messages: saved, artifacts } = loadProgress(from.progress)
   const messages = from.interrupted ? pairToolCalls(saved, unapprovedResult) : saved
   // A provider would take a history that ends with the model's own words for the start of its reply, or refuse it.
   const content = steering ?? (messages.at(-1)?.role === 'assistant' ? NUDGE : undefined)

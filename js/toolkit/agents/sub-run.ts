@@ -10,14 +10,10 @@ import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import { native } from '../../native.js'
 import { handleOf, memoryStore, type Store } from '../../stores/store.js'
-import type { Message, Usage } from '../../types.js'
+import type { Usage } from '../../types.js'
 import type { Caller } from './caller.js'
 import { findingsOf } from './findings.js'
-
-export interface Progress {
-  messages: Message[]
-  artifacts: Artifact[]
-}
+import { type Progress, saveChange, saveProgress } from './progress.js'
 
 export type Ending =
   | { is: 'completed'; response: string; artifacts: Artifact[] }
@@ -33,11 +29,8 @@ const CUT_SHORT: Partial<Record<AgentResult['finishReason'], string>> = {
 export const taskIn = (store: Store, { team, call }: Caller, id: string): NativeTask =>
   new native.NativeTask(store === team.spareStore ? team.spareLedger : team.ledger, handleOf(store), call.principal, id)
 
-/** What JSON has no form for, such as an object in a provider's data, is saved as JSON makes it. */
-function saveProgress({ messages, artifacts }: Progress): string {
-  const progress = { messages, artifacts: storable(artifacts) }
-  return save(progress) ?? JSON.stringify(progress)
-}
+/** See `Saving` in src/toolkit/delegation/task.rs. */
+type Saving = 'whole' | 'logged' | 'needsWhole' | 'lost'
 
 export class SubRun {
   /** Set once it has begun in a store. */
@@ -49,6 +42,8 @@ export class SubRun {
   private latest: Progress
   private readonly controller = new AbortController()
   private task: NativeTask | undefined
+  private saving: Saving = 'whole'
+  private hasLog = false
   private label: string | undefined
   /** Tokens that were spent when no run was there to count them. */
   private uncounted: Usage | undefined
@@ -144,9 +139,15 @@ export class SubRun {
   }
 
   private async saveStep({ messages, artifacts }: Progress): Promise<void> {
+    const { task, latest: before } = this
     this.latest = { messages, artifacts: mergeArtifacts(this.from.artifacts, artifacts) }
-    if (this.task === undefined || (await runJob(this.task.save(saveProgress(this.latest)))) === 'true') return
-    this.controller.abort(new DOMException('The task has expired', 'AbortError'))
+    if (task === undefined) return
+    const send = async (text: string, isChange: boolean) =>
+      JSON.parse(await runJob(task.save(text, isChange))) as Saving
+    this.saving = this.saving === 'logged' ? await send(saveChange(before, this.latest), true) : 'needsWhole'
+    if (this.saving === 'needsWhole') this.saving = await send(saveProgress(this.latest), false)
+    this.hasLog ||= this.saving === 'logged'
+    if (this.saving === 'lost') this.controller.abort(new DOMException('The task has expired', 'AbortError'))
   }
 
   private endingOf({ finishReason, content, interrupts, artifacts: made }: AgentResult): Ending {
@@ -173,7 +174,8 @@ export class SubRun {
     if (this.task === undefined) return
     const state = ending.is === 'completed' ? { ...ending, artifacts: save(storable(ending.artifacts)) } : ending
     try {
-      await runJob(this.task.end(JSON.stringify({ state, usage: this.uncounted }), inBackground))
+      const progress = this.hasLog ? saveProgress(this.latest) : undefined
+      await runJob(this.task.end(JSON.stringify({ state, usage: this.uncounted }), progress, inBackground))
     } catch (error) {
       const message = `The end of a task of "${this.name}" could not be recorded: ${messageOf(error)}`
       process.emitWarning(message, { type: 'HooklineWarning', code: 'HOOKLINE_TASK_NOT_RECORDED' })

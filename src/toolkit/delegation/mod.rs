@@ -2,8 +2,9 @@
 
 mod collect;
 mod lineage;
+mod log;
 mod task;
 
 pub use collect::{Collection, Wanted, collect};
 pub use lineage::{Limits, Lineage};
-pub use task::{Continuation, Ending, Runner, TaskRef};
+pub use task::{Continuation, Ending, Runner, Saving, TaskRef};

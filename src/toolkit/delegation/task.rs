@@ -1,7 +1,10 @@
 //! One delegated task in its agent's store, as its runner and as anyone who holds its id see it.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
+use super::log::{self, LogWriter};
 use crate::engine::{Host, Refusal};
 use crate::store::{Key, Millis};
 use crate::toolkit::ledger::Ledger;
@@ -15,6 +18,9 @@ pub struct Task {
     pub label: Option<String>,
     /// The last saved step. Like `artifacts`, it is text that only the host reads.
     pub progress: String,
+    /// The entries that hold the progress instead, while a long task runs.
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub log: Range<u64>,
     pub state: State,
     /// Tokens that no run has counted yet. Whoever collects the task first does.
     pub usage: Option<serde_json::Value>,
@@ -48,6 +54,20 @@ pub struct Ending {
     usage: Option<serde_json::Value>,
 }
 
+/// How a save went, which tells the host what to send next.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Saving {
+    /// The next save is a whole too.
+    Whole,
+    /// The next save may be a change.
+    Logged,
+    /// The change was not taken.
+    NeedsWhole,
+    /// The task is no longer this runner's.
+    Lost,
+}
+
 /// Where a task is, if it exists.
 #[derive(Clone)]
 pub struct TaskRef {
@@ -65,16 +85,14 @@ pub(super) struct Sighting {
 #[serde(untagged)]
 pub enum Continuation {
     From {
-        progress: String,
+        /// A whole, and then any changes.
+        progress: Vec<String>,
         label: Option<String>,
         completed: bool,
         interrupted: bool,
     },
     /// `refund` is set where the same request could still succeed.
-    Refused {
-        refusal: String,
-        refund: bool,
-    },
+    Refused { refusal: String, refund: bool },
 }
 
 pub(super) const NO_SUCH_TASK: &str = "There is no such task. It is mistyped, too old, or someone else's.";
@@ -87,9 +105,9 @@ impl TaskRef {
 
     pub async fn begin(self, host: &dyn Host, label: Option<String>, progress: String) -> Result<Runner, Refusal> {
         let pulse = Pulse::start(&self.ledger, host).await?;
-        let task = Task { label, progress, state: State::Running { run: pulse.run.clone() }, usage: None };
+        let task = Task { label, progress, log: 0..0, state: State::Running { run: pulse.run.clone() }, usage: None };
         self.ledger.update(host, self.key, |stored| Ok(stored.replace(task.clone()).is_none())).await?;
-        Ok(Runner { task: self, pulse })
+        Ok(Runner { task: self, log: LogWriter::default(), pulse })
     }
 
     pub(super) async fn sight(&self, host: &dyn Host) -> Result<Option<Sighting>, Refusal> {
@@ -120,7 +138,9 @@ impl TaskRef {
             Some(_) => return refused("The task is still running. Wait until it has settled.", true),
             None => None,
         };
-        let Some(Task { state, progress, label, .. }) = task else { return refused(NO_SUCH_TASK, false) };
+        let Some(Task { state, progress, log, label, .. }) = task else { return refused(NO_SUCH_TASK, false) };
+        let progress = if log.is_empty() { Some(vec![progress]) } else { log::read(host, self, log).await? };
+        let Some(progress) = progress else { return refused(NO_SUCH_TASK, false) };
         match state {
             State::Interrupted { .. } if !has_instructions => refused(
                 "The task stopped at a call that needs approval, and cannot be continued without `instructions`. \
@@ -143,6 +163,7 @@ impl TaskRef {
 /// The right to write a task. Dropping it without an ending makes the task expired.
 pub struct Runner {
     task: TaskRef,
+    log: LogWriter,
     pulse: Pulse,
 }
 
@@ -152,18 +173,34 @@ impl Runner {
         futures_lite::future::or(self.pulse.stop_asked(), self.pulse.beat(host)).await;
     }
 
-    /// Tells whether the task is still this runner's. A step that the store misses is made up for by the next.
-    pub async fn save(&self, host: &dyn Host, progress: String) -> bool {
-        match self.task.while_running(host, |task| task.progress.clone_from(&progress)).await {
-            Ok(task) => task.is_some_and(|task| task.state != State::Expired),
-            Err(_) => true,
+    /// `text` is the whole progress, or what has changed in it. A step that the store misses is made up for by the next.
+    pub async fn save(&self, host: &dyn Host, text: String, is_change: bool) -> Saving {
+        if is_change && !self.log.takes_change(host, &self.task) {
+            return Saving::NeedsWhole;
+        }
+        let Ok(log) = self.log.add(host, &self.task, &text, is_change).await else { return Saving::Whole };
+        let (inline, saving) = if log.is_empty() { (text, Saving::Whole) } else { (String::new(), Saving::Logged) };
+        match self.task.while_running(host, |task| (task.progress, task.log) = (inline.clone(), log.clone())).await {
+            Ok(None | Some(Task { state: State::Expired, .. })) => Saving::Lost,
+            _ => saving,
         }
     }
 
-    /// With `persist`, for a result that nobody else has, it keeps trying for a lease.
-    pub async fn end(&self, host: &dyn Host, ending: Ending, persist: bool) -> Result<(), Refusal> {
+    /// With `persist`, for a result that nobody else has, it keeps trying for a lease. `progress` replaces the log.
+    pub async fn end(
+        &self,
+        host: &dyn Host,
+        ending: Ending,
+        progress: Option<String>,
+        persist: bool,
+    ) -> Result<(), Refusal> {
         let give_up_at = host.clock() + if persist { self.task.ledger.lease_ms } else { 0 };
-        let end = |task: &mut Task| (task.state, task.usage) = (ending.state.clone(), ending.usage.clone());
+        let end = |task: &mut Task| {
+            (task.state, task.usage) = (ending.state.clone(), ending.usage.clone());
+            if let Some(progress) = &progress {
+                (task.progress, task.log) = (progress.clone(), 0..0);
+            }
+        };
         loop {
             match self.task.while_running(host, end).await {
                 Err(refusal) if Ledger::may_recover(&refusal) && host.clock() < give_up_at => {
