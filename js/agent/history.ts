@@ -128,30 +128,32 @@ function withoutHalves(message: Message): Message {
   return { ...message, content: message.content.toWellFormed(), ...(toolCalls && { toolCalls }) }
 }
 
-/**
- * Gives the requests of one run their last form, whatever hooks did to them: paired calls, and no half of an emoji.
- * What was sound in one request is not read again in the next.
- */
+const needsMending = (message: Message): boolean => !message.content.isWellFormed() || argumentsHaveHalves(message)
+
+/** What an agent sends, whatever hooks did to it: paired calls, and no half of an emoji. */
+export function mendRequest(request: CompletionRequest, isFlawed: MessageTest = needsMending): CompletionRequest {
+  let messages = pairToolCalls(request.messages)
+  if (messages.some(isFlawed)) messages = messages.map((each, at) => (isFlawed(each, at) ? withoutHalves(each) : each))
+  return messages === request.messages ? request : { ...request, messages }
+}
+
+type MessageTest = (message: Message, at: number) => boolean
+
+/** `mendRequest` for the requests of one run. From the second on, what it has found sound is not read again. */
 export function requestMender(): (request: CompletionRequest) => CompletionRequest {
   const sound: Message[] = []
   const soundContents: string[] = []
-  return (request) => {
-    const paired = pairToolCalls(request.messages)
-    let messages = paired
-    for (let at = 0; at < paired.length; at++) {
-      const message = paired[at] as Message
-      const isSameContent = message.content === soundContents[at]
-      if (isSameContent && message === sound[at]) continue
-      if ((isSameContent || message.content.isWellFormed()) && !argumentsHaveHalves(message)) {
-        sound[at] = message
-        soundContents[at] = message.content
-        continue
-      }
-      if (messages === request.messages) messages = paired.slice()
-      messages[at] = withoutHalves(message)
-    }
-    return messages === request.messages ? request : { ...request, messages }
+  const isFlawed: MessageTest = (message, at) => {
+    if (
+      message.content !== soundContents[at]
+        ? needsMending(message)
+        : message !== sound[at] && argumentsHaveHalves(message)
+    )
+      return true
+    sound[at] = message
+    soundContents[at] = message.content
+    return false
   }
+  let requests = 0
+  return (request) => mendRequest(request, requests++ === 0 ? needsMending : isFlawed)
 }
-
-export const mendRequest = (request: CompletionRequest): CompletionRequest => requestMender()(request)
