@@ -1,5 +1,6 @@
 /** What travels between an agent and a model. */
 
+import type { JsonSchema } from './tools/schema.js'
 import type { Tool } from './tools/tool.js'
 
 export interface Message {
@@ -15,6 +16,8 @@ export interface Message {
   /** On a tool message: whether `content` describes a failure. */
   isError?: boolean
   parts?: Part[]
+  /** Asks a vendor whose prompt cache needs marks to keep the request up to the end of this message. */
+  cacheMark?: { ttl?: '5m' | '1h' }
 }
 
 /** Whatever a message holds besides its text and tool calls, in order. */
@@ -65,7 +68,25 @@ export interface ToolResult {
 
 export type ToolChoice = 'auto' | 'none' | 'required' | { name: string }
 
-export interface CompletionRequest {
+/** Asks for a reply in JSON. Without a `schema`, any JSON will do. */
+export interface ResponseFormat {
+  name?: string
+  description?: string
+  schema?: JsonSchema
+  strict?: boolean
+}
+
+/** What policies must know of a request, and cannot see in a vendor's own fields. */
+export interface RequestTraits {
+  /** `false`: the vendor acts on this request or holds state for it, so its reply is never stored or shared. */
+  cache?: false
+  /** `false`: only its own provider can answer it, so no fallback is tried. */
+  fallback?: false
+  /** The cache stores only a reply that fits it. */
+  responseFormat?: ResponseFormat
+}
+
+export interface CompletionRequest extends RequestTraits {
   messages: Message[]
   tools?: Tool[]
   temperature?: number
@@ -80,6 +101,16 @@ export interface Usage {
   promptTokens: number
   completionTokens: number
   totalTokens: number
+  /** Among `promptTokens`: those that the vendor read from its prompt cache. */
+  cacheReadTokens?: number
+  /** Among `promptTokens`: those that it wrote to its prompt cache. */
+  cacheWriteTokens?: number
+  /** Among `cacheWriteTokens`: those that it keeps for an hour, at a higher price. */
+  cacheWriteHourTokens?: number
+  /** Among `completionTokens`. */
+  reasoningTokens?: number
+  /** Set where the vendor did not report all of it. */
+  estimated?: boolean
 }
 
 export type FinishReason = 'stop' | 'tool_calls' | 'length' | 'error' | 'content_filter'
@@ -93,6 +124,10 @@ export interface CompletionResponse {
   cached?: boolean
   usage?: Usage
   finishReason: FinishReason
+  /** The model that answered. */
+  model?: string
+  /** The vendor's name for the request, which its support asks for. */
+  requestId?: string
 }
 
 /** A piece of a reply. Text comes in fragments; tool calls and parts come whole. */
@@ -102,6 +137,8 @@ export interface StreamChunk {
   finishReason?: FinishReason
   usage?: Usage
   cached?: boolean
+  model?: string
+  requestId?: string
 }
 
 export interface CallOptions {
@@ -117,6 +154,12 @@ export interface Provider {
   id?: string
   /** For prices and traces. */
   model?: string
+  /** Names the key or account, and is never the key itself. A vendor's pause and a circuit concern one credential. */
+  credential?: string
+  /** Where requests go, without any secret. For prices and traces. */
+  url?: string
+  /** What this provider's own settings, or `providerOptions`, make of a request. The request's own fields win. */
+  traits?(request: CompletionRequest): RequestTraits | undefined
   complete(request: CompletionRequest, options?: CallOptions): Promise<CompletionResponse>
   /** A stream is complete only if one of its chunks has a `finishReason`. */
   stream?(request: CompletionRequest, options?: CallOptions): AsyncIterable<StreamChunk>

@@ -1,5 +1,6 @@
 //! The engine of hookline. Each module imports only from those listed above it:
 //!
+//! - [`wire`]: what crosses to the host
 //! - [`store`]: where state lives
 //! - [`prices`]: what tokens cost
 //! - [`engine`]: the plan, the model call and the tool call, over a [`engine::Host`]
@@ -17,6 +18,9 @@ pub mod prices;
 pub mod store;
 pub mod toolkit;
 pub mod tools;
+pub mod wire;
 
+#[cfg(test)]
+mod protocol;
 #[cfg(test)]
 mod simulation;

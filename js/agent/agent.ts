@@ -12,7 +12,8 @@ import {
   required,
   rule,
 } from '../options.js'
-import { BUILTIN, type Listed, type MiddlewareList, Plan } from '../pipeline/plan.js'
+import { BUILTIN } from '../pipeline/brand.js'
+import { type Listed, type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { messagesProblem } from '../pipeline/shapes.js'
 import { aProvider, withCurrentPrincipal } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'

@@ -52,7 +52,7 @@ export class Memory {
     measured.length = contents.length = at
     for (const message of messages.slice(at)) {
       for (const call of message.toolCalls ?? []) this.calls.set(call.id, call)
-      const [textTokens, attachments] = measure({ messages: [message] })
+      const { textTokens, attachments } = measure({ messages: [message] })
       this.outline.set(at++, message.role, textTokens, attachments, this.skillIn(message))
       measured.push(message)
       contents.push(message.content)

@@ -1,8 +1,7 @@
 import { ConfigurationError } from '../errors.js'
-import { callNative, native } from '../native.js'
 import { aName, anAmount, anInteger, anObject, aPositiveDuration, checkOptions, required } from '../options.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
-import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+import { asMiddleware, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from './builtin.js'
 import { aPer, type Per, splitPer } from './per.js'
 
 /** What a million tokens cost, in the currency of `maxCost`. */
@@ -53,7 +52,7 @@ export function createBudgetMiddleware(options: BudgetOptions): ModelBuiltin {
   if (limits.maxCost === undefined ? limits.maxTokens === undefined : Object.keys(prices).length === 0) {
     throw new ConfigurationError(`${WHERE}: give \`maxTokens\`, or \`maxCost\` with \`prices\``)
   }
-  const [per, key] = splitPer(options.per)
-  const handle = callNative(() => native.budget(encodeOptions({ ...limits, name, per, prices }), handleOf(store)))
-  return asMiddleware(name, { handle, key }, MODEL_HOOKS)
+  const [per, effects] = splitPer(name, options.per)
+  const handle = makeBuiltin('budget', { ...limits, name, per, prices }, handleOf(store))
+  return asMiddleware(name, { handle, effects }, MODEL_HOOKS)
 }

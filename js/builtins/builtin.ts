@@ -1,9 +1,11 @@
 /** Dresses one of the engine's built-ins as an ordinary middleware object. */
 
+import { callNative, type Handle, native } from '../native.js'
+import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol } from '../pipeline/brand.js'
 import { PLAN, type PlannedContext } from '../pipeline/draft.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import { composeMiddleware, type Pipeline } from '../pipeline/pipeline.js'
-import { BUILTIN, type Builtin } from '../pipeline/plan.js'
+import type { Builtin } from '../pipeline/plan.js'
 import type { CompletionResponse, ToolCall, ToolResult } from '../types.js'
 
 /** A built-in's hooks, called directly, act like the manual methods of a pipeline that holds it alone. */
@@ -29,6 +31,9 @@ export function asMiddleware<Hook extends keyof DirectHooks>(
   /** Nothing, when a hook that wraps this one calls it in a call where the engine is applying the built-in anyway. */
   const alone = (context: PlannedContext): Pipeline | undefined => {
     if (context?.[PLAN]?.list.some((item) => item[BUILTIN] === builtin)) return undefined
+    if (context && hasForeignSymbol(context, [PLAN.description as string], PLAN)) {
+      throw anotherCopy(`The middleware "${name}"`)
+    }
     pipeline ??= composeMiddleware([{ name, [BUILTIN]: builtin } as Middleware])
     return pipeline
   }
@@ -39,9 +44,15 @@ export function asMiddleware<Hook extends keyof DirectHooks>(
     onToolCall: async (toolCall, context) => alone(context)?.runOnToolCall(toolCall, context) ?? toolCall,
     onToolResult: async (result, context) => alone(context)?.runOnToolResult(result, context) ?? result,
   }
+  builtin.brand = BRAND
   builtin.directHooks = new Set(Object.values(all))
   const chosen = Object.fromEntries(hooks.map((hook) => [hook, all[hook]])) as Pick<DirectHooks, Hook>
   return { name, ...chosen, [BUILTIN]: builtin } as BuiltinMiddleware<Hook>
+}
+
+/** Makes the engine's half of a built-in. `kind` is the name under which it is registered there. */
+export function makeBuiltin(kind: string, options: object, store?: Handle<'store'>): Handle<'builtin'> {
+  return callNative(() => native.builtin(kind, encodeOptions(options), store))
 }
 
 /** Beyond any real limit or duration, and exact in both languages. It stands for `Infinity`. */

@@ -1,9 +1,17 @@
+import { copy, load, save } from '../data.js'
 import { runJob } from '../driver/job.js'
+import type { ModelCall } from '../driver/model-call.js'
+import { routeOf, traitOf } from '../driver/provider.js'
+import { taskAt } from '../driver/task.js'
 import { callNative, native } from '../native.js'
 import { aDuration, aFunction, aName, anInteger, checkOptions } from '../options.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
+import type { CacheEffects } from '../protocol.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
+import { validate } from '../tools/schema.js'
+import type { CompletionResponse, ResponseFormat } from '../types.js'
 import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+import { checkKey } from './per.js'
 
 export interface CacheOptions {
   /** From when a reply is stored. Default 300,000 (5 minutes). */
@@ -52,10 +60,39 @@ export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddlewa
   const { store, keyFn, name = 'cache', ...bounds } = options
   const cache = callNative(() => new native.NativeCache(encodeOptions({ ...bounds, name }), handleOf(store)))
   return {
-    ...asMiddleware(name, { handle: cache.builtin(), key: keyFn }, MODEL_HOOKS),
+    ...asMiddleware(name, { handle: cache.builtin(), effects: effectsOf(name, keyFn) }, MODEL_HOOKS),
     async clear() {
       await runJob(cache.clear())
     },
     stats: () => JSON.parse(cache.stats(Date.now())) as CacheStats,
+  }
+}
+
+/** A call by hand is no `ModelCall`, but it never follows or lands. */
+function effectsOf(name: string, keyFn: CacheOptions['keyFn']): CacheEffects<ModelCall> {
+  return {
+    fingerprint(call) {
+      const provider = call.providerAt(0)
+      if (traitOf('cache', call.request, provider) === false) return undefined
+      const request = keyFn ? checkKey(name, 'keyFn', keyFn(call.context)) : call.fingerprint()
+      if (request === undefined) return undefined
+      return { route: routeOf(provider), principal: call.principal, request, isCustom: keyFn !== undefined }
+    },
+    saveReply({ request, reply, provider }) {
+      if (traitOf('cache', request, provider) === false) return undefined
+      return fits(reply, traitOf('responseFormat', request, provider)) ? save(reply) : undefined
+    },
+    loadReply: (call, saved) => call.takeReply({ ...(load(saved) as CompletionResponse), cached: true }),
+    follow: (call, leader) => call.follow(taskAt(leader) as ModelCall),
+    land: (call, failure) => call.land(failure ?? { reply: copy(call.reply) }),
+  }
+}
+
+function fits({ content, toolCalls }: CompletionResponse, format: ResponseFormat | undefined): boolean {
+  if (format === undefined || toolCalls?.length) return true
+  try {
+    return 'value' in validate(format.schema ?? {}, JSON.parse(content))
+  } catch {
+    return false
   }
 }

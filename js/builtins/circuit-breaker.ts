@@ -1,6 +1,5 @@
-import { callNative, native } from '../native.js'
 import { aDuration, anInteger, checkOptions } from '../options.js'
-import { asMiddleware, capped, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+import { asMiddleware, capped, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from './builtin.js'
 
 export interface CircuitBreakerOptions {
   /** Failed attempts in a row that open a provider's circuit. Default 5. */
@@ -17,6 +16,6 @@ export interface CircuitBreakerOptions {
  */
 export function createCircuitBreakerMiddleware(options: CircuitBreakerOptions = {}): ModelBuiltin {
   checkOptions('createCircuitBreakerMiddleware', options, { failureThreshold: anInteger(1), resetTimeoutMs: aDuration })
-  const settings = encodeOptions({ ...options, failureThreshold: capped(options.failureThreshold) })
-  return asMiddleware('circuit-breaker', { handle: callNative(() => native.circuitBreaker(settings)) }, MODEL_HOOKS)
+  const handle = makeBuiltin('circuit-breaker', { ...options, failureThreshold: capped(options.failureThreshold) })
+  return asMiddleware('circuit-breaker', { handle }, MODEL_HOOKS)
 }

@@ -1,8 +1,10 @@
-import { callNative, native } from '../native.js'
+import { factsOf, traitOf } from '../driver/provider.js'
+import type { RequestCall } from '../driver/request-call.js'
 import { aFunction, checkOptions, required, rule } from '../options.js'
 import { aProvider } from '../pipeline/wrap.js'
+import type { FallbackEffects } from '../protocol.js'
 import type { MaybePromise, Provider } from '../types.js'
-import { asMiddleware, type BuiltinMiddleware, encodeOptions } from './builtin.js'
+import { asMiddleware, type BuiltinMiddleware, makeBuiltin } from './builtin.js'
 
 export interface FallbackOptions {
   /** Tried in order, each with its own retries. */
@@ -25,10 +27,11 @@ export function createFallbackMiddleware(options: FallbackOptions): BuiltinMiddl
   })
   const { shouldFallback } = options
   const providers = [...options.providers]
-  const handle = callNative(() => native.fallback(encodeOptions({ providers: providers.length, shouldFallback })))
-  const callbacks = {
-    shouldFallback: async (_: unknown, error: unknown): Promise<boolean> =>
-      Boolean(await shouldFallback?.(error as Error)),
+  const handle = makeBuiltin('fallback', { providers: providers.map(factsOf), shouldFallback })
+  const effects: FallbackEffects<RequestCall<unknown>> = {
+    shouldFallback: async (_, error) => Boolean(await shouldFallback?.(error as Error)),
+    isBound: (call) => traitOf('fallback', call.request, call.providerAt(0)) === false,
+    isSameObject: (call, one, other) => call.providerAt(one) === call.providerAt(other),
   }
-  return asMiddleware('fallback', { handle, providers, callbacks }, [])
+  return asMiddleware('fallback', { handle, providers, effects }, [])
 }

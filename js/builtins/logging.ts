@@ -1,7 +1,7 @@
 import { isRecord } from '../data.js'
-import { callNative, native } from '../native.js'
 import { aBoolean, checkOptions, oneOf, rule } from '../options.js'
-import { asMiddleware, type BuiltinMiddleware, type DirectHooks, encodeOptions, MODEL_HOOKS } from './builtin.js'
+import type { LoggingEffects } from '../protocol.js'
+import { asMiddleware, type BuiltinMiddleware, type DirectHooks, MODEL_HOOKS, makeBuiltin } from './builtin.js'
 
 type LogMethod = (fields: Record<string, unknown>, message: string) => unknown
 
@@ -50,8 +50,10 @@ export function createLoggingMiddleware(options: LoggingOptions = {}): BuiltinMi
   })
   const { logger, ...settings } = options
   const format = logger ? 'json' : options.format
-  const handle = callNative(() => native.logging(encodeOptions({ ...settings, format })))
-  return asMiddleware('logging', { handle, log: writerFor(logger) }, [...MODEL_HOOKS, 'onToolCall', 'onToolResult'])
+  const handle = makeBuiltin('logging', { ...settings, format })
+  const write = writerFor(logger)
+  const effects: LoggingEffects<unknown> = { log: (_, line) => void write(line) }
+  return asMiddleware('logging', { handle, effects }, [...MODEL_HOOKS, 'onToolCall', 'onToolResult'])
 }
 
 /** Logs to stderr, without any text of the conversation. */

@@ -1,8 +1,8 @@
 import { ConfigurationError, type RateLimitError } from '../errors.js'
-import { callNative, native } from '../native.js'
 import { aBoolean, aDuration, aFunction, aName, anInteger, anObject, checkOptions, either } from '../options.js'
+import type { RateLimitEffects } from '../protocol.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
-import { asMiddleware, capped, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+import { asMiddleware, capped, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from './builtin.js'
 import { aPer, type Per, splitPer } from './per.js'
 
 export interface RateLimitOptions {
@@ -50,13 +50,13 @@ export function createRateLimitMiddleware(options: RateLimitOptions): ModelBuilt
   }
   const wait = options.wait === true ? {} : options.wait || undefined
   if (wait) checkOptions(`${WHERE}: \`wait\``, wait, { maxMs: aDuration, maxQueue: anInteger(0) })
-  const [per, key] = splitPer(options.per)
-  const settings = encodeOptions({ ...options, name, wait, per, burst: capped(burst), store: store !== undefined })
-  const handle = callNative(() => native.rateLimit(settings, handleOf(store)))
-  const callbacks = {
-    async onRateLimited(_: unknown, error: unknown): Promise<undefined> {
+  const [per, scope] = splitPer(name, options.per)
+  const settings = { ...options, name, wait, per, burst: capped(burst), store: store !== undefined }
+  const handle = makeBuiltin('rate-limit', settings, handleOf(store))
+  const effects: RateLimitEffects<unknown> = {
+    async onRateLimited(_, error) {
       await onRateLimited?.(error as RateLimitError)
     },
   }
-  return asMiddleware(name, { handle, key, callbacks }, MODEL_HOOKS)
+  return asMiddleware(name, { handle, effects: { ...scope, ...effects } }, MODEL_HOOKS)
 }

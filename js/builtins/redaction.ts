@@ -1,6 +1,9 @@
 import { isRecord } from '../data.js'
+import type { RequestCall } from '../driver/request-call.js'
+import { Vault } from '../driver/vault.js'
 import { callNative, native } from '../native.js'
 import { aBoolean, aListOf, aName, checkOptions, oneOf, rule } from '../options.js'
+import type { RedactionEffects } from '../protocol.js'
 import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
 import { toLinearPattern } from './redaction-pattern.js'
 
@@ -53,5 +56,13 @@ export function createRedactionMiddleware(options: RedactionOptions = {}): Model
   ])
   const redaction = callNative(() => new native.NativeRedaction(encodeOptions({ ...options, patterns })))
   const scan = redaction.scan.bind(redaction)
-  return asMiddleware('redaction', { handle: redaction.builtin(), scan }, MODEL_HOOKS)
+  const effects: RedactionEffects<RequestCall<unknown>> = {
+    redact(call, restore) {
+      const vault = call.vault ?? new Vault()
+      call.redact((messages) => vault.redact(messages, scan, call.principal ?? '', restore))
+      call.vault = vault
+    },
+    restore: (call) => call.replace(call.vault?.restore(call.reply) ?? call.reply),
+  }
+  return asMiddleware('redaction', { handle: redaction.builtin(), effects }, MODEL_HOOKS)
 }

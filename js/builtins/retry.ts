@@ -1,7 +1,8 @@
-import { callNative, native } from '../native.js'
+import type { Call } from '../driver/call.js'
 import { aDuration, aFunction, anInteger, checkOptions } from '../options.js'
+import type { RetryEffects } from '../protocol.js'
 import type { MaybePromise } from '../types.js'
-import { asMiddleware, type BuiltinMiddleware, capped, encodeOptions } from './builtin.js'
+import { asMiddleware, type BuiltinMiddleware, capped, makeBuiltin } from './builtin.js'
 
 export interface RetryInfo {
   /** The number of the retry that is coming, from 1. */
@@ -37,12 +38,16 @@ export function createRetryMiddleware(options: RetryOptions = {}): BuiltinMiddle
     onRetry: aFunction,
   })
   const { shouldRetry, onRetry } = options
-  const handle = callNative(() => native.retry(encodeOptions({ ...options, maxRetries: capped(options.maxRetries) })))
-  const callbacks = {
-    shouldRetry: async (_: unknown, error: unknown): Promise<boolean> => Boolean(await shouldRetry?.(error as Error)),
-    async onRetry(_: unknown, error: unknown, info: RetryInfo): Promise<undefined> {
-      await onRetry?.(error as Error, info)
+  const handle = makeBuiltin('retry', { ...options, maxRetries: capped(options.maxRetries) })
+  const effects: RetryEffects<Call<unknown>> = {
+    shouldRetry: async (_, error) => Boolean(await shouldRetry?.(error as Error)),
+    async onRetry(_, error, attempt, delayMs) {
+      await onRetry?.(error as Error, { attempt, delayMs })
+    },
+    countRetries: ({ context }) => Number(context.metadata.__retryCount) || 0,
+    adviseRetry({ context }, retry) {
+      Object.assign(context.metadata, { __retryCount: retry, __shouldRetry: true })
     },
   }
-  return asMiddleware('retry', { handle, callbacks }, ['onError'])
+  return asMiddleware('retry', { handle, effects }, ['onError'])
 }

@@ -1,7 +1,6 @@
 import { ConfigurationError } from '../errors.js'
-import { callNative, native } from '../native.js'
 import { aPositiveDuration, checkOptions } from '../options.js'
-import { asMiddleware, type BuiltinMiddleware, encodeOptions } from './builtin.js'
+import { asMiddleware, type BuiltinMiddleware, makeBuiltin } from './builtin.js'
 
 export interface TimeoutOptions {
   /** For one whole attempt. Time in a queue or in backoff does not count. */
@@ -31,5 +30,5 @@ export function createTimeoutMiddleware(options: TimeoutOptions): BuiltinMiddlew
   if (!Object.values(options).some(Boolean)) {
     throw new ConfigurationError('createTimeoutMiddleware: give `requestMs`, `firstChunkMs`, `idleMs` or `toolMs`')
   }
-  return asMiddleware('timeout', { handle: callNative(() => native.timeout(encodeOptions(options))) }, [])
+  return asMiddleware('timeout', { handle: makeBuiltin('timeout', options) }, [])
 }

@@ -9,7 +9,8 @@ import { isPlain, MAX_DEPTH, sameItems } from '../data.js'
 import { native } from '../native.js'
 import { describeSchema, isStandardSchema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
-import type { CompletionRequest, Message, Provider } from '../types.js'
+import type { CompletionRequest, Message } from '../types.js'
+import { identityOf } from './provider.js'
 
 /** A stretch ends at this many characters, so that most just fit the 16 KiB that BLAKE3 hashes at once. */
 const STRETCH_LENGTH = 15_000
@@ -35,7 +36,6 @@ const [SYSTEM, USER, ASSISTANT, TOOL] = [mark('S'), mark('U'), mark('A'), mark('
 const [DEFINITION, SETTINGS, OPTIONS] = [mark('D'), mark('$'), mark('O')]
 
 const STRETCHES = new WeakMap<object, { tokens: Token[]; digest: string }>()
-const IDENTITIES = new WeakMap<object, string>()
 const SCHEMA_DIGESTS = new WeakMap<object, string>()
 
 /** Thrown for a value whose meaning cannot be read from its fields. */
@@ -165,16 +165,6 @@ class Writer {
   }
 }
 
-/** A name for an object that no other object has, in this process or another. */
-export function identityOf(object: object): string {
-  let identity = IDENTITIES.get(object)
-  if (identity === undefined) {
-    identity = `object:${native.randomId()}`
-    IDENTITIES.set(object, identity)
-  }
-  return identity
-}
-
 function schemaDigest(schema: object): string {
   let digest = SCHEMA_DIGESTS.get(schema)
   if (digest === undefined) {
@@ -183,17 +173,6 @@ function schemaDigest(schema: object): string {
     SCHEMA_DIGESTS.set(schema, digest)
   }
   return digest
-}
-
-/** What tells one provider from another, in cache keys and circuit breakers. */
-export function providerIdentity(provider: Provider): string {
-  return IDENTITIES.get(provider) ?? (provider.id ? `id:${provider.id}` : identityOf(provider))
-}
-
-/** Keeps a pipeline's provider apart from the one that it wraps, whose `id` it shows. */
-export function distinguish(wrapper: Provider, wrapped: Provider, hasUserCode: boolean): void {
-  if (hasUserCode) identityOf(wrapper)
-  else IDENTITIES.set(wrapper, `wrapped:${providerIdentity(wrapped)}`)
 }
 
 /**

@@ -4,8 +4,8 @@ import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { ToolChain } from '../tools/chain.js'
 import type { Tool } from '../tools/tool.js'
+import type { Later } from '../wire.js'
 import { Call } from './call.js'
-import type { Answer, Effect } from './task.js'
 
 /** A built-in's callbacks get this as their call. They may replace `args`, set `value`, or pause the chain. */
 export class GuardedRun extends Call<unknown> {
@@ -37,8 +37,7 @@ export class GuardedRun extends Call<unknown> {
     return value
   }
 
-  protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
-    if (effect !== 'RunTool') return super.perform(effect, number)
+  runTool(): Later<void> {
     this.release?.()
     let { info } = this.chain
     if (this.plan.order.cancelsTools) {
@@ -60,7 +59,7 @@ export class GuardedRun extends Call<unknown> {
     return this.value
   }
 
-  protected summarize(): object {
+  summarize(): object {
     return { tool: this.tool.name, toolCallId: this.chain.id }
   }
 }

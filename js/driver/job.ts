@@ -13,9 +13,6 @@ class Job extends Task<string> {
     return native.startJob(executor, slot, now, this.handle)
   }
 
-  /** A job only waits, and raises errors. */
-  protected perform(): undefined {}
-
   protected result(): string {
     return this.text()
   }

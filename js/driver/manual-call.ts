@@ -8,10 +8,12 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { contextProblem, invalidRequest, messagesProblem } from '../pipeline/shapes.js'
+import type { ManualEffects, Reply } from '../protocol.js'
 import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
+import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
 import { RequestCall } from './request-call.js'
-import { type Answer, type Effect, never } from './task.js'
+import { never } from './task.js'
 import type { Vault } from './vault.js'
 
 const { Manual, ReportBack, ReportBackOnFinalRequest } = native.Entry
@@ -24,7 +26,7 @@ const DIVIDER: Message = { role: 'system', content: '', toolCallId: 'request.mes
 type Report = { reply: CompletionResponse } | { error: unknown }
 
 /** What is known of a context that went into `runBeforeRequest`, or came out of it. */
-interface Passage {
+interface Prepared {
   /** The context as the hooks left it. */
   final: MiddlewareContext
   /** Its calls that wait for a report, oldest first. */
@@ -35,8 +37,8 @@ const OPEN_CALLS = new Set<ManualCall>()
 /** Ends an open call whose context has been collected. */
 const FORGOTTEN = new FinalizationRegistry<ManualCall>((call) => call.abort(undefined))
 
-class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
-  protected provider = CALLER
+class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> implements ManualEffects {
+  provider = CALLER
   /** Unset while the call waits for a report, so that a forgotten context can be collected. */
   private current: MiddlewareContext | undefined
   /** What the hooks made of the context, if that is not `current`. */
@@ -84,18 +86,12 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
     return promise
   }
 
-  protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
-    switch (effect) {
-      case 'HandOver':
-        return this.report ? this.takeReport(this.report) : this.whenDone(this.handOver(), this.takeReport)
-      case 'CountRetries':
-        return [native.AnswerKind.Count, Number(this.context.metadata.__retryCount) || 0, 0, 0]
-      case 'AdviseRetry':
-        Object.assign(this.context.metadata, { __retryCount: number, __shouldRetry: true })
-        return undefined
-      default:
-        return super.perform(effect, number)
-    }
+  providerAt(): Provider {
+    return CALLER
+  }
+
+  handOver(): Later<Reply> {
+    return this.report ? this.takeReport(this.report) : this.whenDone(this.awaitReport(), this.takeReport)
   }
 
   protected result(): MiddlewareContext | CompletionResponse {
@@ -103,7 +99,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
   }
 
   /** The caller may send either of the context's two lists, so where they differ both count. */
-  protected fingerprint(): string | undefined {
+  fingerprint(): string | undefined {
     const context = this.final ?? this.context
     const { messages = [], tools = [] } = context.request
     const { request } = this
@@ -115,7 +111,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
     return fingerprint(request, request.messages)
   }
 
-  protected redact(rewrite: (messages: Message[]) => Message[]): void {
+  redact(rewrite: (messages: Message[]) => Message[]): void {
     const { context } = this
     const [system] = rewrite([{ role: 'system', content: context.systemPrompt ?? '' }])
     this.current = {
@@ -134,12 +130,12 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
     if (OPEN_CALLS.delete(this)) FORGOTTEN.unregister(this)
   }
 
-  private takeReport(report: Report): Answer {
+  private takeReport(report: Report): Reply {
     if ('error' in report) throw report.error
     return this.takeReply(report.reply)
   }
 
-  private handOver(): Promise<Report> {
+  private awaitReport(): Promise<Report> {
     this.settle(this.context)
     FORGOTTEN.register(this.context, this, this)
     // The settled promise holds the context too.
@@ -154,7 +150,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> {
 /** The manual calls of one plan. Built-ins report to the caller through the context's `metadata`. */
 export class ManualCalls {
   private readonly plan: Plan
-  private readonly passages = new WeakMap<MiddlewareContext, Passage>()
+  private readonly prepared = new WeakMap<MiddlewareContext, Prepared>()
   /** A redacted context may be sent or prepared again after its call has ended, and then still needs its values. */
   private readonly vaults = new WeakMap<MiddlewareContext, { vault: Vault; principal: string | undefined }>()
 
@@ -186,17 +182,11 @@ export class ManualCalls {
   async report(report: Report, context: MiddlewareContext): Promise<CompletionResponse> {
     const metadata = metadataOf(context)
     if (metadata.__shouldRetry) metadata.__shouldRetry = false
-    const passage = this.passages.get(context)
-    const open = passage?.open.findLast((call) => call.isOpen)
+    const known = this.prepared.get(context)
+    const open = known?.open.findLast((call) => call.isOpen)
     if (open !== undefined) return (await open.resume(report, context)) as CompletionResponse
-    const call = new ManualCall(
-      this.plan,
-      passage ? ReportBackOnFinalRequest : ReportBack,
-      context,
-      report,
-      passage?.final,
-    )
-    call.vault = this.vaultOf(passage?.final ?? context, call.principal)
+    const call = new ManualCall(this.plan, known ? ReportBackOnFinalRequest : ReportBack, context, report, known?.final)
+    call.vault = this.vaultOf(known?.final ?? context, call.principal)
     return (await call.run(context.signal)) as CompletionResponse
   }
 
@@ -206,14 +196,14 @@ export class ManualCalls {
   }
 
   private remember(call: ManualCall, context: MiddlewareContext, final: MiddlewareContext): void {
-    let passage = this.passages.get(context)
-    if (passage === undefined) {
-      passage = { final, open: [] }
-      this.passages.set(context, passage)
+    let known = this.prepared.get(context)
+    if (known === undefined) {
+      known = { final, open: [] }
+      this.prepared.set(context, known)
     }
-    passage.final = final
-    if (passage.open[0]?.stopped) passage.open.shift()
-    passage.open.push(call)
+    known.final = final
+    if (known.open[0]?.stopped) known.open.shift()
+    known.open.push(call)
   }
 }
 

@@ -1,22 +1,26 @@
 /** A model call in which the driver calls the provider, streamed or not. */
 
+import { AsyncLocalStorage } from 'node:async_hooks'
 import type { Entry } from '../binding.js'
 import { copy } from '../data.js'
 import { HooklineError } from '../errors.js'
 import { native } from '../native.js'
-import type { Draft } from '../pipeline/draft.js'
+import { type Draft, snapshot } from '../pipeline/draft.js'
 import { runLayers } from '../pipeline/hooks.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { invalidReply } from '../pipeline/shapes.js'
+import type { ModelEffects, Progress, Reply } from '../protocol.js'
 import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
 import { Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
 import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider, StreamChunk } from '../types.js'
+import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
 import { RequestCall } from './request-call.js'
-import { type Answer, type Effect, never, taskAt } from './task.js'
+import { checkSize, textOf } from './request-size.js'
+import { NO_PROGRESS, never, type Task } from './task.js'
 
 const { Complete, Stream, InnerComplete, InnerStream, Report } = native.Entry
 
@@ -30,16 +34,21 @@ export interface Setting {
   /** Objects that outlive the call, one for each message, by which the cache remembers digests. */
   anchors?: readonly object[]
   outlet?: Outlet
+  /** Set if the request is still the caller's own, who may go on to change it. */
+  isBorrowed?: boolean
 }
 
 /** How a leader's call ended. Nothing means that its followers must try for themselves. */
 type Landing = { reply: CompletionResponse } | { error: unknown } | undefined
 
+/** The call whose provider is at work. It slows every promise on Node 20, so only lists that ask for it use it. */
+const ATTEMPTING = new AsyncLocalStorage<ModelCall>()
+
 const alreadyStreaming = (): HooklineError =>
   new HooklineError('STREAM_ALREADY_STARTED', 'Content has gone out, so the reply cannot be made again or replaced')
 
-export class ModelCall extends RequestCall<CompletionResponse> implements Reader, Writer {
-  protected provider: Provider
+export class ModelCall extends RequestCall<CompletionResponse> implements ModelEffects, Reader, Writer {
+  provider: Provider
   private readonly setting: Setting
   private current: MiddlewareContext | undefined
   private final: CompletionRequest | undefined
@@ -100,7 +109,11 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
 
   get request(): CompletionRequest {
     const { draft } = this.setting
-    this.final ??= this.current === undefined ? draft.source : draft.close(this.current)
+    if (this.final === undefined) {
+      const request = this.current === undefined ? draft.source : draft.close(this.current)
+      if (this.plan.order.decidesModel) checkSize(request)
+      this.final = request
+    }
     return this.final
   }
 
@@ -121,51 +134,55 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
     this.abort(error)
   }
 
-  protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
+  providerAt(id: number): Provider {
+    return id === 0 ? this.setting.provider : (this.plan.alternatives[id - 1] as Provider)
+  }
+
+  runWrapRequest(): Later<Reply> {
+    const reply = runLayers(this.plan.wrapRequest, 0, this.context, (context) => this.inner(context))
+    return this.whenDone(reply, this.takeReply)
+  }
+
+  protected override willPerform(): void {
     // A hook may have given the call a signal of its own.
     if (this.current?.signal !== undefined) this.watch(this.current.signal)
     if (this.parent?.signals !== undefined) for (const signal of this.parent.signals) this.watch(signal)
-    switch (effect) {
-      case 'CallProvider':
-        return this.stopped && !this.followers?.size ? never() : this.callProvider()
-      case 'WrapRequest':
-        return this.whenDone(
-          runLayers(this.plan.wrapRequest, 0, this.context, (context) => this.inner(context)),
-          this.takeReply,
-        )
-      case 'Deliver':
-        return this.deliver()
-      case 'UseProvider':
-        this.provider = this.plan.builtinAt(number).providers?.[Number(this.text())] as Provider
-        this.setting.draft.provider = this.provider
-        return undefined
-      case 'Follow':
-        return this.follow(taskAt(number) as ModelCall)
-      case 'Land':
-        return this.land(number === 0 ? { reply: copy(this.reply) } : { error: this.errorAt(number - 1) })
-      default:
-        return super.perform(effect, number)
-    }
+  }
+
+  /** What has been keyed and measured must be what is sent. A hit from memory never waits, and so copies nothing. */
+  protected override willWait(): void {
+    const { setting, final } = this
+    if (!setting.isBorrowed) return
+    setting.isBorrowed = false
+    if (this.current !== undefined && final === undefined) return
+    const { source } = setting.draft
+    setting.draft.source = snapshot(source)
+    if (final !== undefined) this.final = final === source ? setting.draft.source : snapshot(final)
+  }
+
+  protected override enclosing(): Task<unknown> | undefined {
+    return this.plan.order.tracksNesting ? ATTEMPTING.getStore() : undefined
   }
 
   protected result(): CompletionResponse {
     return this.reply
   }
 
-  protected fingerprint(): string | undefined {
-    return fingerprint(this.request, this.setting.anchors ?? this.setting.draft.source.messages)
+  fingerprint(): string | undefined {
+    return fingerprint(this.request, this.setting.anchors ?? this.setting.draft.originals)
   }
 
-  protected redact(rewrite: (messages: Message[]) => Message[]): void {
+  redact(rewrite: (messages: Message[]) => Message[]): void {
     this.final = { ...this.request, messages: rewrite(this.request.messages) }
   }
 
-  protected override delivered(): boolean {
-    return this.feed?.delivered ?? false
-  }
-
-  protected override silenceMs(): number | undefined {
-    return this.feed?.silenceMs
+  protected override progress(): Progress {
+    const { feed } = this
+    if (feed === undefined) return NO_PROGRESS
+    const { delivered, silenceMs, readerMs, received } = feed
+    if (received === undefined || !this.plan.order.readsUsage) return { delivered, silenceMs, readerMs }
+    const generatedTokens = (received.begun ? native.estimateTokens(textOf(received.reply)) : 0) + received.unseen
+    return { delivered, silenceMs, readerMs, generatedTokens }
   }
 
   protected override ended(): void {
@@ -186,7 +203,11 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
     return call.run(draft.options.signal)
   }
 
-  private callProvider(): Answer | Promise<Answer> {
+  callProvider(id: number): Later<Reply> {
+    if (this.stopped && !this.followers?.size) return never()
+    this.provider = this.setting.draft.provider = this.providerAt(id)
+    this.feed?.begin()
+    this.willWait()
     const { provider, signals } = this
     const { mend, outlet, draft } = this.setting
     const { cancelsAttempts, sharesAttempts } = this.plan.order
@@ -207,12 +228,26 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
     }
     if (outlet === undefined || provider.stream === undefined) {
       const whole = request.stream ? { ...request, stream: false } : request
-      return this.whenDone(Promise.resolve(provider.complete(whole, options)), this.takeReply)
+      return this.whenDone(Promise.resolve(this.attempting(() => provider.complete(whole, options))), this.takeAttempt)
     }
-    const stream = provider.stream(request, options)
+    const stream = this.attempting(() => provider.stream?.(request, options))
     if (typeof stream?.[Symbol.asyncIterator] !== 'function')
       throw invalidReply(provider, '`stream` must return an async iterable')
-    return this.whenDone(this.ownFeed().pump(provider, stream), this.takeReply)
+    const iterator = stream[Symbol.asyncIterator]()
+    const paced = { next: () => this.attempting(() => iterator.next()), return: iterator.return?.bind(iterator) }
+    const chunks = { [Symbol.asyncIterator]: () => (this.plan.order.tracksNesting ? paced : iterator) }
+    return this.whenDone(this.ownFeed().pump(provider, chunks), this.takeAttempt)
+  }
+
+  private attempting<T>(work: () => T): T {
+    return this.plan.order.tracksNesting ? ATTEMPTING.run(this, work) : work()
+  }
+
+  private takeAttempt(given: CompletionResponse): Reply {
+    const reply = this.takeReply(given)
+    const { model } = this.provider
+    if (given.model === undefined && model !== undefined) this.reply = { ...given, model }
+    return reply
   }
 
   private ownFeed(): Feed {
@@ -223,7 +258,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
     return this.feed
   }
 
-  private deliver(): Answer | Promise<Answer> {
+  deliver(): Later<void> {
     const outlet = this.setting.outlet as Outlet
     if (!outlet.claim(this)) {
       // A layer has answered in place of a stream that broke off, and the consumer would take the half for the whole.
@@ -236,7 +271,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
     return this.whenDone(outlet.drain(this.reply), this.replace)
   }
 
-  private follow(leader: ModelCall): Answer | Promise<Answer> {
+  follow(leader: ModelCall): Later<Reply | undefined> {
     const feed = leader.ownFeed()
     this.feed = feed
     this.isFollower = true
@@ -257,7 +292,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements Reader
     })
   }
 
-  private land(landing: Landing): undefined {
+  land(landing: Landing): void {
     if (this.followers === undefined) return
     for (const follower of this.followers) follower(landing)
     this.followers = undefined

@@ -1,6 +1,6 @@
 /** Redaction for what an integration sends in a framework's or a vendor's own shape. */
 
-import { BUILTIN, type Plan } from '../pipeline/plan.js'
+import type { Plan } from '../pipeline/plan.js'
 import type { CompletionRequest } from '../types.js'
 
 /** On a request that was redacted: does the same to more of that call's data. It survives a spread. */
@@ -8,7 +8,7 @@ export const REDACT: unique symbol = Symbol.for('hookline.redact')
 
 export type RedactedRequest = CompletionRequest & { [REDACT]?: <T>(value: T) => T }
 
-export const redacts = (plan: Plan): boolean => plan.list.some((item) => item[BUILTIN]?.scan)
+export const redacts = (plan: Plan): boolean => plan.order.redacts
 
 /**
  * Redacts what was written from `request`, which may hold text that hooks never see. Arrays and object literals are

@@ -1,24 +1,22 @@
 /** The effects on a request and its reply, whoever ends up calling the provider. */
 
-import { load, save } from '../data.js'
-import { HooklineError, kindOf } from '../errors.js'
 import { native } from '../native.js'
 import { runHooks } from '../pipeline/hooks.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
-import { argumentsProblem, FINISH_REASONS, invalidReply, responseProblem } from '../pipeline/shapes.js'
+import { argumentsProblem, invalidReply, responseProblem } from '../pipeline/shapes.js'
+import type * as protocol from '../protocol.js'
 import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
-import { Call, split } from './call.js'
-import { providerIdentity } from './fingerprint.js'
-import { measure } from './request-size.js'
-import type { Answer, Effect, Numbers } from './task.js'
-import { Vault } from './vault.js'
+import { usageOf } from '../usage.js'
+import type { Later } from '../wire.js'
+import { Call } from './call.js'
+import { factsOf } from './provider.js'
+import { measure, textOf } from './request-size.js'
+import type { Vault } from './vault.js'
 
-const { Reply, Size } = native.AnswerKind
-
-export abstract class RequestCall<T> extends Call<T> {
+export abstract class RequestCall<T> extends Call<T> implements protocol.RequestEffects {
   reply!: CompletionResponse
-  /** The provider that attempts go to. */
-  protected abstract provider: Provider
+  /** The provider of the latest attempt, or else the call's own. */
+  abstract provider: Provider
   vault: Vault | undefined
   private hooksRun = 0
 
@@ -26,70 +24,31 @@ export abstract class RequestCall<T> extends Call<T> {
   abstract override set context(context: MiddlewareContext)
   /** The request as it would be sent. */
   abstract get request(): CompletionRequest
-  protected abstract fingerprint(): string | undefined
-  protected abstract redact(rewrite: (messages: Message[]) => Message[]): void
+  abstract providerAt(id: number): Provider
+  abstract fingerprint(): string | undefined
+  abstract redact(rewrite: (messages: Message[]) => Message[]): void
 
-  protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
-    switch (effect) {
-      case 'BeforeRequest': {
-        const all = this.plan.beforeRequest
-        const steps = number - this.hooksRun === all.length ? all : all.slice(this.hooksRun, number)
-        this.hooksRun = number
-        return this.whenDone(runHooks('beforeRequest', steps, this.context, undefined, this), this.takeContext)
-      }
-      case 'AfterResponse':
-        return this.whenDone(
-          runHooks('afterResponse', this.plan.afterResponse, this.reply, this.context, this),
-          this.replace,
-        )
-      case 'Fingerprint':
-        return this.cacheKey(number)
-      case 'SaveReply':
-        return save(this.reply)
-      case 'LoadReply':
-        return this.takeReply({ ...(load(this.text()) as CompletionResponse), cached: true })
-      case 'Scope': {
-        const key = this.userKey(number, 'per')
-        return key === '' ? undefined : key
-      }
-      case 'MeasureRequest':
-        return [Size, ...measure(this.request)]
-      case 'DescribeProvider': {
-        const { id, model, name } = this.provider
-        const names = [id, model, name].filter((each) => typeof each === 'string').map((each) => each.toWellFormed())
-        return JSON.stringify({ identity: providerIdentity(this.provider).toWellFormed(), names })
-      }
-      case 'Redact': {
-        const [position, keep] = split(number)
-        const vault = this.vault ?? new Vault()
-        const { scan } = this.plan.builtinAt(position)
-        if (scan) this.redact((messages) => vault.redact(messages, scan, this.principal ?? '', keep))
-        this.vault = vault
-        return undefined
-      }
-      case 'Restore':
-        return this.replace(this.vault?.restore(this.reply) ?? this.reply)
-      default:
-        return super.perform(effect, number)
-    }
+  runBeforeRequest(until: number): Later<void> {
+    const all = this.plan.beforeRequest
+    const steps = until - this.hooksRun === all.length ? all : all.slice(this.hooksRun, until)
+    this.hooksRun = until
+    return this.whenDone(runHooks('beforeRequest', steps, this.context, undefined, this), this.takeContext)
   }
 
-  /** Checks a reply, keeps it, and reduces it to what the engine needs. */
-  protected takeReply(reply: CompletionResponse): Numbers {
-    const problem = responseProblem(reply)
-    if (problem !== undefined) throw invalidReply(this.provider, problem)
-    this.reply = reply
-    const { usage, finishReason, cached, toolCalls } = reply
-    const garbled = toolCalls?.some(argumentsProblem)
-    const flags = FINISH_REASONS.indexOf(finishReason) + (cached ? 8 : 0) + (garbled ? 16 : 0)
-    return [Reply, usage?.promptTokens ?? -1, usage?.completionTokens ?? 0, flags]
+  runAfterResponse(): Later<void> {
+    const passed = runHooks('afterResponse', this.plan.afterResponse, this.reply, this.context, this)
+    return this.whenDone(passed, this.replace)
   }
 
-  protected replace(reply: CompletionResponse): undefined {
-    this.reply = reply
+  measureRequest(): protocol.RequestSize {
+    return measure(this.request)
   }
 
-  protected summarize(isEnd: boolean, content: boolean): object {
+  describeProvider(id: number): protocol.Provider {
+    return factsOf(this.providerAt(id))
+  }
+
+  summarize(isEnd: boolean, content: boolean): object {
     if (isEnd) return { content: this.reply.content.toWellFormed() }
     const { messages, tools } = this.request
     return {
@@ -100,25 +59,38 @@ export abstract class RequestCall<T> extends Call<T> {
     }
   }
 
-  private takeContext(context: MiddlewareContext): undefined {
+  /** Checks a reply, keeps it, and reduces it to what the engine needs. */
+  takeReply(reply: CompletionResponse): protocol.Reply {
+    const problem = responseProblem(reply)
+    if (problem !== undefined) throw invalidReply(this.provider, problem)
+    this.reply = reply
+    const { content, finishReason, cached = false, toolCalls } = reply
+    const { readsUsage, decidesModel } = this.plan.order
+    const usage = decidesModel ? usageOf(reply.usage) : undefined
+    const isUncounted = readsUsage && !cached && !usage?.completionTokens
+    return {
+      finish: finishReason,
+      usage: usage && {
+        promptTokens: usage.promptTokens,
+        completionTokens: usage.completionTokens,
+        cacheReadTokens: usage.cacheReadTokens ?? 0,
+        cacheWriteTokens: usage.cacheWriteTokens ?? 0,
+        cacheWriteHourTokens: usage.cacheWriteHourTokens ?? 0,
+        reasoningTokens: usage.reasoningTokens ?? 0,
+        estimated: usage.estimated ?? false,
+      },
+      generatedTokens: isUncounted ? native.estimateTokens(textOf(reply)) : 0,
+      cached,
+      garbled: toolCalls?.some(argumentsProblem) ?? false,
+      empty: content === '' && !toolCalls?.length,
+    }
+  }
+
+  replace(reply: CompletionResponse): void {
+    this.reply = reply
+  }
+
+  private takeContext(context: MiddlewareContext): void {
     this.context = context
-  }
-
-  /** A `keyFn` replaces only the request's part, so it cannot merge providers or principals. */
-  private cacheKey(position: number): string | undefined {
-    const isCustom = this.plan.builtinAt(position).key !== undefined
-    const request = isCustom ? this.userKey(position, 'keyFn') : this.fingerprint()
-    if (request === undefined) return undefined
-    let scope = providerIdentity(this.provider)
-    for (const fallback of this.plan.fallbacks) scope = `${scope.length}:${scope}${providerIdentity(fallback)}`
-    const { principal } = this
-    return `${scope.length}:${scope}${principal?.length ?? -1}:${principal ?? ''}${isCustom ? 'K' : 'R'}${request}`
-  }
-
-  private userKey(position: number, option: string): string | undefined {
-    const key = this.plan.builtinAt(position).key?.(this.context) ?? undefined
-    if (key === undefined || typeof key === 'string') return key
-    const message = `Middleware "${this.plan.list[position]?.name}": ${option} must return a string, not ${kindOf(key)}`
-    throw new HooklineError('INVALID_HOOK_RESULT', message)
   }
 }

@@ -1,27 +1,17 @@
 /** Drives one of the engine's futures: performs the effects that it yields, and resumes it with the answers. */
 
 import { AsyncResource } from 'node:async_hooks'
-import type { Op } from '../binding.js'
 import { fromNative, fromRefusal } from '../errors.js'
 import { native } from '../native.js'
+import { EFFECTS, PACKET_CAPACITY, type Progress, putProgress, type TaskEffects } from '../protocol.js'
+import { type Effect, type Later, type Performer, Wire } from '../wire.js'
 import { type Abortable, unwatch, watch } from './abort.js'
 
-export type Effect = Exclude<keyof typeof Op, 'Wait' | 'Done' | 'Failed' | 'Aborted' | 'Raise'>
-/** A kind of answer, and its three numbers. */
-export type Numbers = readonly [kind: number, a: number, b: number, c: number]
-export type Answer = undefined | boolean | string | Numbers
+const { Wait, Done, Failed, Aborted } = native.Op
+const { OpMask, TimerChanged, TasksWoken, IdShift } = native.Word
+const { resume, resumeWithTexts } = native
 
-const OPS: (keyof typeof Op)[] = []
-for (const name of Object.getOwnPropertyNames(native.Op) as (keyof typeof Op)[]) OPS[native.Op[name]] = name
-const { Done, Thrown, Flag } = native.AnswerKind
-const { resume, resumeWithText } = native
-
-/** The parts of the word that a step returns. */
-const OP = 63
-const TIMER_CHANGED = 64
-const TASKS_WOKEN = 128
-const NUMBER_SHIFT = 8
-const WAIT: number = native.Op.Wait
+export const NO_PROGRESS: Progress = { delivered: false, readerMs: 0 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 
@@ -34,14 +24,15 @@ function wakeTasks(): void {
   for (const slot of native.takeWoken(executor)) running[slot]?.wake()
 }
 
-export const executor: number = native.connect(wakeTasks)
+const wire = new Wire(PACKET_CAPACITY, () => native.takeText(executor))
+export const executor: number = native.connect(wakeTasks, wire.numbers)
 
 /** The outcome of an effect that ends some other way: by `proceed`, or with its task. */
 export const never = (): Promise<never> => new Promise(() => {})
 
 export const taskAt = (slot: number): Task<unknown> | undefined => running[slot]
 
-export abstract class Task<T> implements Abortable {
+export abstract class Task<T> implements Abortable, Performer, TaskEffects {
   /** The task's name in the engine, or -1 when it is not running. */
   slot = -1
   /** Whether the caller has had their answer, or has given up. Hooks that have not started then never do. */
@@ -49,9 +40,10 @@ export abstract class Task<T> implements Abortable {
   signals: AbortSignal[] | undefined
   /** Stops the effect under way, if it can be stopped. */
   protected cancel: ((reason: unknown) => void) | undefined
+  private effect: Effect | undefined
   /** Turn the outcome of the effect under way into its answer. */
-  private take: ((value: never) => Answer) | undefined
-  private recover: ((error: unknown) => Answer) | undefined
+  private take: ((value: never) => unknown) | undefined
+  private recover: ((error: unknown) => unknown) | undefined
   private errors: unknown[] | undefined
   private resolve!: (value: unknown) => void
   private reject!: (reason: unknown) => void
@@ -71,17 +63,23 @@ export abstract class Task<T> implements Abortable {
   }
 
   protected abstract start(slot: number, now: number): number
-  protected abstract perform(effect: Effect, number: number): Answer | Promise<Answer>
   protected abstract result(): T
-  /** Whether content has reached a reader. */
-  protected delivered(): boolean {
-    return false
+  protected progress(): Progress {
+    return NO_PROGRESS
   }
-  /** How long the provider's stream has kept its reader waiting. */
-  protected silenceMs(): number | undefined {
+  /** Called before each effect. It must not run the user's code. */
+  protected willPerform(): void {}
+  /** Called whenever the task goes on to wait, and other code may run. */
+  protected willWait(): void {}
+  protected ended(): void {}
+
+  effectsAt(_position: number): unknown {
     return undefined
   }
-  protected ended(): void {}
+
+  raise(refusal: string): never {
+    throw fromRefusal(refusal)
+  }
 
   run(signal: AbortSignal | undefined): Promise<T> {
     if (signal?.aborted) return Promise.reject(signal.reason)
@@ -120,15 +118,11 @@ export abstract class Task<T> implements Abortable {
   }
 
   /** Like `value.then(take, recover)` as methods, without a further promise, and never for a cancelled effect. */
-  protected whenDone<V>(
-    value: V | Promise<V>,
-    take: (value: V) => Answer,
-    recover?: (error: unknown) => Answer,
-  ): Answer | Promise<Answer> {
+  protected whenDone<V, A>(value: Later<V>, take: (value: V) => A, recover?: (error: unknown) => A): Later<A> {
     if (!(value instanceof Promise)) return take.call(this, value)
     this.take = take
     this.recover = recover
-    return value as Promise<Answer>
+    return value as Promise<never>
   }
 
   /** Completes the effect under way from outside, in the async context of whoever calls this. */
@@ -143,7 +137,7 @@ export abstract class Task<T> implements Abortable {
     watch(signal, this)
   }
 
-  protected errorId(error: unknown): number {
+  errorId(error: unknown): number {
     this.errors ??= []
     const known = this.errors.findIndex((each) => Object.is(each, error))
     return known >= 0 ? known : this.errors.push(error) - 1
@@ -155,11 +149,11 @@ export abstract class Task<T> implements Abortable {
     this.errors = parent.errors
   }
 
-  protected errorAt(id: number): unknown {
+  errorAt(id: number): unknown {
     return this.errors?.[id]
   }
 
-  /** The text that came with the current effect. */
+  /** The text that the task has ended with. */
   protected text(): string {
     return native.takeText(executor)
   }
@@ -190,35 +184,40 @@ export abstract class Task<T> implements Abortable {
 
   /** Does what a word asks. Returns the next word, or nothing if the task now waits or has ended. */
   private obey(word: number): number | undefined {
-    if (word & (TIMER_CHANGED | TASKS_WOKEN)) this.heedFlags(word)
-    const op = OPS[word & OP] as keyof typeof Op
-    const number = word >>> NUMBER_SHIFT
-    switch (op) {
-      case 'Wait':
+    if (word & (TimerChanged | TasksWoken)) this.heedFlags(word)
+    switch (word & OpMask) {
+      case Wait:
         this.asyncContext ??= new AsyncResource('hookline')
+        this.willWait()
         return undefined
-      case 'Done':
+      case Done:
         this.resolve(this.result())
         return this.end(undefined)
-      case 'Failed':
-        this.reject(this.errorAt(number))
-        return this.end(this.errorAt(number))
-      case 'Aborted':
+      case Failed:
+        this.reject(this.errorAt(word >>> IdShift))
+        return this.end(this.errorAt(word >>> IdShift))
+      case Aborted:
         return this.end(this.abortReason)
-      case 'Raise': {
-        const error = fromRefusal(this.text())
-        this.cancelEffect(error)
-        return this.thrown(error, this.now())
-      }
+      default:
+        return this.perform(EFFECTS.get(word >>> IdShift) as Effect)
     }
-    this.cancelEffect(this.abortReason)
-    let answer: Answer | Promise<Answer>
+  }
+
+  private perform(effect: Effect): number | undefined {
+    // Cancelling runs the user's code, which may use the wire, so it comes after the new effect has been read.
+    const cancel = this.forgetEffect()
+    this.effect = effect
+    let answer: unknown
     try {
-      answer = this.perform(op, number)
+      this.willPerform()
+      answer = effect.perform(this, wire.rewind())
     } catch (error) {
+      cancel?.(error)
       return this.thrown(error, this.now())
     }
+    cancel?.(this.abortReason)
     if (!(answer instanceof Promise)) return this.answer(answer, this.now())
+    this.willWait()
     const serial = this.serial
     answer.then(
       (value) => serial === this.serial && this.advance(this.fulfilled, value),
@@ -228,15 +227,15 @@ export abstract class Task<T> implements Abortable {
   }
 
   private fulfilled(value: unknown, now: number): number {
-    return this.take === undefined ? this.answer(value as Answer, now) : this.answerWith(this.take, value, now)
+    return this.take === undefined ? this.answer(value, now) : this.answerWith(this.take, value, now)
   }
 
   private rejected(error: unknown, now: number): number {
     return this.recover === undefined ? this.thrown(error, now) : this.answerWith(this.recover, error, now)
   }
 
-  private answerWith(take: (value: never) => Answer, value: unknown, now: number): number {
-    let answer: Answer
+  private answerWith(take: (value: never) => unknown, value: unknown, now: number): number {
+    let answer: unknown
     try {
       answer = take.call(this, value as never)
     } catch (error) {
@@ -245,38 +244,60 @@ export abstract class Task<T> implements Abortable {
     return this.answer(answer, now)
   }
 
-  private answer(answer: Answer, now: number): number {
-    if (this.abortIsNews) {
-      const word = this.poll()
-      if ((word & OP) !== WAIT) return word
-      this.heedFlags(word)
+  private answer(answer: unknown, now: number): number {
+    const word = this.abortFirst()
+    if (word !== undefined) return word
+    try {
+      this.effect?.answer(this, wire.rewind(), answer as never)
+    } catch (error) {
+      return this.thrown(error, now)
     }
-    this.cancel = undefined
-    if (answer === undefined) return resume(executor, this.slot, now, Done, 0, 0, 0)
-    if (typeof answer === 'string') return resumeWithText(executor, this.slot, now, answer)
-    if (typeof answer === 'boolean') return resume(executor, this.slot, now, Flag, Number(answer), 0, 0)
-    return resume(executor, this.slot, now, answer[0], answer[1], answer[2], answer[3])
+    const { texts, textCount } = wire
+    if (textCount === 0) return resume(executor, this.slot, now)
+    wire.rewind()
+    return resumeWithTexts(executor, this.slot, now, texts, textCount)
   }
 
   private thrown(error: unknown, now: number): number {
-    return this.answer([Thrown, this.errorId(error), Number(this.delivered()), 0], now)
+    const word = this.abortFirst()
+    if (word !== undefined) return word
+    this.putProgress()
+    return native.throwInto(executor, this.slot, now, this.errorId(error))
+  }
+
+  /** An abort that came during an effect counts before its outcome. Gives nothing if the task still wants that. */
+  private abortFirst(): number | undefined {
+    if (this.abortIsNews) {
+      const word = this.poll()
+      if ((word & OpMask) !== Wait) return word
+      this.heedFlags(word)
+    }
+    this.cancel = undefined
+    return undefined
   }
 
   private poll(): number {
     this.abortIsNews = false
+    if (this.aborted) this.putProgress()
     return native.poll(executor, this.slot, this.now(), this.aborted)
   }
 
   private expire(): number {
-    return native.expire(executor, this.slot, this.now(), this.silenceMs())
+    this.putProgress()
+    return native.expire(executor, this.slot, this.now())
+  }
+
+  private putProgress(): void {
+    const progress = this.progress()
+    putProgress(wire.rewind(), progress)
   }
 
   private heedFlags(word: number): void {
-    if (word & TASKS_WOKEN && !wakesAreDue) {
+    if (word & TasksWoken && !wakesAreDue) {
       wakesAreDue = true
       void Promise.resolve().then(wakeTasks)
     }
-    if (word & TIMER_CHANGED) {
+    if (word & TimerChanged) {
       clearTimeout(this.timer)
       const delayMs = native.timerDelay(executor, this.slot)
       if (delayMs !== null) this.setTimer(delayMs)
@@ -290,11 +311,12 @@ export abstract class Task<T> implements Abortable {
     this.timer = setTimeout(fire, Math.min(delayMs, LONGEST_TIMER_MS))
   }
 
-  private cancelEffect(reason: unknown): void {
+  /** Ignores the outcome of the effect under way, and gives the means to stop it. */
+  private forgetEffect(): ((reason: unknown) => void) | undefined {
     this.serial++
     const cancel = this.cancel
     this.cancel = this.take = this.recover = undefined
-    cancel?.(reason)
+    return cancel
   }
 
   private end(reason: unknown): undefined {
@@ -304,7 +326,7 @@ export abstract class Task<T> implements Abortable {
     this.stopped = true
     if (this.timer !== undefined) clearTimeout(this.timer)
     if (this.signals !== undefined) for (const signal of this.signals) unwatch(signal, this)
-    this.cancelEffect(reason)
+    this.forgetEffect()?.(reason)
     this.ended()
     return undefined
   }

@@ -10,8 +10,8 @@ import { argumentsProblem } from '../pipeline/shapes.js'
 import { ToolChain, type ToolPausedError, type ToolSite } from '../tools/chain.js'
 import { type Role, ToolOutput } from '../tools/tool.js'
 import type { ToolCall, ToolResult } from '../types.js'
+import type { Later } from '../wire.js'
 import { Call } from './call.js'
-import type { Answer, Effect } from './task.js'
 
 export class ToolCallTask extends Call<ToolCallTask> {
   toolCall: ToolCall
@@ -47,28 +47,21 @@ export class ToolCallTask extends Call<ToolCallTask> {
     return this.chain?.paused
   }
 
-  protected override perform(effect: Effect, number: number): Answer | Promise<Answer> {
-    const { plan } = this
-    switch (effect) {
-      case 'OnToolCall':
-        return this.whenDone(runHooks('onToolCall', plan.onToolCall, this.toolCall, this.context, this), this.takeCall)
-      case 'Handle':
-        return this.handle()
-      case 'OnToolResult':
-        return this.whenDone(
-          runHooks('onToolResult', plan.onToolResult, this.toolResult, this.context, this),
-          this.takeResult,
-        )
-      default:
-        return super.perform(effect, number)
-    }
+  runOnToolCall(): Later<void> {
+    const passed = runHooks('onToolCall', this.plan.onToolCall, this.toolCall, this.context, this)
+    return this.whenDone(passed, this.takeCall)
+  }
+
+  runOnToolResult(): Later<void> {
+    const passed = runHooks('onToolResult', this.plan.onToolResult, this.toolResult, this.context, this)
+    return this.whenDone(passed, this.takeResult)
   }
 
   protected result(): this {
     return this
   }
 
-  protected summarize(isEnd: boolean, content: boolean): object {
+  summarize(isEnd: boolean, content: boolean): object {
     const { toolCall, toolResult } = this
     const shown = isEnd ? (toolResult?.error ?? toolResult?.result) : toolCall.arguments
     return {
@@ -79,7 +72,7 @@ export class ToolCallTask extends Call<ToolCallTask> {
     }
   }
 
-  private handle(): Answer | Promise<Answer> {
+  runLayers(): Later<boolean> {
     const { site, toolCall } = this
     const declared = toolCall.name === this.calledAs ? site.find(toolCall.name)?.role : undefined
     this.chain = new ToolChain(site, this.id, this.role ?? declared ?? 'tool', this)

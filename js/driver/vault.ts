@@ -1,10 +1,10 @@
 /** Applies the engine's redaction to the user's objects, and undoes it in a reply. */
 
 import { isPlain, MAX_DEPTH } from '../data.js'
-import type { Builtin } from '../pipeline/plan.js'
 import { invalidRequest } from '../pipeline/shapes.js'
 import type { Message, StreamChunk, ToolCall } from '../types.js'
 
+type Scan = (principal: string, texts: string) => { spans: Uint32Array; placeholders: string } | null
 type Rewrite = (text: string) => string
 
 const PLACEHOLDER = /\[[A-Z0-9_]{1,64}_[a-z]{8,32}\]/g
@@ -43,7 +43,7 @@ export class Vault {
   private pending = ''
 
   /** Redacts with one crossing: the first pass gathers the texts, and the second splices the findings in. */
-  redact(messages: Message[], scan: NonNullable<Builtin['scan']>, principal: string, keep: boolean): Message[] {
+  redact(messages: Message[], scan: Scan, principal: string, keep: boolean): Message[] {
     const texts: string[] = []
     const gather = (text: string): string => {
       texts.push(text)

@@ -1,6 +1,7 @@
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { aFunction, aName, checkValue, oneOf, required } from '../options.js'
+import { HookValues } from '../protocol.js'
 import { checkTools, type Role, type Tool, type ToolCallInfo, type ToolList } from '../tools/tool.js'
 import type {
   CompletionRequest,
@@ -54,24 +55,12 @@ export interface Middleware {
   tools?: ToolList
   /**
    * With `afterResponse` or `wrapRequest`, a stream is held back until they have run, and a warning says so once.
-   * `'live'` or an `onChunk` lets chunks flow; `'hold'` silences the warning.
+   * `'live'` lets chunks flow; `'hold'` silences the warning.
    */
   streaming?: 'live' | 'hold'
 }
 
-/** In the order of the engine's bits. */
-export const HOOKS = [
-  'beforeRequest',
-  'afterResponse',
-  'onError',
-  'onToolCall',
-  'onToolResult',
-  'wrapRequest',
-  'onChunk',
-  'handle',
-] as const
-
-export type HookName = (typeof HOOKS)[number]
+export { type Hook as HookName, HookValues as HOOKS } from '../protocol.js'
 
 export function checkMiddleware(where: string, middleware: Middleware): void {
   if (!isRecord(middleware)) {
@@ -80,7 +69,7 @@ export function checkMiddleware(where: string, middleware: Middleware): void {
   }
   checkValue(where, 'name', middleware.name, required(aName))
   const named = `Middleware "${middleware.name}"`
-  for (const hook of HOOKS) checkValue(named, hook, middleware[hook], aFunction)
+  for (const hook of HookValues) checkValue(named, hook, middleware[hook], aFunction)
   checkValue(named, 'streaming', middleware.streaming, oneOf('live', 'hold'))
   checkTools(named, middleware.tools ?? [])
 }

@@ -5,9 +5,10 @@ import { native } from '../native.js'
 import type { ToolSite } from '../tools/chain.js'
 import type { Tool } from '../tools/tool.js'
 import type { CompletionResponse, Provider, ToolCall, ToolResult } from '../types.js'
+import { MEMBERS } from './brand.js'
 import { NEVER_STOPPED, runHooks, runOnError } from './hooks.js'
 import type { Middleware, MiddlewareContext } from './middleware.js'
-import { MEMBERS, type MiddlewareList, Plan, RESTRAINS } from './plan.js'
+import { additionsTo, type MiddlewareList, Plan, RESTRAINS } from './plan.js'
 import { type WrappedProvider, wrapProvider } from './wrap.js'
 
 /** A list of middleware in working order. It can be an item of another list. */
@@ -25,6 +26,8 @@ export interface Pipeline extends Middleware {
   runOnToolCall(toolCall: ToolCall, context: MiddlewareContext): Promise<ToolCall>
   runOnToolResult(result: ToolResult, context: MiddlewareContext): Promise<ToolResult>
 }
+
+const EXTENDED = new WeakMap<Pipeline, Pipeline | undefined>()
 
 function promised<T>(work: () => T | Promise<T>): Promise<T> {
   try {
@@ -50,21 +53,41 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
     const { signal, principal, metadata } = context
     return { plan, context, signal, principal, metadata, find: () => undefined }
   }
-  return {
+  /** The pipeline that a method was called on, if that is a copy of this one with hooks or tools added. */
+  const extended = (self: Pipeline | undefined): Pipeline | undefined => {
+    if (self === pipeline || self?.[MEMBERS] !== plan.list) return undefined
+    if (!EXTENDED.has(self)) EXTENDED.set(self, additionsTo(self).length > 0 ? composeMiddleware(self) : undefined)
+    return EXTENDED.get(self)
+  }
+  const pipeline: Pipeline = {
     name: `pipeline(${plan.list.map(({ name }) => name).join(', ')})`,
     [MEMBERS]: plan.list,
     tools: plan.tools,
-    wrap: (provider) => wrapProvider(plan, provider),
-    runBeforeRequest: (context) =>
-      manual?.begin(context) ??
-      promised(() => runHooks('beforeRequest', plan.beforeRequest, context, undefined, NEVER_STOPPED)),
-    runAfterResponse: (reply, context) =>
-      manual?.report({ reply }, context) ??
-      promised(() => runHooks('afterResponse', plan.afterResponse, reply, context, NEVER_STOPPED)),
+    wrap(provider) {
+      return extended(this)?.wrap(provider) ?? wrapProvider(plan, provider)
+    },
+    runBeforeRequest(context) {
+      return (
+        extended(this)?.runBeforeRequest(context) ??
+        manual?.begin(context) ??
+        promised(() => runHooks('beforeRequest', plan.beforeRequest, context, undefined, NEVER_STOPPED))
+      )
+    },
+    runAfterResponse(reply, context) {
+      return (
+        extended(this)?.runAfterResponse(reply, context) ??
+        manual?.report({ reply }, context) ??
+        promised(() => runHooks('afterResponse', plan.afterResponse, reply, context, NEVER_STOPPED))
+      )
+    },
     async runOnError(error, context) {
-      await (manual?.report({ error }, context) ?? runOnError(plan.onError, error, context))
+      await (extended(this)?.runOnError(error, context) ??
+        manual?.report({ error }, context) ??
+        runOnError(plan.onError, error, context))
     },
     async runOnToolCall(toolCall, context) {
+      const other = extended(this)
+      if (other !== undefined) return other.runOnToolCall(toolCall, context)
       if (restraint !== undefined) {
         const remedy = 'Run the tool through a ToolBridge or an Agent'
         throw new ConfigurationError(`"${restraint.name}" cannot stop a tool that you run yourself. ${remedy}`)
@@ -74,6 +97,8 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
         .toolCall
     },
     async runOnToolResult(result, context) {
+      const other = extended(this)
+      if (other !== undefined) return other.runOnToolResult(result, context)
       if (!plan.hasBuiltins) return runHooks('onToolResult', plan.onToolResult, result, context, NEVER_STOPPED)
       const toolCall = { id: result.toolCallId, name: '', arguments: {} }
       const task = new ToolCallTask(siteOf(context), toolCall, 'tool', native.Entry.OnToolResult)
@@ -81,4 +106,5 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
       return (await task.run(undefined)).toolResult as ToolResult
     },
   }
+  return pipeline
 }

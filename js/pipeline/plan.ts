@@ -1,30 +1,25 @@
 /** A list of middleware with the engine's order applied to it. */
 
-import type { Call } from '../driver/call.js'
-import type { Answer } from '../driver/task.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { callNative, type Handle, native } from '../native.js'
+import type { Order } from '../protocol.js'
 import { checkTools, type Tool, toolsByName } from '../tools/tool.js'
 import type { Provider } from '../types.js'
-import { checkMiddleware, HOOKS, type HookName, type Middleware, type MiddlewareContext } from './middleware.js'
+import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MEMBERS } from './brand.js'
+import { checkMiddleware, HOOKS, type HookName, type Middleware } from './middleware.js'
 
-/** These are enumerable, so that they survive a spread. */
-export const BUILTIN: unique symbol = Symbol('hookline.builtin')
-export const MEMBERS: unique symbol = Symbol('hookline.members')
 /** On a middleware that keeps tools from running, which it can do only where hookline runs them. */
 export const RESTRAINS: unique symbol = Symbol('hookline.restrains')
 
 /** The engine's half of a built-in, and the user's objects that it decides about. */
 export interface Builtin {
   handle: Handle<'builtin'>
+  brand?: typeof BRAND
   /** Its hooks exist for callers who use them directly. A plan leaves them out, and has the engine do the work. */
   directHooks?: Set<unknown>
-  callbacks?: Record<string, (call: Call<unknown>, error: unknown, detail: never) => Answer | Promise<Answer>>
-  /** The user's `keyFn` or `per`. */
-  key?: (context: MiddlewareContext) => unknown
+  /** Performs the effects that its Rust file declares. */
+  effects?: object
   providers?: readonly Provider[]
-  log?: (line: string) => void
-  scan?: (principal: string, texts: string) => { spans: Uint32Array; placeholders: string } | null
 }
 
 export type Listed = Middleware & { [BUILTIN]?: Builtin; [MEMBERS]?: readonly Middleware[] }
@@ -35,21 +30,6 @@ export interface Step<Name extends HookName> {
   hook: NonNullable<Middleware[Name]>
 }
 
-/** See `Order` in src/engine/plan.rs. */
-type Order = Record<HookName | 'implicitHolders' | 'needProvider', number[]> &
-  Record<
-    | 'holdsStream'
-    | 'decidesModel'
-    | 'guardsTools'
-    | 'surroundsTools'
-    | 'sharesAttempts'
-    | 'cancelsAttempts'
-    | 'cancelsTools'
-    | 'retries'
-    | 'ownsAttempts',
-    boolean
-  >
-
 /** A list, or a pipeline. */
 export type MiddlewareList = readonly Middleware[] | (Middleware & { [MEMBERS]: readonly Middleware[] })
 
@@ -58,7 +38,8 @@ export class Plan {
   readonly handle: Handle<'plan'>
   readonly order: Order
   readonly tools: readonly Tool[]
-  readonly fallbacks: readonly Provider[]
+  /** The providers that built-ins bring, in the engine's order. */
+  readonly alternatives: readonly Provider[]
   readonly hasBuiltins: boolean
   /** Whether any of the user's own code sees a model call. */
   readonly hasModelHooks: boolean
@@ -92,7 +73,7 @@ export class Plan {
         list.flatMap(({ name, tools }) => checkTools(name, tools ?? [])),
       ).values(),
     ]
-    this.fallbacks = list.flatMap((item) => item[BUILTIN]?.providers ?? [])
+    this.alternatives = list.flatMap((item) => item[BUILTIN]?.providers ?? [])
     this.hasBuiltins = list.some((item) => item[BUILTIN] !== undefined)
     const modelPhases = [this.beforeRequest, this.wrapRequest, this.onChunk, this.afterResponse, this.onError]
     this.hasModelHooks = modelPhases.some((phase) => phase.length > 0)
@@ -115,15 +96,38 @@ export class Plan {
 
 const WARNED = new WeakSet<Middleware>()
 
+/** The first release marked its built-ins and pipelines with these symbols. */
+const OLD_BRANDS = ['hookline.builtin', 'hookline.members', 'hookline.restrains']
+
 function flatten(where: string, middleware: MiddlewareList): Listed[] {
-  const list: unknown = (middleware as Listed | undefined)?.[MEMBERS] ?? middleware
+  const list: unknown = (middleware as Listed | undefined)?.[MEMBERS] === undefined ? middleware : [middleware]
   if (!Array.isArray(list)) {
     throw new ConfigurationError(`${where}: \`middleware\` must be an array or a pipeline, not ${kindOf(list)}`)
   }
   return Array.from(list as Listed[]).flatMap((item, index) => {
     checkMiddleware(`${where}: middleware[${index}]`, item)
-    return item[MEMBERS] ?? [item]
+    const items: readonly Listed[] = item[MEMBERS] === undefined ? [item] : [...additionsTo(item), ...item[MEMBERS]]
+    const foreign = items.find(isForeign)
+    if (foreign !== undefined) throw anotherCopy(`${where}: the middleware "${foreign.name}"`)
+    return items
   })
+}
+
+function isForeign(item: Listed): boolean {
+  return item[BUILTIN] === undefined ? hasForeignSymbol(item, OLD_BRANDS, RESTRAINS) : item[BUILTIN].brand !== BRAND
+}
+
+/** The hooks and tools that have been added to a pipeline, as a middleware that goes ahead of its members. */
+export function additionsTo(pipeline: Listed): Listed[] {
+  const { name, streaming, [MEMBERS]: members = [] } = pipeline
+  const hooks = HOOKS.flatMap((hook) =>
+    pipeline[hook] ? [[hook, (pipeline[hook] as () => unknown).bind(pipeline)]] : [],
+  )
+  const brought = new Set(
+    members.flatMap((member) => checkTools(member.name, member.tools ?? []).map((tool) => tool.name)),
+  )
+  const tools = checkTools(name, pipeline.tools ?? []).filter((tool) => !brought.has(tool.name))
+  return hooks.length + tools.length > 0 || streaming ? [{ name, streaming, tools, ...Object.fromEntries(hooks) }] : []
 }
 
 function describe(item: Listed): [number, boolean | undefined, Handle<'builtin'> | undefined] {

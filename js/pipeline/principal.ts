@@ -1,7 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { aFunction, aName, checkValue, required } from '../options.js'
 
-const PRINCIPALS = new AsyncLocalStorage<string>()
+/** Every installed copy of hookline shares one, so that none takes a principal's call for an anonymous one. */
+const SHARED = Symbol.for('hookline.principals.1')
+const world = globalThis as { [SHARED]?: AsyncLocalStorage<string> }
+world[SHARED] ??= new AsyncLocalStorage()
+const PRINCIPALS = world[SHARED]
 
 /**
  * Runs `work` on behalf of `principal`. Every model call and tool call that it starts has that principal,

@@ -3,13 +3,10 @@
 import { isRecord } from '../data.js'
 import { HooklineError, kindOf } from '../errors.js'
 import { aSignal } from '../options.js'
+import { FinishReasonValues } from '../protocol.js'
 import type { FinishReason, Provider, ToolCall } from '../types.js'
-import type { MiddlewareContext } from './middleware.js'
 
 export type Check = (value: unknown) => string | undefined
-
-/** In the engine's order. */
-export const FINISH_REASONS: readonly FinishReason[] = ['stop', 'tool_calls', 'length', 'content_filter', 'error']
 
 const wrong = (field: string, expected: string, value: unknown): string =>
   `\`${field}\` must be ${expected}, not ${kindOf(value)}`
@@ -19,11 +16,6 @@ const notA = (expected: string, value: unknown): string => `it must be ${expecte
 export const contextProblem: Check = (context) => {
   if (!isRecord(context)) return notA('the context', context)
   if (!Array.isArray(context.messages)) return wrong('messages', 'an array', context.messages)
-  return settingsProblem(context)
-}
-
-/** The problem of a context, leaving its messages aside. */
-export function settingsProblem(context: Partial<Record<keyof MiddlewareContext, unknown>>): string | undefined {
   if (!Array.isArray(context.tools)) return wrong('tools', 'an array', context.tools)
   if (!isRecord(context.request)) return wrong('request', 'an object', context.request)
   if (!isRecord(context.metadata)) return wrong('metadata', 'an object', context.metadata)
@@ -84,12 +76,12 @@ function listsProblem({ toolCalls, parts }: Record<string, unknown>): string | u
 }
 
 function endingProblem({ finishReason, usage }: Record<string, unknown>): string | undefined {
-  if (finishReason != null && !FINISH_REASONS.includes(finishReason as FinishReason)) {
-    return `\`finishReason\` must be one of ${FINISH_REASONS.join(', ')}`
+  if (finishReason != null && !FinishReasonValues.includes(finishReason as FinishReason)) {
+    return `\`finishReason\` must be one of ${FinishReasonValues.join(', ')}`
   }
-  if (usage === undefined) return undefined
+  if (usage == null) return undefined
   if (!isRecord(usage)) return wrong('usage', 'an object', usage)
-  const isCount = (count: unknown): boolean => Number.isFinite(count) && (count as number) >= 0
+  const isCount = (count: unknown): boolean => count == null || (Number.isFinite(count) && (count as number) >= 0)
   if (!isCount(usage.promptTokens)) return wrong('usage.promptTokens', 'a count', usage.promptTokens)
   return isCount(usage.completionTokens)
     ? undefined

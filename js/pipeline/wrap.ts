@@ -1,6 +1,6 @@
 import { isRecord } from '../data.js'
-import { distinguish } from '../driver/fingerprint.js'
 import { ModelCall, type Setting } from '../driver/model-call.js'
+import { distinguish } from '../driver/provider.js'
 import { aName, anObject, aSignal, checkValue, required, rule } from '../options.js'
 import { iterate } from '../stream/channel.js'
 import type { CallOptions, CompletionRequest, Provider, StreamChunk } from '../types.js'
@@ -42,7 +42,7 @@ export function settingFor(plan: Plan, provider: Provider, request: CompletionRe
       tools: [...own, ...plan.tools.filter((tool) => !own.some(({ name }) => name === tool.name))],
     }
   }
-  return { plan, provider, draft: new Draft(plan, request, options) }
+  return { plan, provider, draft: new Draft(plan, request, options), isBorrowed: plan.order.decidesModel }
 }
 
 export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
@@ -51,6 +51,9 @@ export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
     name: provider.name,
     id: provider.id,
     model: provider.model,
+    credential: provider.credential,
+    url: provider.url,
+    traits: provider.traits?.bind(provider),
     complete(request, options = {}) {
       try {
         return new ModelCall(settingFor(plan, provider, request, withCurrentPrincipal(options))).run(options.signal)
@@ -68,6 +71,6 @@ export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
       }, options.signal)
     },
   }
-  distinguish(wrapper, provider, plan.hasModelHooks || plan.fallbacks.length > 0 || plan.tools.length > 0)
+  distinguish(wrapper, provider, plan.hasModelHooks || plan.alternatives.length > 0 || plan.tools.length > 0)
   return wrapper
 }

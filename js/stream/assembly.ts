@@ -11,7 +11,7 @@ export function hasContent({ delta }: StreamChunk): boolean {
 export class Assembly {
   readonly reply: Omit<CompletionResponse, 'finishReason'> & Partial<CompletionResponse> = { id: '', content: '' }
 
-  add({ id, delta, finishReason, usage, cached }: StreamChunk): void {
+  add({ id, delta, finishReason, usage, cached, model, requestId }: StreamChunk): void {
     const { reply } = this
     reply.id ||= id ?? ''
     if (delta.content) reply.content += delta.content
@@ -26,14 +26,23 @@ export class Assembly {
     if (finishReason) reply.finishReason = finishReason
     if (usage) reply.usage = copy(usage)
     if (cached) reply.cached = true
+    if (model) reply.model = model
+    if (requestId) reply.requestId = requestId
   }
 }
 
 /** Chunks that assemble to `reply`. */
 export function chunksOf(reply: CompletionResponse): StreamChunk[] {
-  const { id, content, toolCalls, parts, finishReason, usage, cached } = copy(reply)
+  const { id, content, toolCalls, parts, finishReason, usage, cached, model, requestId } = copy(reply)
   const deltas = [{ parts }, { content }, { toolCalls }]
   const chunks: StreamChunk[] = deltas.map((delta) => ({ id, delta })).filter(hasContent)
-  chunks.push({ id, delta: {}, finishReason, ...(usage && { usage }) })
+  chunks.push({
+    id,
+    delta: {},
+    finishReason,
+    ...(usage && { usage }),
+    ...(model && { model }),
+    ...(requestId && { requestId }),
+  })
   return cached ? chunks.map((chunk) => ({ ...chunk, cached })) : chunks
 }

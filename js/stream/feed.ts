@@ -13,6 +13,15 @@ export interface Reader {
   wants(nudge: () => void): boolean
 }
 
+/** What one attempt's stream has sent. */
+interface Received {
+  reply: Assembly['reply']
+  /** Whether any of it was content. */
+  begun: boolean
+  /** Chunks without content of ours, such as pieces of reasoning or of a tool call. Each is about a token. */
+  unseen: number
+}
+
 export class Feed {
   /** Whether content has gone out to any reader. */
   delivered = false
@@ -21,12 +30,15 @@ export class Feed {
    * They wait until the built-ins are done with the reply.
    */
   rest: StreamChunk[] | undefined
+  received: Received | undefined
   private readonly readers = new Set<Reader>()
   /** What has gone out, for readers who join later. Readers then get copies, which their hooks may edit. */
   private history: StreamChunk[] | undefined
   private waitingSince: number | undefined
   private begun = false
   private attempt = 0
+  private pausedSince: number | undefined
+  private pausedMs = 0
   private resume: (() => void) | undefined
   private readonly isTimed: boolean
 
@@ -39,6 +51,17 @@ export class Feed {
   get silenceMs(): number | undefined {
     if (!this.begun) return undefined
     return this.waitingSince === undefined ? 0 : Math.max(0, Date.now() - this.waitingSince)
+  }
+
+  /** How long the readers have kept the provider waiting. */
+  get readerMs(): number {
+    return this.pausedMs + (this.pausedSince === undefined ? 0 : Math.max(0, Date.now() - this.pausedSince))
+  }
+
+  /** Forgets the last attempt. */
+  begin(): void {
+    this.received = this.pausedSince = undefined
+    this.pausedMs = 0
   }
 
   join(reader: Reader): void {
@@ -65,6 +88,8 @@ export class Feed {
   async pump(provider: Provider, stream: AsyncIterable<StreamChunk>): Promise<CompletionResponse> {
     const { attempt } = this
     const assembly = new Assembly()
+    const received: Received = { reply: assembly.reply, begun: false, unseen: 0 }
+    this.received = received
     let held: StreamChunk[] = []
     let flowing = false
     try {
@@ -76,7 +101,10 @@ export class Feed {
         this.waitingSince = undefined
         assembly.add(chunk)
         flowing = assembly.reply.finishReason === undefined && (flowing || hasContent(chunk))
-        held.push(chunk)
+        if (hasContent(chunk)) received.begun = true
+        else received.unseen++
+        const lacksModel = chunk.finishReason && assembly.reply.model === undefined && provider.model !== undefined
+        held.push(lacksModel ? { ...chunk, model: provider.model } : chunk)
         if (flowing) {
           for (const each of held) this.broadcast(each)
           held = []
@@ -101,9 +129,12 @@ export class Feed {
 
   private readonly pause = (resume: () => void): void => {
     this.resume = resume
+    if (this.isTimed) this.pausedSince = Date.now()
   }
 
   private readonly nudge = (): void => {
+    this.pausedMs = this.readerMs
+    this.pausedSince = undefined
     this.resume?.()
     this.resume = undefined
   }

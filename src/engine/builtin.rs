@@ -3,9 +3,55 @@
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
 
-use super::{Call, Failure, Gate, Next, NextTool, Outcome, Position, Reply, ToolEnd, ToolOutcome};
-use crate::store::Millis;
+use super::{
+    Call, Failure, Gate, Next, NextTool, Outcome, Position, Provider, ProviderId, Refusal, Reply, ToolEnd, ToolOutcome,
+};
+use crate::store::{Millis, Store};
+use crate::wire::Group;
+
+/// Registers a kind of built-in: its name in the host, how to make one, and the effects that it performs.
+pub struct BuiltinKind {
+    pub name: &'static str,
+    pub make: fn(options: &str, store: Rc<dyn Store>) -> Result<Builtin, Refusal>,
+    pub effects: &'static [Group],
+}
+
+/// Reads options whose types the host has already checked.
+pub fn parse<T: DeserializeOwned>(options: &str) -> Result<T, Refusal> {
+    serde_json::from_str(options).map_err(|error| Refusal::invalid_option(error.to_string()))
+}
+
+bitflags::bitflags! {
+    /// What a built-in needs of the engine and its host. A list pays only for what its built-ins ask for.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Needs: u32 {
+        /// To make the provider call itself, which it cannot when the caller does that by hand.
+        const PROVIDER = 1;
+        /// To answer in the provider's place, and to let an attempt outlive its caller for the sake of others.
+        const SHARED_ATTEMPTS = 1 << 1;
+        /// To cancel an attempt, or a tool, while the caller still waits.
+        const CANCELLED_ATTEMPTS = 1 << 2;
+        const CANCELLED_TOOLS = 1 << 3;
+        /// To see every request, so that no SDK beneath may retry unseen.
+        const EVERY_ATTEMPT = 1 << 4;
+        /// To be the only one that retries, so that nothing outside the list does too.
+        const SOLE_RETRY = 1 << 5;
+        /// To have a reply that holds nothing but a failure count as one.
+        const FAILURES = 1 << 6;
+        /// An estimate for each reply without usage.
+        const USAGE = 1 << 7;
+        /// To apply to sub-agents too.
+        const INHERITANCE = 1 << 8;
+        /// To know the call inside whose attempt a call is made: [`super::CallState::enclosing`].
+        const ENCLOSING_CALL = 1 << 9;
+        /// To rewrite all text that leaves, and the chunks that come back.
+        const REDACTION = 1 << 10;
+        /// To have a stream that nobody reads ended soon, because it holds a place that others may be waiting for.
+        const PROMPT_READERS = 1 << 11;
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Builtin {
@@ -13,6 +59,9 @@ pub struct Builtin {
     pub gate: Option<Rc<dyn Gate>>,
     pub tool: Option<Rc<dyn ToolPolicy>>,
     pub observer: Option<Rc<dyn Observer>>,
+    pub needs: Needs,
+    /// Providers that it may send a call to, in place of the call's own.
+    pub alternatives: Vec<Rc<Provider>>,
 }
 
 impl Builtin {
@@ -23,6 +72,14 @@ impl Builtin {
     pub fn tool(policy: Rc<dyn ToolPolicy>) -> Self {
         Self { tool: Some(policy), ..Self::default() }
     }
+
+    pub fn gate(gate: Rc<dyn Gate>) -> Self {
+        Self { gate: Some(gate), ..Self::default() }
+    }
+
+    pub fn needing(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
 }
 
 /// The order of the policies round a provider, outermost first, wherever they were listed.
@@ -31,22 +88,17 @@ pub enum ModelStage {
     /// Outside the cache, so that no store holds what was redacted.
     Redaction,
     Cache,
+    /// Where a call passes the gates that count it once, whatever retry and fallback do.
+    Quota,
     Budget,
     Fallback,
     Retry,
     /// The engine's own stage, where `onError` sees each failed attempt.
     Report,
     CircuitBreaker,
-    /// The engine's own stage, where an attempt passes every [`Gate`].
-    Gates,
+    /// Where each attempt passes the gates that guard the provider.
+    RateLimit,
     Timeout,
-}
-
-impl ModelStage {
-    /// Whether the stage has to make the provider call itself, which it cannot when the caller does that by hand.
-    pub fn needs_provider(self) -> bool {
-        matches!(self, Self::Fallback | Self::Timeout)
-    }
 }
 
 #[async_trait(?Send)]
@@ -90,7 +142,7 @@ pub enum Event<'a> {
         retry: u32,
         delay_ms: Millis,
     },
-    Fallback,
+    Fallback(ProviderId),
     Aborted,
     /// Something went wrong that the call can do without.
     Degraded(&'a str),

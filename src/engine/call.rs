@@ -6,8 +6,12 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 
-use super::{Answer, Effect, ErrorId, Event, Failure, Host, Origin, Pass, Plan, Refusal, RequestSize};
+use super::effects::{DescribeProvider, MeasureRequest, Raise, RunOnError};
+use super::{
+    Attempts, Event, Failure, Host, Origin, Pass, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
+};
 use crate::store::Millis;
+use crate::wire::{Effect, ErrorId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -23,17 +27,12 @@ pub struct CallState {
     /// Names the call in logs, once something has asked.
     pub id: OnceCell<u64>,
     pub started_at: Millis,
-    /// Requests sent to a provider.
-    pub attempts: Cell<u32>,
+    /// The call inside whose attempt this one was made, if both lists have [`super::Needs::ENCLOSING_CALL`].
+    pub enclosing: Option<Rc<CallState>>,
+    providers: RefCell<Vec<(ProviderId, Rc<Provider>)>>,
     /// Places taken at the gates that refuse ahead of the hooks.
     pub(super) early_passes: RefCell<Vec<Box<dyn Pass>>>,
     reported: RefCell<Vec<ErrorId>>,
-}
-
-impl CallState {
-    pub fn starting_at(started_at: Millis) -> Rc<Self> {
-        Rc::new(Self { started_at, ..Self::default() })
-    }
 }
 
 /// The reasons for a task to go on although its caller has given up.
@@ -71,17 +70,25 @@ pub struct Call {
     pub state: Rc<CallState>,
     pub mode: Mode,
     pub holds: Rc<Holds>,
-    /// Which provider attempts go to: 0 for the primary, then the fallbacks.
-    pub lane: Cell<u32>,
-    /// Set while a request is with the provider. Whatever is dropped during that time counts as used.
-    pub sending: Rc<Cell<bool>>,
+    pub attempts: Rc<Attempts>,
+    /// The providers that fallbacks have left behind.
+    pub failed_providers: RefCell<Vec<ProviderId>>,
     size: OnceCell<RequestSize>,
 }
 
 impl Call {
-    pub fn new(host: Rc<dyn Host>, plan: Rc<Plan>, state: Rc<CallState>, mode: Mode) -> Self {
-        let (holds, lane, sending, size) = Default::default();
-        Self { host, plan, state, mode, holds, lane, sending, size }
+    pub fn new(host: Rc<dyn Host>, plan: Rc<Plan>, mode: Mode, enclosing: Option<&Self>) -> Self {
+        let enclosing = enclosing.map(|call| call.state.clone());
+        let state = Rc::new(CallState { started_at: host.now(), enclosing, ..CallState::default() });
+        let (holds, attempts, failed_providers, size) = Default::default();
+        Self { host, plan, state, mode, holds, attempts, failed_providers, size }
+    }
+
+    /// A task that one of this call's layers starts.
+    pub fn inner(&self, host: Rc<dyn Host>, plan: Rc<Plan>, mode: Mode) -> Self {
+        let (state, attempts) = (self.state.clone(), Rc::new(Attempts::inside(self.attempts.clone())));
+        let (holds, failed_providers, size) = Default::default();
+        Self { host, plan, state, mode, holds, attempts, failed_providers, size }
     }
 
     /// Runs `work` until it ends or nobody wants it any more. Dropping it releases whatever it holds.
@@ -121,18 +128,44 @@ impl Call {
         work.await
     }
 
-    /// Performs an effect whose failure is the fault of the user's code.
-    pub async fn perform(&self, effect: Effect) -> Result<Answer, Failure> {
+    /// Performs one of the task's effects, whose failure is the fault of the user's code.
+    pub async fn perform<E: Effect>(&self, effect: E) -> Result<E::Answer, Failure> {
         self.perform_as(Origin::Hook, effect).await
     }
 
-    pub async fn perform_as(&self, origin: Origin, effect: Effect) -> Result<Answer, Failure> {
+    pub async fn perform_as<E: Effect>(&self, origin: Origin, effect: E) -> Result<E::Answer, Failure> {
         self.checkpoint().await;
-        self.host.perform(effect).await.map_err(|thrown| Failure::new(origin, thrown))
+        self.host.perform(effect).await.map_err(|error| self.failure(origin, error))
+    }
+
+    /// Performs an effect of the built-in that is listed `at` that place.
+    pub async fn ask<E: Effect>(&self, at: Position, effect: E) -> Result<E::Answer, Failure> {
+        self.checkpoint().await;
+        self.host.ask(at, effect).await.map_err(|error| self.failure(Origin::Hook, error))
+    }
+
+    fn failure(&self, origin: Origin, error: ErrorId) -> Failure {
+        Failure { error, origin, delivered: self.host.progress().delivered }
     }
 
     pub async fn raise(&self, origin: Origin, refusal: Refusal) -> Failure {
-        self.perform_as(origin, Effect::Raise(refusal)).await.expect_err("the host throws what it is asked to raise")
+        let raised = self.perform_as(origin, Raise { refusal: refusal.to_json() }).await;
+        raised.expect_err("the host throws what it is asked to raise")
+    }
+
+    pub async fn provider(&self, id: ProviderId) -> Result<Rc<Provider>, Failure> {
+        if let Some(provider) = self.known_provider(id) {
+            return Ok(provider);
+        }
+        let provider = Rc::new(self.perform(DescribeProvider { provider: id }).await?);
+        self.state.providers.borrow_mut().push((id, provider.clone()));
+        Ok(provider)
+    }
+
+    /// A provider that the plan has, or that [`Call::provider`] has been asked for.
+    pub fn known_provider(&self, id: ProviderId) -> Option<Rc<Provider>> {
+        let described = || Some(self.state.providers.borrow().iter().find(|(known, _)| *known == id)?.1.clone());
+        self.plan.alternative(id).cloned().or_else(described)
     }
 
     pub async fn sleep(&self, duration_ms: Millis) {
@@ -143,11 +176,14 @@ impl Call {
         if let Some(size) = self.size.get() {
             return Ok(*size);
         }
-        let size = match self.perform(Effect::MeasureRequest).await? {
-            Answer::Size(size) => size,
-            _ => RequestSize::default(),
-        };
+        let size = self.perform(MeasureRequest {}).await?;
         Ok(*self.size.get_or_init(|| size))
+    }
+
+    /// What may be billed for the attempts after the first `count`. Estimates need [`Call::request_size`] first.
+    pub fn billed_since(&self, count: usize) -> Usage {
+        let size = self.size.get().copied().unwrap_or_default();
+        self.attempts.since(count).iter().map(|attempt| attempt.charge.get().usage(size)).sum()
     }
 
     /// Gives up the places taken ahead of the hooks.
@@ -165,7 +201,7 @@ impl Call {
     pub(super) async fn show(&self, failure: Failure) -> Result<(), Failure> {
         self.announce(Event::Failed(failure)).await;
         if !self.plan.order.on_error.is_empty() {
-            self.perform(Effect::OnError(failure.error)).await?;
+            self.perform(RunOnError { error: failure.error }).await?;
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! A model call whose caller talks to the provider: the same call, suspended where the provider would be.
 
-use super::model_call::{after_response, before_request, policies, reply_of};
-use super::{Call, Effect, Event, Failure, Origin, Reply};
+use super::effects::HandOver;
+use super::model_call::{after_response, before_request, policies};
+use super::{Call, Event, Failure, Origin, Reply};
 
 /// Runs up to the provider, and on from there when the caller reports back. A hit or a refusal ends it early.
 pub async fn run(call: &Call) -> Result<(), Failure> {
@@ -9,7 +10,7 @@ pub async fn run(call: &Call) -> Result<(), Failure> {
         before_request(call).await?;
         let outcome = policies(call).await;
         match outcome {
-            _ if call.state.attempts.get() == 0 => outcome.map(drop),
+            _ if call.attempts.count() == 0 => outcome.map(drop),
             Ok(reply) => finish(call, reply).await,
             Err(failure) => failed(call, failure).await,
         }
@@ -21,13 +22,13 @@ pub async fn run(call: &Call) -> Result<(), Failure> {
 /// the hooks: if not, nobody knows which request a reply answers.
 pub async fn report_back(call: &Call, request_is_final: bool) -> Result<(), Failure> {
     call.unless_abandoned(async {
-        let reply = match reply_of(call, Origin::Provider, Effect::HandOver).await {
+        let reply = match call.perform_as(Origin::Provider, HandOver {}).await {
             Ok(reply) => reply,
             Err(failure) => return failed(call, failure).await,
         };
         if request_is_final || call.plan.order.before_request.is_empty() {
-            for (at, policy) in call.plan.policies.iter().rev() {
-                policy.adopt(call, *at, reply).await?;
+            for step in call.plan.policies.iter().rev() {
+                step.policy.adopt(call, step.at, reply).await?;
             }
         }
         finish(call, reply).await
@@ -37,8 +38,8 @@ pub async fn report_back(call: &Call, request_is_final: bool) -> Result<(), Fail
 
 async fn failed(call: &Call, failure: Failure) -> Result<(), Failure> {
     call.show(failure).await?;
-    for (at, policy) in &call.plan.policies {
-        policy.advise(call, *at, failure).await?;
+    for step in &call.plan.policies {
+        step.policy.advise(call, step.at, failure).await?;
     }
     Ok(())
 }

@@ -1,21 +1,30 @@
 //! The order and control flow of a call. The engine has no clock, no socket and none of the user's objects: it asks
 //! a [`Host`] for all three.
 
+mod attempts;
 mod builtin;
 mod call;
+pub mod effects;
 mod gates;
 mod host;
 pub mod manual;
 pub mod model_call;
 mod outcome;
 mod plan;
+mod provider;
 pub mod tool_call;
+mod usage;
 
-pub use builtin::{Builtin, Event, ModelPolicy, ModelStage, Observer, ToolPolicy, ToolStage};
+pub use attempts::{Attempt, Attempts};
+pub use builtin::{
+    Builtin, BuiltinKind, Event, ModelPolicy, ModelStage, Needs, Observer, ToolPolicy, ToolStage, parse,
+};
 pub use call::{Call, CallState, Hold, Holds, Mode};
 pub use gates::{Gate, Pass, Turn};
-pub use host::{Answer, Effect, ErrorId, Host, RequestSize, Subject, Thrown, to_utf8};
+pub use host::{Host, Progress};
 pub use model_call::Next;
-pub use outcome::{Failure, FinishReason, Origin, Outcome, Refusal, Reply, Usage};
-pub use plan::{Hooks, Middleware, Order, Plan, Position, Streaming};
+pub use outcome::{Failure, FinishReason, Origin, Outcome, Refusal, Reply};
+pub use plan::{Hook, Hooks, Middleware, Order, Plan, Position, Streaming};
+pub use provider::{OWN_PROVIDER, Provider, ProviderId};
 pub use tool_call::{NextTool, ToolEnd, ToolOutcome};
+pub use usage::{Charge, RequestSize, Usage};

@@ -7,23 +7,25 @@
 //! afterResponse hooks, last → first                  onError hooks, first → last
 //! ```
 
-use std::rc::Rc;
-
 use async_trait::async_trait;
 
+use super::attempts::Sending;
+use super::effects::{CallProvider, Deliver, HandOver, RunAfterResponse, RunBeforeRequest, RunWrapRequest};
+use super::plan::Step;
 use super::{
-    Call, Effect, ErrorId, Event, Failure, Mode, ModelPolicy, ModelStage, Origin, Outcome, Position, Reply, Turn,
+    Call, Event, Failure, FinishReason, Mode, ModelPolicy, ModelStage, Needs, OWN_PROVIDER, Origin, Outcome, Position,
+    ProviderId, Refusal, Turn,
 };
+use crate::wire::ErrorId;
 
 pub async fn run(call: &Call) -> Outcome {
     call.supervise(async {
         before_request(call).await?;
         let layered = !call.plan.order.wrap_request.is_empty();
-        let reply =
-            if layered { reply_of(call, Origin::Hook, Effect::WrapRequest).await } else { policies(call).await }?;
+        let reply = if layered { call.perform(RunWrapRequest {}).await } else { policies(call).await }?;
         after_response(call).await?;
         if call.mode == Mode::Stream && (layered || call.plan.order.holds_stream) {
-            call.perform(Effect::Deliver).await?;
+            call.perform(Deliver {}).await?;
         }
         call.announce(Event::Response(reply)).await;
         Ok(reply)
@@ -45,13 +47,13 @@ pub(super) async fn before_request(call: &Call) -> Result<(), Failure> {
     let mut done = 0;
     let mut run_hooks = async |until: usize| {
         if std::mem::replace(&mut done, until) < until {
-            call.perform(Effect::BeforeRequest { until }).await?;
+            call.perform(RunBeforeRequest { until }).await?;
         }
         Ok(())
     };
     for (hooks_ahead, at, gate) in &call.plan.early_gates {
         run_hooks(*hooks_ahead).await?;
-        let pass = gate.enter(call, *at, Turn::Early).await?;
+        let pass = gate.enter(call, *at, OWN_PROVIDER, Turn::Early).await?;
         call.state.early_passes.borrow_mut().extend(pass);
     }
     run_hooks(call.plan.order.before_request.len()).await?;
@@ -60,7 +62,7 @@ pub(super) async fn before_request(call: &Call) -> Result<(), Failure> {
 }
 
 pub(super) async fn policies(call: &Call) -> Outcome {
-    let outcome = Next(&call.plan.policies).run(call).await;
+    let outcome = Next { steps: &call.plan.policies, provider: OWN_PROVIDER }.run(call).await;
     call.leave_early_gates();
     if call.host.is_aborted() {
         // Only followers kept the call going, and they have their answer.
@@ -68,47 +70,61 @@ pub(super) async fn policies(call: &Call) -> Outcome {
     }
     let reply = outcome?;
     if call.mode == Mode::Stream && !call.plan.order.holds_stream {
-        call.perform(Effect::Deliver).await?;
+        call.perform(Deliver {}).await?;
     }
     Ok(reply)
 }
 
 pub(super) async fn after_response(call: &Call) -> Result<(), Failure> {
     if !call.plan.order.after_response.is_empty() {
-        call.perform(Effect::AfterResponse).await?;
+        call.perform(RunAfterResponse {}).await?;
     }
     Ok(())
 }
 
 /// The policies that are still ahead, and then the provider.
 #[derive(Clone, Copy)]
-pub struct Next<'a>(&'a [(Position, Rc<dyn ModelPolicy>)]);
+pub struct Next<'a> {
+    steps: &'a [Step],
+    /// Where the call is headed.
+    pub provider: ProviderId,
+}
 
 impl Next<'_> {
-    pub async fn run(mut self, call: &Call) -> Outcome {
-        while let Some(((at, policy), rest)) = self.0.split_first() {
-            self = Next(rest);
-            if !(call.mode == Mode::Manual && policy.stage().needs_provider()) {
-                return policy.around(call, *at, self).await;
+    pub async fn run(self, call: &Call) -> Outcome {
+        self.run_on(call, self.provider).await
+    }
+
+    /// Goes on to another provider.
+    pub async fn run_on(self, call: &Call, provider: ProviderId) -> Outcome {
+        let applies = |step: &Step| !(call.mode == Mode::Manual && step.needs.contains(Needs::PROVIDER));
+        match self.steps.iter().position(applies) {
+            Some(index) => {
+                let Step { at, policy, .. } = &self.steps[index];
+                policy.around(call, *at, Next { steps: &self.steps[index + 1..], provider }).await
             }
+            None => attempt(call, provider).await,
         }
-        attempt(call).await
     }
 }
 
-async fn attempt(call: &Call) -> Outcome {
+async fn attempt(call: &Call, provider: ProviderId) -> Outcome {
     call.checkpoint().await;
-    call.state.attempts.set(call.state.attempts.get() + 1);
-    call.sending.set(true);
-    let effect = if call.mode == Mode::Manual { Effect::HandOver } else { Effect::CallProvider };
-    let outcome = reply_of(call, Origin::Provider, effect).await;
-    call.sending.set(false);
-    outcome
-}
-
-pub(super) async fn reply_of(call: &Call, origin: Origin, effect: Effect) -> Outcome {
-    let reply: Option<Reply> = call.perform_as(origin, effect).await?.reply();
-    Ok(reply.expect("the host answers this effect with a reply"))
+    let sending = Sending::start(call, provider);
+    let outcome = match call.mode {
+        Mode::Manual => call.perform_as(Origin::Provider, HandOver {}).await,
+        _ => call.perform_as(Origin::Provider, CallProvider { provider }).await,
+    };
+    sending.end(outcome);
+    let reply = outcome?;
+    // Gateways report the failure of the server behind them this way, with status 200.
+    let is_failure = reply.finish == FinishReason::Error && reply.empty;
+    if is_failure && call.mode != Mode::Manual && call.plan.needs.contains(Needs::FAILURES) {
+        let name = call.provider(provider).await?.name.clone();
+        let message = format!("Provider \"{name}\" failed: its reply is empty, and ended with an error");
+        return Err(call.raise(Origin::Provider, Refusal::new("REPLY_FAILED", message).with("retryable", true)).await);
+    }
+    Ok(reply)
 }
 
 /// Shows `onError` each failed attempt, before retry and fallback decide what to do about it.

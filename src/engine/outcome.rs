@@ -3,53 +3,44 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{ErrorId, Thrown};
+use super::{Charge, Usage};
+use crate::wire::{ErrorId, choice, record};
 
 pub type Outcome = Result<Reply, Failure>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reply {
-    pub finish: FinishReason,
-    pub usage: Option<Usage>,
-    pub cached: bool,
-    /// Whether a tool call came with arguments that cannot be read.
-    pub garbled: bool,
+record! {
+    /// A reply, reduced to what decisions need.
+    #[derive(Copy, Eq)]
+    pub struct Reply {
+        finish: FinishReason,
+        usage: Option<Usage>,
+        /// The estimate for a reply without usage, if the list needs one.
+        generated_tokens: u64,
+        cached: bool,
+        /// Whether a tool call came with arguments that cannot be read.
+        garbled: bool,
+        /// Whether it has neither text nor tool calls.
+        empty: bool,
+    }
 }
 
 impl Reply {
-    /// What the provider charged for this reply, if it said.
-    pub fn billed(&self) -> Option<Usage> {
-        if self.cached { Some(Usage::default()) } else { self.usage }
+    pub fn charge(&self) -> Charge {
+        match self.usage {
+            _ if self.cached => Charge::Nothing,
+            Some(usage) => Charge::Reported(usage),
+            None => Charge::Unreported { generated_tokens: Some(self.generated_tokens) },
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum FinishReason {
-    #[default]
-    Stop,
-    ToolCalls,
-    Length,
-    ContentFilter,
-    Error,
-}
-
-impl FinishReason {
-    pub const ALL: [Self; 5] = [Self::Stop, Self::ToolCalls, Self::Length, Self::ContentFilter, Self::Error];
-
-    pub fn name(self) -> &'static str {
-        ["stop", "tool_calls", "length", "content_filter", "error"][self as usize]
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub prompt: u64,
-    pub completion: u64,
-}
-
-impl Usage {
-    pub fn total(self) -> u64 {
-        self.prompt + self.completion
+choice! {
+    pub enum FinishReason {
+        Stop = "stop",
+        ToolCalls = "tool_calls",
+        Length = "length",
+        ContentFilter = "content_filter",
+        Error = "error",
     }
 }
 
@@ -68,7 +59,7 @@ pub enum Origin {
     /// It was cancelled for taking too long.
     Timeout,
     /// A policy keeps calls from this provider for now. Another provider may do.
-    Shunned,
+    Unavailable,
     /// A policy refuses the call, whichever the provider.
     Refused,
     /// The user's own code threw.
@@ -80,18 +71,9 @@ pub enum Origin {
 impl Failure {
     pub const ABORTED: Self = Self { error: ErrorId(0), origin: Origin::Aborted, delivered: false };
 
-    pub fn new(origin: Origin, thrown: Thrown) -> Self {
-        Self { error: thrown.error, origin, delivered: thrown.delivered }
-    }
-
     /// Whether a request went out, as opposed to being stopped on the way.
     pub fn is_attempt(&self) -> bool {
         matches!(self.origin, Origin::Provider | Origin::Timeout)
-    }
-
-    /// Whether the provider may have done, and charged for, some of the work.
-    pub fn may_be_billed(&self) -> bool {
-        self.delivered || matches!(self.origin, Origin::Timeout | Origin::Aborted)
     }
 }
 
@@ -113,6 +95,10 @@ impl Refusal {
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.details.extend(Some((name.to_owned(), value.into())).filter(|(_, value)| !value.is_null()));
         self
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a refusal serialises")
     }
 
     pub fn invalid_option(message: impl Into<String>) -> Self {

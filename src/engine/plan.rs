@@ -2,28 +2,40 @@
 
 use std::rc::Rc;
 
-use serde::Serialize;
-
 use super::gates::Gates;
 use super::model_call::Report;
-use super::{Builtin, Gate, ModelPolicy, ModelStage, Observer, ToolPolicy, ToolStage};
+use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy};
+use crate::wire::{choice, record};
 
 /// A middleware's index in the flattened list.
 pub type Position = usize;
 
-/// Which of the user's own hooks a middleware has, as bits.
+choice! {
+    pub enum Hook {
+        BeforeRequest = "beforeRequest",
+        AfterResponse = "afterResponse",
+        OnError = "onError",
+        OnToolCall = "onToolCall",
+        OnToolResult = "onToolResult",
+        WrapRequest = "wrapRequest",
+        OnChunk = "onChunk",
+        Handle = "handle",
+    }
+}
+
+/// Which of the user's own hooks a middleware has: one bit for each [`Hook`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hooks(pub u32);
 
 impl Hooks {
-    pub const BEFORE_REQUEST: u32 = 1;
-    pub const AFTER_RESPONSE: u32 = 1 << 1;
-    pub const ON_ERROR: u32 = 1 << 2;
-    pub const ON_TOOL_CALL: u32 = 1 << 3;
-    pub const ON_TOOL_RESULT: u32 = 1 << 4;
-    pub const WRAP_REQUEST: u32 = 1 << 5;
-    pub const ON_CHUNK: u32 = 1 << 6;
-    pub const HANDLE: u32 = 1 << 7;
+    pub const BEFORE_REQUEST: u32 = 1 << Hook::BeforeRequest as u32;
+    pub const AFTER_RESPONSE: u32 = 1 << Hook::AfterResponse as u32;
+    pub const ON_ERROR: u32 = 1 << Hook::OnError as u32;
+    pub const ON_TOOL_CALL: u32 = 1 << Hook::OnToolCall as u32;
+    pub const ON_TOOL_RESULT: u32 = 1 << Hook::OnToolResult as u32;
+    pub const WRAP_REQUEST: u32 = 1 << Hook::WrapRequest as u32;
+    pub const ON_CHUNK: u32 = 1 << Hook::OnChunk as u32;
+    pub const HANDLE: u32 = 1 << Hook::Handle as u32;
 
     fn any(self, bits: u32) -> bool {
         self.0 & bits != 0
@@ -47,54 +59,71 @@ pub struct Middleware {
 impl Middleware {
     /// A middleware that could rewrite or refuse a whole reply must see it before anyone else does.
     fn holds_by_default(&self) -> bool {
-        self.streaming.is_none()
-            && self.hooks.any(Hooks::AFTER_RESPONSE | Hooks::WRAP_REQUEST)
-            && !self.hooks.any(Hooks::ON_CHUNK)
+        self.streaming.is_none() && self.hooks.any(Hooks::AFTER_RESPONSE | Hooks::WRAP_REQUEST)
     }
 
-    fn is_stage(&self, stage: ModelStage) -> bool {
-        self.builtin.model.as_ref().is_some_and(|policy| policy.stage() == stage)
+    fn needs(&self, needs: Needs) -> bool {
+        self.builtin.needs.contains(needs)
     }
 }
 
-/// The host's half of a plan: the positions of each phase in running order, and what it may rely on.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Order {
-    pub before_request: Vec<Position>,
-    pub wrap_request: Vec<Position>,
-    pub on_chunk: Vec<Position>,
-    pub after_response: Vec<Position>,
-    pub on_error: Vec<Position>,
-    pub on_tool_call: Vec<Position>,
-    pub handle: Vec<Position>,
-    pub on_tool_result: Vec<Position>,
-    /// Whether chunks wait until the whole reply has passed the hooks.
-    pub holds_stream: bool,
-    /// Those that hold the stream without having asked to.
-    pub implicit_holders: Vec<Position>,
-    /// Those that do nothing for a caller who calls the model by hand.
-    pub need_provider: Vec<Position>,
-    /// Whether a model call involves a built-in. If not, a single phase can run without the engine.
-    pub decides_model: bool,
-    /// Whether a built-in stands between the `handle` layers and the tool.
-    pub guards_tools: bool,
-    /// Whether a tool call is more than its `handle` layers.
-    pub surrounds_tools: bool,
-    /// Whether a provider call can outlive its caller, for the sake of followers.
-    pub shares_attempts: bool,
-    /// Whether the engine may cancel a provider call, or a tool, while the caller still waits.
-    pub cancels_attempts: bool,
-    pub cancels_tools: bool,
-    /// Whether the list has a retry, so that nothing outside it should retry as well.
-    pub retries: bool,
-    /// Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen.
-    pub owns_attempts: bool,
+record! {
+    /// The host's half of a plan: the positions of each phase in running order, and what it may rely on.
+    pub struct Order {
+        before_request: Vec<Position>,
+        wrap_request: Vec<Position>,
+        on_chunk: Vec<Position>,
+        after_response: Vec<Position>,
+        on_error: Vec<Position>,
+        on_tool_call: Vec<Position>,
+        handle: Vec<Position>,
+        on_tool_result: Vec<Position>,
+        /// Whether chunks wait until the whole reply has passed the hooks.
+        holds_stream: bool,
+        /// Those that hold the stream without having asked to.
+        implicit_holders: Vec<Position>,
+        /// Those that do nothing for a caller who calls the model by hand.
+        need_provider: Vec<Position>,
+        /// Those that apply to sub-agents too.
+        inherited: Vec<Position>,
+        /// Whether a model call involves a built-in. If not, a single phase can run without the engine.
+        decides_model: bool,
+        /// Whether a built-in stands between the `handle` layers and the tool.
+        guards_tools: bool,
+        /// Whether a tool call is more than its `handle` layers.
+        surrounds_tools: bool,
+        /// Whether a provider call can outlive its caller, for the sake of followers.
+        shares_attempts: bool,
+        /// Whether the engine may cancel a provider call while the caller still waits.
+        cancels_attempts: bool,
+        cancels_tools: bool,
+        /// Whether the list has a retry, so that nothing outside it should retry as well.
+        retries: bool,
+        /// Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen.
+        owns_attempts: bool,
+        /// Whether a reply without usage needs an estimate.
+        reads_usage: bool,
+        /// Whether a call must know the call inside whose attempt it is made.
+        tracks_nesting: bool,
+        /// Whether chunks may change on their way out.
+        rewrites_chunks: bool,
+        redacts: bool,
+    }
+}
+
+/// A policy of the model call, in its place.
+pub(super) struct Step {
+    pub at: Position,
+    pub policy: Rc<dyn ModelPolicy>,
+    pub needs: Needs,
 }
 
 pub struct Plan {
     pub order: Order,
-    pub(super) policies: Vec<(Position, Rc<dyn ModelPolicy>)>,
+    pub needs: Needs,
+    /// The providers that built-ins bring, each with the place of its built-in.
+    alternatives: Vec<(Position, Rc<Provider>)>,
+    pub(super) policies: Vec<Step>,
     /// Each with the number of `beforeRequest` hooks that run ahead of it.
     pub(super) early_gates: Vec<(usize, Position, Rc<dyn Gate>)>,
     pub(super) tool_policies: Vec<(Position, Rc<dyn ToolPolicy>)>,
@@ -103,13 +132,13 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(list: &[Middleware]) -> Self {
-        let mut policies = distinct(list, |builtin| &builtin.model);
+        let policies = distinct(list, |builtin| &builtin.model);
         let gates = distinct(list, |builtin| &builtin.gate);
         let mut tool_policies = distinct(list, |builtin| &builtin.tool);
         let observers = distinct(list, |builtin| &builtin.observer);
 
         let with = |hook| positions(list, |item| item.hooks.any(hook));
-        let has = |stage| list.iter().any(|item| item.is_stage(stage));
+        let needs: Needs = list.iter().map(|item| item.builtin.needs).collect();
         let reversed = |hook| with(hook).into_iter().rev().collect();
         let implicit_holders = positions(list, Middleware::holds_by_default);
         let order = Order {
@@ -123,36 +152,61 @@ impl Plan {
             on_tool_result: with(Hooks::ON_TOOL_RESULT),
             holds_stream: !implicit_holders.is_empty() || list.iter().any(|m| m.streaming == Some(Streaming::Hold)),
             implicit_holders,
-            need_provider: policies.iter().filter(|(_, p)| p.stage().needs_provider()).map(|(at, _)| *at).collect(),
+            need_provider: policies.iter().map(|(at, _)| *at).filter(|at| list[*at].needs(Needs::PROVIDER)).collect(),
+            inherited: positions(list, |item| item.needs(Needs::INHERITANCE)),
             decides_model: !(policies.is_empty() && gates.is_empty() && observers.is_empty()),
             guards_tools: !tool_policies.is_empty(),
             surrounds_tools: !(observers.is_empty() && with(Hooks::ON_TOOL_CALL | Hooks::ON_TOOL_RESULT).is_empty()),
-            shares_attempts: has(ModelStage::Cache),
-            cancels_attempts: has(ModelStage::Timeout),
-            cancels_tools: tool_policies.iter().any(|(_, policy)| policy.stage() == ToolStage::Timeout),
-            retries: has(ModelStage::Retry),
-            owns_attempts: !gates.is_empty()
-                || [ModelStage::Fallback, ModelStage::Retry, ModelStage::CircuitBreaker].into_iter().any(has),
+            shares_attempts: needs.contains(Needs::SHARED_ATTEMPTS),
+            cancels_attempts: needs.contains(Needs::CANCELLED_ATTEMPTS),
+            cancels_tools: needs.contains(Needs::CANCELLED_TOOLS),
+            retries: needs.contains(Needs::SOLE_RETRY),
+            owns_attempts: needs.contains(Needs::EVERY_ATTEMPT),
+            reads_usage: needs.contains(Needs::USAGE),
+            tracks_nesting: needs.contains(Needs::ENCLOSING_CALL),
+            redacts: needs.contains(Needs::REDACTION),
+            rewrites_chunks: needs.contains(Needs::REDACTION) || !with(Hooks::ON_CHUNK).is_empty(),
         };
 
         // A gate listed ahead of a hook refuses before that hook runs, unless a cache is listed ahead of the gate.
-        let first_cache = list.iter().position(|item| item.is_stage(ModelStage::Cache)).unwrap_or(list.len());
+        let first_cache = list.iter().position(|item| item.needs(Needs::SHARED_ATTEMPTS)).unwrap_or(list.len());
         let last_hook = with(Hooks::BEFORE_REQUEST | Hooks::WRAP_REQUEST).last().copied().unwrap_or(0);
         let early = gates.iter().filter(|(at, gate)| *at < first_cache.min(last_hook) && !gate.queues());
         let hooks_ahead = |at: Position| order.before_request.partition_point(|hook| *hook < at);
         let early_gates = early.map(|(at, gate)| (hooks_ahead(*at), *at, gate.clone())).collect();
 
+        let step = |(at, policy): (Position, _)| Step { at, policy, needs: list[at].builtin.needs };
+        let own = |policy| Step { at: 0, policy, needs: Needs::empty() };
+        let mut policies: Vec<_> = policies.into_iter().map(step).collect();
         // Where one call can make several attempts, each is reported, even if they all throw the same object.
-        if !order.wrap_request.is_empty() || policies.iter().any(|(_, policy)| policy.stage() < ModelStage::Report) {
-            policies.push((0, Rc::new(Report)));
+        if !order.wrap_request.is_empty() || policies.iter().any(|step| step.policy.stage() < ModelStage::Report) {
+            policies.push(own(Rc::new(Report)));
         }
-        if !gates.is_empty() {
-            policies.push((0, Rc::new(Gates(gates))));
+        for stage in [ModelStage::Quota, ModelStage::RateLimit] {
+            let of_stage: Vec<_> = gates.iter().filter(|(_, gate)| gate.stage() == stage).cloned().collect();
+            if !of_stage.is_empty() {
+                policies.push(own(Rc::new(Gates(of_stage))));
+            }
         }
-        // The sorts are stable: two policies of one kind keep their listed order.
-        policies.sort_by_key(|(_, policy)| policy.stage());
+        // Two policies of one kind act in their listed order. A fallback acts on the way out, so the first is innermost.
+        policies.sort_by_key(|step| match step.policy.stage() {
+            ModelStage::Fallback => (ModelStage::Fallback, list.len() - step.at),
+            stage => (stage, step.at),
+        });
         tool_policies.sort_by_key(|(_, policy)| policy.stage());
-        Self { order, policies, early_gates, tool_policies, observers }
+
+        let brought = |at: Position| list[at].builtin.alternatives.iter().map(move |provider| (at, provider.clone()));
+        let alternatives = (0..list.len()).flat_map(brought).collect();
+        Self { order, needs, alternatives, policies, early_gates, tool_policies, observers }
+    }
+
+    /// Each provider that a built-in brings, with the place of that built-in.
+    pub fn alternatives(&self) -> impl Iterator<Item = (Position, ProviderId, &Provider)> {
+        self.alternatives.iter().zip(1..).map(|((at, provider), id)| (*at, id, &**provider))
+    }
+
+    pub(super) fn alternative(&self, id: ProviderId) -> Option<&Rc<Provider>> {
+        Some(&self.alternatives.get((id as usize).checked_sub(1)?)?.1)
     }
 }
 

@@ -9,7 +9,18 @@
 
 use std::rc::Rc;
 
-use super::{Answer, Call, Effect, Event, Failure, Origin, Position, ToolPolicy};
+use super::{Call, Event, Failure, Origin, Position, ToolPolicy};
+use crate::wire::effects;
+
+effects! {
+    pub const EFFECTS: ToolEffects by Task {
+        RunOnToolCall {} -> ();
+        /// Runs the `handle` layers, and tells whether the call is paused. Each call of the innermost `next` is a task.
+        RunLayers {} -> bool;
+        RunTool {} -> ();
+        RunOnToolResult {} -> ();
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ToolEnd {
@@ -25,9 +36,9 @@ pub type ToolOutcome = Result<ToolEnd, Failure>;
 pub async fn run(call: &Call) -> ToolOutcome {
     call.supervise(async {
         on_tool_call(call).await?;
-        let end = match call.perform(Effect::Handle).await {
-            Ok(Answer::Flag(true)) => ToolEnd::Paused,
-            Ok(_) => ToolEnd::Returned,
+        let end = match call.perform(RunLayers {}).await {
+            Ok(true) => ToolEnd::Paused,
+            Ok(false) => ToolEnd::Returned,
             Err(_) => ToolEnd::Threw,
         };
         on_tool_result(call, end).await?;
@@ -43,7 +54,7 @@ pub async fn inner(call: &Call) -> ToolOutcome {
 
 pub async fn on_tool_call(call: &Call) -> Result<(), Failure> {
     if !call.plan.order.on_tool_call.is_empty() {
-        call.perform(Effect::OnToolCall).await?;
+        call.perform(RunOnToolCall {}).await?;
     }
     call.announce(Event::ToolCall).await;
     Ok(())
@@ -51,7 +62,7 @@ pub async fn on_tool_call(call: &Call) -> Result<(), Failure> {
 
 pub async fn on_tool_result(call: &Call, end: ToolEnd) -> Result<(), Failure> {
     if end != ToolEnd::Paused && !call.plan.order.on_tool_result.is_empty() {
-        call.perform(Effect::OnToolResult).await?;
+        call.perform(RunOnToolResult {}).await?;
     }
     call.announce(Event::ToolResult(end)).await;
     Ok(())
@@ -65,7 +76,7 @@ impl NextTool<'_> {
     pub async fn run(self, call: &Call) -> ToolOutcome {
         match self.0.split_first() {
             Some(((at, policy), rest)) => policy.around(call, *at, NextTool(rest)).await,
-            None => call.perform_as(Origin::Provider, Effect::RunTool).await.map(|_| ToolEnd::Returned),
+            None => call.perform_as(Origin::Provider, RunTool {}).await.map(|()| ToolEnd::Returned),
         }
     }
 }

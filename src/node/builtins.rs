@@ -9,51 +9,23 @@ use napi_derive::napi;
 use super::jobs::Job;
 use super::stores::StoreHandle;
 use super::{json, parse};
-use crate::engine::{Builtin, Refusal, to_utf8};
-use crate::policies::budget::Budget;
+use crate::engine::{Builtin, Refusal};
+use crate::policies::KINDS;
 use crate::policies::cache::Cache;
-use crate::policies::circuit_breaker::CircuitBreaker;
-use crate::policies::fallback::Fallback;
-use crate::policies::logging::Logging;
-use crate::policies::rate_limit::RateLimit;
 use crate::policies::redaction::Redaction;
-use crate::policies::retry::Retry;
-use crate::policies::timeout::Timeout;
-use crate::store::Key;
+use crate::store::{Key, MemoryStore};
+use crate::wire::to_utf8;
 
-#[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
-pub fn logging(options: String) -> Result<External<Builtin>> {
-    Ok(Builtin { observer: Some(Rc::new(parse::<Logging>(&options)?)), ..Builtin::default() }.into())
-}
-
-#[napi(catch_unwind, ts_args_type = "options: string, store: Handle<'store'>", ts_return_type = "Handle<'builtin'>")]
-pub fn rate_limit(options: String, store: &StoreHandle) -> Result<External<Builtin>> {
-    Ok(Builtin { gate: Some(Rc::new(RateLimit::new(parse(&options)?, Rc::clone(store)))), ..Builtin::default() }.into())
-}
-
-#[napi(catch_unwind, ts_args_type = "options: string, store: Handle<'store'>", ts_return_type = "Handle<'builtin'>")]
-pub fn budget(options: String, store: &StoreHandle) -> Result<External<Builtin>> {
-    Ok(Builtin::model(Rc::new(Budget::new(parse(&options)?, Rc::clone(store)))).into())
-}
-
-#[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
-pub fn retry(options: String) -> Result<External<Builtin>> {
-    Ok(Builtin::model(Rc::new(parse::<Retry>(&options)?)).into())
-}
-
-#[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
-pub fn fallback(options: String) -> Result<External<Builtin>> {
-    Ok(Builtin::model(Rc::new(parse::<Fallback>(&options)?)).into())
-}
-
-#[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
-pub fn circuit_breaker(options: String) -> Result<External<Builtin>> {
-    Ok(Builtin::model(Rc::new(parse::<CircuitBreaker>(&options)?)).into())
-}
-
-#[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
-pub fn timeout(options: String) -> Result<External<Builtin>> {
-    Ok(parse::<Timeout>(&options)?.into_builtin().into())
+/// Makes a built-in of a registered kind. One that keeps no state needs no store.
+#[napi(
+    catch_unwind,
+    ts_args_type = "kind: string, options: string, store?: Handle<'store'>",
+    ts_return_type = "Handle<'builtin'>"
+)]
+pub fn builtin(kind: String, options: String, store: Option<&StoreHandle>) -> Result<External<Builtin>> {
+    let kind = KINDS.iter().find(|each| each.name == kind).expect("the factories name registered kinds");
+    let store = store.map_or_else(|| Rc::new(MemoryStore::default()) as _, |store| Rc::clone(store));
+    Ok((kind.make)(&options, store)?.into())
 }
 
 #[napi]
@@ -68,7 +40,7 @@ impl NativeCache {
 
     #[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
     pub fn builtin(&self) -> External<Builtin> {
-        Builtin::model(self.0.clone()).into()
+        self.0.clone().into_builtin().into()
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
@@ -103,7 +75,7 @@ impl NativeRedaction {
 
     #[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
     pub fn builtin(&self) -> External<Builtin> {
-        Builtin::model(self.0.clone()).into()
+        self.0.clone().into_builtin().into()
     }
 
     /// A lone surrogate becomes U+FFFD, which has the same length, so the spans fit the original.

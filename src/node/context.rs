@@ -33,7 +33,7 @@ impl NativeOutline {
         let size =
             RequestSize { text_tokens: text_tokens.into(), attachments: attachments.into(), ..RequestSize::default() };
         self.entries.truncate(at as usize);
-        self.entries.push(Entry { role, tokens: tokens::reservation(size).prompt, instructions });
+        self.entries.push(Entry { role, tokens: tokens::reservation(size).prompt_tokens, instructions });
     }
 
     /// A letter for each of the first `count` messages: `o`mit it, `s`end it, or send a `n`otice in its place.

@@ -1,9 +1,10 @@
 //! Polls the engine's futures on the JavaScript thread.
 //!
 //! The hot exports are free functions on numbers, because a class method or an object costs several times as much to
-//! call. Each returns a *word*: `op + 64 * timer changed + 128 * tasks woken + 256 * number`.
+//! call. Each returns a *word*, whose parts [`Word`] names. A packet's numbers cross in an array that both sides share.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::future::Future;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -12,21 +13,41 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use napi::bindgen_prelude::Utf16String;
+use napi::bindgen_prelude::{Float64Array, Utf16String};
 use napi::{Env, Result};
 use napi_derive::napi;
 
-use super::host::{AnswerKind, NodeHost, Op, Step};
+use super::host::NodeHost;
 use super::wakes::{Bell, STEPPING, Wakes};
-use crate::engine::{Answer, CallState};
+use crate::engine::Call;
 use crate::store::io::Activity;
+use crate::wire::{ErrorId, Packet, Text};
 
-const TIMER_CHANGED: u32 = 64;
-const TASKS_WOKEN: u32 = 128;
+/// What a step of a task asks of the driver.
+#[napi]
+pub enum Op {
+    Wait,
+    Perform,
+    Done,
+    Failed,
+    Aborted,
+}
+
+/// A word is an [`Op`], two flags, and the id of the effect to perform or of the error to fail with.
+#[napi]
+pub enum Word {
+    OpMask = 7,
+    TimerChanged = 8,
+    TasksWoken = 16,
+    IdShift = 5,
+}
+
+/// An op with its id and its packet.
+pub(super) struct Step(pub Op, pub u32, pub Packet);
 
 pub(super) struct Task {
     pub host: Rc<NodeHost>,
-    pub state: Option<Rc<CallState>>,
+    pub call: Option<Rc<Call>>,
     pub future: Pin<Box<dyn Future<Output = Step>>>,
 }
 
@@ -35,7 +56,8 @@ pub(super) struct Executor {
     /// The driver picks the slots, and reuses them.
     slots: RefCell<Vec<(Option<Task>, Waker)>>,
     wakes: Arc<Wakes>,
-    text: Cell<String>,
+    numbers: RefCell<Float64Array>,
+    texts: RefCell<VecDeque<Text>>,
     io: Arc<Activity>,
     keeps_process_alive: Cell<bool>,
 }
@@ -56,8 +78,8 @@ impl Executor {
         Rc::new(host)
     }
 
-    pub fn state_of(&self, task: u32) -> Option<Rc<CallState>> {
-        self.slots.borrow().get(task as usize)?.0.as_ref()?.state.clone()
+    pub fn call_of(&self, task: Option<u32>) -> Option<Rc<Call>> {
+        self.slots.borrow().get(task? as usize)?.0.as_ref()?.call.clone()
     }
 
     pub fn spawn(&self, env: Env, task: Task) -> Result<u32> {
@@ -85,19 +107,34 @@ impl Executor {
         if !matches!(polled, Ok(Poll::Pending)) {
             *slot = None;
         }
-        let Step(op, number, text) = match polled.unwrap_or_else(|panic| resume_unwind(panic)) {
+        let Step(op, id, packet) = match polled.unwrap_or_else(|panic| resume_unwind(panic)) {
             Poll::Ready(end) => end,
-            Poll::Pending => host.effect.take().map_or(Step(Op::Wait, 0, None), Step::from),
+            Poll::Pending => match host.effect.take() {
+                Some((effect, arguments)) => Step(Op::Perform, effect, arguments),
+                None => Step(Op::Wait, 0, Packet::default()),
+            },
         };
-        if let Some(text) = text {
-            self.text.set(text);
-        }
+        self.send(packet);
 
         let deadline = host.wanted_deadline.get();
         let timer_changed = host.timer_deadline.replace(deadline) != deadline;
         self.follow_io(env)?;
-        let flags = if timer_changed { TIMER_CHANGED } else { 0 } | if self.wakes.any() { TASKS_WOKEN } else { 0 };
-        Ok(op as u32 | flags | number << 8)
+        let timer = if timer_changed { Word::TimerChanged as u32 } else { 0 };
+        let woken = if self.wakes.any() { Word::TasksWoken as u32 } else { 0 };
+        Ok(op as u32 | timer | woken | id << Word::IdShift as u32)
+    }
+
+    fn send(&self, packet: Packet) {
+        let mut shared = self.numbers.borrow_mut();
+        // SAFETY: only this thread's JavaScript has the array besides, and it is waiting for this call to return.
+        let shared = unsafe { shared.as_mut() };
+        shared[..packet.numbers().len()].copy_from_slice(packet.numbers());
+        self.texts.replace(packet.texts);
+    }
+
+    fn receive(&self) -> Packet {
+        let shared = self.numbers.borrow();
+        Packet::from_numbers(*shared.first_chunk().expect("the shared array holds a packet"))
     }
 
     /// Keeps the process alive exactly while I/O is under way. An operation wakes its task before it counts as over,
@@ -115,13 +152,13 @@ impl Executor {
     }
 }
 
-/// Makes an executor. `bell` is called when it has tasks for `takeWoken`.
-#[napi(catch_unwind, ts_args_type = "bell: () => void")]
-pub fn connect(env: Env, bell: Bell) -> Result<u32> {
+/// Makes an executor. `bell` is called when it has tasks for `takeWoken`. `numbers` has room for two packets.
+#[napi(catch_unwind, ts_args_type = "bell: () => void, numbers: Float64Array")]
+pub fn connect(env: Env, bell: Bell, numbers: Float64Array) -> Result<u32> {
     let (wakes, io) = (Wakes::new(bell), Activity::of_this_thread());
     io.wake_when_idle(wakes.waker(None));
-    let (slots, text, keeps_process_alive) = Default::default();
-    let executor = Rc::new(Executor { slots, wakes, text, io, keeps_process_alive });
+    let (slots, texts, keeps_process_alive) = Default::default();
+    let executor = Rc::new(Executor { slots, wakes, numbers: numbers.into(), texts, io, keeps_process_alive });
     // A worker that ends with calls in flight gives their permits back.
     env.add_env_cleanup_hook((), |()| drop(EXECUTORS.with(|executors| executors.take())))?;
     Ok(EXECUTORS.with(|executors| {
@@ -130,39 +167,63 @@ pub fn connect(env: Env, bell: Bell) -> Result<u32> {
     }))
 }
 
+/// Gives a task the answer to its effect.
 #[napi(catch_unwind)]
-#[allow(clippy::too_many_arguments, reason = "numbers cross the boundary far faster than an object")]
-pub fn resume(env: Env, executor: u32, task: u32, now: f64, kind: AnswerKind, a: f64, b: f64, c: f64) -> Result<u32> {
-    Executor::get(executor).step(env, task, |host| {
+pub fn resume(env: Env, executor: u32, task: u32, now: f64) -> Result<u32> {
+    let executor = Executor::get(executor);
+    executor.step(env, task, |host| {
         host.set_time(now);
-        host.answer.set(Some(kind.read(a, b, c)));
+        host.answer.set(Some(Ok(executor.receive())));
     })
 }
 
+/// The answer's `count` texts come joined. Their lengths follow the packet in the shared array.
 #[napi(catch_unwind)]
-pub fn resume_with_text(env: Env, executor: u32, task: u32, now: f64, text: Utf16String) -> Result<u32> {
-    Executor::get(executor).step(env, task, |host| {
+pub fn resume_with_texts(env: Env, executor: u32, task: u32, now: f64, texts: Utf16String, count: u32) -> Result<u32> {
+    let executor = Executor::get(executor);
+    let (mut answer, mut rest) = (executor.receive(), &texts[..]);
+    for length in &executor.numbers.borrow()[Packet::CAPACITY..][..count as usize] {
+        let text = rest.split_off(..*length as usize).expect("the lengths add up");
+        answer.texts.push_back(Text::Utf16(text.to_vec()));
+    }
+    executor.step(env, task, |host| {
         host.set_time(now);
-        host.answer.set(Some(Ok(Answer::Text(text.to_vec()))));
+        host.answer.set(Some(Ok(answer)));
     })
 }
 
-/// Polls a task that was woken, or whose caller has given up.
+/// Tells a task that its effect threw. The packet is its progress.
+#[napi(catch_unwind)]
+pub fn throw_into(env: Env, executor: u32, task: u32, now: f64, error: u32) -> Result<u32> {
+    let executor = Executor::get(executor);
+    executor.step(env, task, |host| {
+        host.set_time(now);
+        host.progress.set(executor.receive().take());
+        host.answer.set(Some(Err(ErrorId(error))));
+    })
+}
+
+/// Polls a task that was woken, or whose caller has given up. In that case the packet is its progress.
 #[napi(catch_unwind)]
 pub fn poll(env: Env, executor: u32, task: u32, now: f64, aborted: bool) -> Result<u32> {
-    Executor::get(executor).step(env, task, |host| {
+    let executor = Executor::get(executor);
+    executor.step(env, task, |host| {
         host.set_time(now);
         host.aborted.set(aborted);
+        if aborted {
+            host.progress.set(executor.receive().take());
+        }
     })
 }
 
-/// Polls a task whose timer fired. The timer counts even if the wall clock disagrees.
+/// Polls a task whose timer fired, which counts even if the wall clock disagrees. The packet is its progress.
 #[napi(catch_unwind)]
-pub fn expire(env: Env, executor: u32, task: u32, now: f64, silence_ms: Option<f64>) -> Result<u32> {
-    Executor::get(executor).step(env, task, |host| {
+pub fn expire(env: Env, executor: u32, task: u32, now: f64) -> Result<u32> {
+    let executor = Executor::get(executor);
+    executor.step(env, task, |host| {
         host.set_time(now);
         host.clock.set(host.clock.get().max(host.timer_deadline.take().unwrap_or(0)));
-        host.silence_ms.set(silence_ms.map(|ms| ms as u64));
+        host.progress.set(executor.receive().take());
     })
 }
 
@@ -173,10 +234,10 @@ pub fn timer_delay(executor: u32, task: u32) -> Option<f64> {
     Some(host.timer_deadline.get()?.saturating_sub(host.clock.get()) as f64)
 }
 
-/// The text of the last step.
+/// The next text of the last step.
 #[napi(catch_unwind)]
 pub fn take_text(executor: u32) -> String {
-    Executor::get(executor).text.take()
+    Executor::get(executor).texts.borrow_mut().pop_front().map(Text::into_string).unwrap_or_default()
 }
 
 #[napi(catch_unwind)]

@@ -1,135 +1,14 @@
-//! The [`Host`] of a task that JavaScript drives: effects leave as numbers, and answers come back as numbers.
+//! The [`Host`] of a task that JavaScript drives.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::task::Poll;
 
 use async_trait::async_trait;
-use napi_derive::napi;
-use serde_json::json;
 
-use super::json;
-use crate::engine::{Answer, Effect, ErrorId, FinishReason, Host, Reply, RequestSize, Thrown, Usage};
+use crate::engine::{Host, Progress};
 use crate::store::Millis;
-
-/// What a step of a task asks of the driver: to wait, to end, or to perform the [`Effect`] of the same name.
-#[napi]
-#[derive(Clone, Copy)]
-pub enum Op {
-    Wait,
-    Done,
-    Failed,
-    Aborted,
-    BeforeRequest,
-    WrapRequest,
-    CallProvider,
-    HandOver,
-    Deliver,
-    AfterResponse,
-    OnError,
-    OnToolCall,
-    Handle,
-    RunTool,
-    OnToolResult,
-    Raise,
-    DescribeError,
-    Callback,
-    Fingerprint,
-    SaveReply,
-    LoadReply,
-    Follow,
-    Land,
-    Principal,
-    Scope,
-    MeasureRequest,
-    DescribeProvider,
-    UseProvider,
-    Redact,
-    Restore,
-    Summarize,
-    Log,
-    CountRetries,
-    AdviseRetry,
-}
-
-/// An op with its number and, for the few that have one, its text.
-pub struct Step(pub Op, pub u32, pub Option<String>);
-
-impl From<Effect> for Step {
-    fn from(effect: Effect) -> Self {
-        let plain = |op, number: usize| Self(op, number as u32, None);
-        match effect {
-            Effect::BeforeRequest { until } => plain(Op::BeforeRequest, until),
-            Effect::WrapRequest => plain(Op::WrapRequest, 0),
-            Effect::CallProvider => plain(Op::CallProvider, 0),
-            Effect::HandOver => plain(Op::HandOver, 0),
-            Effect::Deliver => plain(Op::Deliver, 0),
-            Effect::AfterResponse => plain(Op::AfterResponse, 0),
-            Effect::OnError(error) => Self(Op::OnError, error.0, None),
-            Effect::OnToolCall => plain(Op::OnToolCall, 0),
-            Effect::Handle => plain(Op::Handle, 0),
-            Effect::RunTool => plain(Op::RunTool, 0),
-            Effect::OnToolResult => plain(Op::OnToolResult, 0),
-            Effect::Raise(refusal) => Self(Op::Raise, 0, Some(json(&refusal))),
-            Effect::DescribeError(error) => Self(Op::DescribeError, error.0, None),
-            Effect::Callback { at, name, error, detail } => {
-                Self(Op::Callback, at as u32, Some(json(&json!([name, error.map(|error| error.0), detail]))))
-            }
-            Effect::Fingerprint(at) => plain(Op::Fingerprint, at),
-            Effect::SaveReply => plain(Op::SaveReply, 0),
-            Effect::LoadReply(saved) => Self(Op::LoadReply, 0, Some(saved)),
-            Effect::Follow { leader } => Self(Op::Follow, leader, None),
-            Effect::Land(error) => Self(Op::Land, error.map_or(0, |error| error.0 + 1), None),
-            Effect::Principal => plain(Op::Principal, 0),
-            Effect::Scope(at) => plain(Op::Scope, at),
-            Effect::MeasureRequest => plain(Op::MeasureRequest, 0),
-            Effect::DescribeProvider => plain(Op::DescribeProvider, 0),
-            Effect::UseProvider { at, index } => Self(Op::UseProvider, at as u32, Some(index.to_string())),
-            Effect::Redact { at, restore } => plain(Op::Redact, at * 2 + usize::from(restore)),
-            Effect::Restore => plain(Op::Restore, 0),
-            Effect::Summarize { subject, content } => plain(Op::Summarize, subject as usize * 2 + usize::from(content)),
-            Effect::Log { at, line } => Self(Op::Log, at as u32, Some(line)),
-            Effect::CountRetries => plain(Op::CountRetries, 0),
-            Effect::AdviseRetry(retry) => Self(Op::AdviseRetry, retry, None),
-        }
-    }
-}
-
-/// What the three numbers of an answer mean.
-#[napi]
-pub enum AnswerKind {
-    Done,
-    /// The error's id, and whether content was delivered.
-    Thrown,
-    Flag,
-    Count,
-    /// Prompt tokens (negative: unknown), completion tokens, and `finish + 8 * cached + 16 * garbled`.
-    Reply,
-    /// The fields of [`RequestSize`].
-    Size,
-}
-
-impl AnswerKind {
-    pub fn read(self, a: f64, b: f64, c: f64) -> Result<Answer, Thrown> {
-        // Counts come from providers and users. Capped, they cannot overflow a sum.
-        let count = |number: f64| (number as u64).min(1 << 40);
-        Ok(match self {
-            Self::Done => Answer::Done,
-            Self::Thrown => return Err(Thrown { error: ErrorId(a as u32), delivered: b != 0.0 }),
-            Self::Flag => Answer::Flag(a != 0.0),
-            Self::Count => Answer::Count(a as u32),
-            Self::Reply => Answer::Reply(Reply {
-                usage: (a >= 0.0).then(|| Usage { prompt: count(a), completion: count(b) }),
-                finish: FinishReason::ALL[c as usize % 8],
-                cached: c as u32 & 8 != 0,
-                garbled: c as u32 & 16 != 0,
-            }),
-            Self::Size => {
-                Answer::Size(RequestSize { text_tokens: count(a), attachments: count(b), max_reply_tokens: count(c) })
-            }
-        })
-    }
-}
+use crate::wire::{ErrorId, Packet};
 
 #[derive(Default)]
 pub struct NodeHost {
@@ -140,9 +19,9 @@ pub struct NodeHost {
     pub wanted_deadline: Cell<Option<Millis>>,
     pub timer_deadline: Cell<Option<Millis>>,
     pub aborted: Cell<bool>,
-    pub silence_ms: Cell<Option<Millis>>,
-    pub effect: Cell<Option<Effect>>,
-    pub answer: Cell<Option<Result<Answer, Thrown>>>,
+    pub progress: Cell<Progress>,
+    pub effect: Cell<Option<(u32, Packet)>>,
+    pub answer: Cell<Option<Result<Packet, ErrorId>>>,
 }
 
 impl NodeHost {
@@ -182,13 +61,13 @@ impl Host for NodeHost {
         self.aborted.get()
     }
 
-    fn silence_ms(&self) -> Option<Millis> {
-        self.silence_ms.get()
+    fn progress(&self) -> Progress {
+        self.progress.get()
     }
 
-    async fn perform(&self, effect: Effect) -> Result<Answer, Thrown> {
+    async fn exchange(&self, effect: u32, arguments: Packet) -> Result<Packet, ErrorId> {
         self.answer.set(None);
-        self.effect.set(Some(effect));
+        self.effect.set(Some((effect, arguments)));
         poll_fn(|_| self.answer.take().map_or(Poll::Pending, Poll::Ready)).await
     }
 }

@@ -11,9 +11,10 @@ use napi::bindgen_prelude::External;
 use napi::{Env, Result};
 use napi_derive::napi;
 
-use super::executor::{Executor, Task};
-use super::host::{Op, Step};
-use crate::engine::{Effect, Host, Refusal};
+use super::executor::{Executor, Op, Step, Task};
+use crate::engine::effects::Raise;
+use crate::engine::{Host, Refusal};
+use crate::wire::Packet;
 
 type Work = Pin<Box<dyn Future<Output = std::result::Result<String, Refusal>>>>;
 type Start = Box<dyn FnOnce(Rc<dyn Host>) -> Work>;
@@ -43,13 +44,13 @@ pub fn start_job(
     let future = Box::pin(async move {
         let aborted = poll_fn(|_| if host.is_aborted() { Poll::Ready(None) } else { Poll::Pending });
         match or(aborted, async { Some(work.await) }).await {
-            Some(Ok(text)) => Step(Op::Done, 0, Some(text)),
+            Some(Ok(text)) => Step(Op::Done, 0, Packet::of(text)),
             Some(Err(refusal)) => {
-                let thrown = host.perform(Effect::Raise(refusal)).await.expect_err("the host throws what it raises");
-                Step(Op::Failed, thrown.error.0, None)
+                let raised = (&*host as &dyn Host).perform(Raise { refusal: refusal.to_json() }).await;
+                Step(Op::Failed, raised.expect_err("the host throws what it raises").0, Packet::default())
             }
-            None => Step(Op::Aborted, 0, None),
+            None => Step(Op::Aborted, 0, Packet::default()),
         }
     });
-    Executor::get(executor).spawn(env, Task { host: task_host, state: None, future })
+    Executor::get(executor).spawn(env, Task { host: task_host, call: None, future })
 }

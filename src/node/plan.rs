@@ -8,13 +8,12 @@ use napi::bindgen_prelude::External;
 use napi::{Env, Result};
 use napi_derive::napi;
 
-use super::executor::{Executor, Task};
-use super::host::{Op, Step};
+use super::executor::{Executor, Op, Step, Task};
 use super::json;
 use crate::engine::{
-    Builtin, Call, CallState, ErrorId, Failure, Hooks, Host, Middleware, Mode, Origin, Plan, Streaming, ToolEnd,
-    manual, model_call, tool_call,
+    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Streaming, ToolEnd, manual, model_call, tool_call,
 };
+use crate::wire::{ErrorId, Packet};
 
 /// One middleware: the bits of its hooks, whether it asks to hold streams, and its built-in.
 type Listed<'a> = (u32, Option<bool>, Option<&'a External<Builtin>>);
@@ -57,8 +56,10 @@ pub enum Entry {
     OnToolResult,
 }
 
-/// Starts a task. An inner one shares the state of its `parent`, if that is still running.
+/// Starts a task. An inner one shares the state of its `parent`, if that is still running. `enclosing` is the task
+/// inside whose attempt a new call is made.
 #[napi(catch_unwind)]
+#[allow(clippy::too_many_arguments, reason = "numbers cross the boundary far faster than an object")]
 pub fn start(
     env: Env,
     executor: u32,
@@ -66,17 +67,20 @@ pub fn start(
     now: f64,
     #[napi(ts_arg_type = "Handle<'plan'>")] plan: &External<Rc<Plan>>,
     entry: Entry,
-    parent: i32,
+    parent: Option<u32>,
+    enclosing: Option<u32>,
 ) -> Result<u32> {
     let (executor, host) = (Executor::get(executor), Executor::host_for(task, now));
-    let inherited = u32::try_from(parent).ok().and_then(|parent| executor.state_of(parent));
-    let state = inherited.unwrap_or_else(|| CallState::starting_at(host.now()));
     let mode = match entry {
         Entry::Stream | Entry::InnerStream => Mode::Stream,
         Entry::Manual | Entry::ReportBack | Entry::ReportBackOnFinalRequest => Mode::Manual,
         _ => Mode::Complete,
     };
-    let call = Call::new(host.clone(), Rc::clone(plan), state.clone(), mode);
+    let call = Rc::new(match executor.call_of(parent) {
+        Some(parent) => parent.inner(host.clone(), Rc::clone(plan), mode),
+        None => Call::new(host.clone(), Rc::clone(plan), mode, executor.call_of(enclosing).as_deref()),
+    });
+    let shared = Some(call.clone());
     let future: Pin<Box<dyn Future<Output = Step>>> = match entry {
         Entry::Complete | Entry::Stream => Box::pin(async move { end(model_call::run(&call).await) }),
         Entry::InnerComplete | Entry::InnerStream => Box::pin(async move { end(model_call::inner(&call).await) }),
@@ -89,14 +93,14 @@ pub fn start(
         Entry::OnToolCall => Box::pin(async move { end(tool_call::on_tool_call(&call).await) }),
         Entry::OnToolResult => Box::pin(async move { end(tool_call::on_tool_result(&call, ToolEnd::Returned).await) }),
     };
-    executor.spawn(env, Task { host, state: Some(state), future })
+    executor.spawn(env, Task { host, call: shared, future })
 }
 
 /// The value of a call that ends well is already with the host.
 fn end<T>(result: std::result::Result<T, Failure>) -> Step {
     match result {
-        Ok(_) => Step(Op::Done, 0, None),
-        Err(Failure { origin: Origin::Aborted, .. }) => Step(Op::Aborted, 0, None),
-        Err(failure) => Step(Op::Failed, failure.error.0, None),
+        Ok(_) => Step(Op::Done, 0, Packet::default()),
+        Err(Failure { origin: Origin::Aborted, .. }) => Step(Op::Aborted, 0, Packet::default()),
+        Err(failure) => Step(Op::Failed, failure.error.0, Packet::default()),
     }
 }

@@ -6,10 +6,22 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::scope::Per;
-use super::{Provider, tokens};
-use crate::engine::{Call, Failure, ModelPolicy, ModelStage, Next, Origin, Outcome, Position, Refusal, Usage};
+use super::scope::{self, Per};
+use super::tokens;
+use crate::engine::{
+    Builtin, BuiltinKind, Call, ModelPolicy, ModelStage, Needs, Next, Origin, Outcome, Position, Provider, Refusal,
+    Usage, parse,
+};
 use crate::store::{Allowance, Amount, Key, Millis, Pending, Spending, Store};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "budget",
+    make: |options, store| {
+        let needs = Needs::USAGE | Needs::INHERITANCE;
+        Ok(Builtin::model(Rc::new(Budget::new(parse(options)?, store))).needing(needs))
+    },
+    effects: &[scope::EFFECTS],
+};
 
 /// Costs are counted in billionths of the currency.
 const COST_UNIT: f64 = 1e9;
@@ -36,7 +48,8 @@ pub struct Price {
 
 impl Price {
     fn of(self, usage: Usage) -> Amount {
-        let cost = usage.prompt as f64 * self.input_per_million + usage.completion as f64 * self.output_per_million;
+        let cost = usage.prompt_tokens as f64 * self.input_per_million
+            + usage.completion_tokens as f64 * self.output_per_million;
         Amount { tokens: usage.total() as i64, cost: (cost * (COST_UNIT / 1e6)).round() as i64 }
     }
 
@@ -57,27 +70,38 @@ pub struct Budget {
     prices: Option<HashMap<String, Price>>,
 }
 
-/// An estimate that has been charged. Dropping it gives it back, unless the provider is at work on the request.
+/// An estimate that has been charged. Dropping it settles it.
 struct Reservation<'a> {
     budget: &'a Budget,
     call: &'a Call,
     key: Key,
     period: Millis,
     amount: Option<Amount>,
+    attempts_before: usize,
 }
 
 impl Reservation<'_> {
-    /// Replaces the estimate with `actual`, or lets it stand.
-    fn settle(&mut self, actual: Option<Amount>) -> Option<Pending<()>> {
+    /// Replaces the estimate with what each attempt may be billed.
+    fn settle(&mut self) -> Option<Pending<()>> {
         let reserved = self.amount.take()?;
-        let Budget { store, allowance, .. } = self.budget;
-        Some(store.correct(*allowance, self.key, self.period, actual?.minus(reserved), self.call.host.now()))
+        let Self { budget, call, .. } = *self;
+        let billed_from = |count: usize| {
+            let provider = call.known_provider(call.attempts.since(count)[0].provider);
+            // A fallback without a price is charged the dearest.
+            let dearest =
+                || budget.prices.iter().flat_map(HashMap::values).copied().fold(Price::default(), Price::dearer);
+            let price = provider.and_then(|provider| budget.price(&provider)).unwrap_or_else(dearest);
+            price.of(call.billed_since(count)).minus(price.of(call.billed_since(count + 1)))
+        };
+        let actual =
+            (self.attempts_before..call.attempts.count()).map(billed_from).fold(Amount::default(), Amount::plus);
+        Some(budget.store.correct(budget.allowance, self.key, self.period, actual.minus(reserved), call.host.now()))
     }
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.settle((!self.call.sending.get()).then(Amount::default));
+        self.settle();
     }
 }
 
@@ -92,18 +116,22 @@ impl Budget {
         Self { name, store, allowance, per: options.per, prices: options.max_cost.map(|_| options.prices) }
     }
 
-    /// The current provider's price, or its name if it has none.
-    async fn price(&self, call: &Call) -> Result<Result<Price, Provider>, Failure> {
-        let Some(prices) = &self.prices else { return Ok(Ok(Price::default())) };
-        let provider = Provider::of(call).await?;
-        let own = provider.names.iter().find_map(|name| prices.get(name));
-        Ok(own.or(prices.get(ANY_PROVIDER)).copied().ok_or(provider))
+    fn price(&self, provider: &Provider) -> Option<Price> {
+        let Some(prices) = &self.prices else { return Some(Price::default()) };
+        provider.names().find_map(|name| prices.get(name)).or(prices.get(ANY_PROVIDER)).copied()
     }
 
     async fn reserve<'a>(&'a self, call: &'a Call, key: Key, amount: Amount) -> Result<Reservation<'a>, Refusal> {
         let spending = call.shielded(self.store.spend(self.allowance, key, amount, call.host.now())).await;
         match spending.map_err(|error| Refusal::store_unavailable(&self.name, &error))? {
-            Spending::Charged { period } => Ok(Reservation { budget: self, call, key, period, amount: Some(amount) }),
+            Spending::Charged { period } => Ok(Reservation {
+                budget: self,
+                call,
+                key,
+                period,
+                amount: Some(amount),
+                attempts_before: call.attempts.count(),
+            }),
             Spending::Refused { spent, renews_in_ms } => Err(self.exceeded(spent, amount, renews_in_ms)),
         }
     }
@@ -124,7 +152,7 @@ impl Budget {
     }
 
     fn unpriced(&self, provider: &Provider) -> Refusal {
-        let (name, names) = (&self.name, &provider.names);
+        let (name, names) = (&self.name, provider.names().collect::<Vec<_>>());
         Refusal::invalid_option(format!("\"{name}\" has no price for this provider: add one of {names:?} to `prices`"))
     }
 }
@@ -138,9 +166,10 @@ impl ModelPolicy for Budget {
     async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
         let key = self.per.key(call, at, &self.name).await?;
         let estimate = tokens::reservation(call.request_size().await?);
-        let reserved = match self.price(call).await? {
-            Ok(price) => self.reserve(call, key, price.of(estimate)).await,
-            Err(provider) => Err(self.unpriced(&provider)),
+        let provider = call.provider(next.provider).await?;
+        let reserved = match self.price(&provider) {
+            Some(price) => self.reserve(call, key, price.of(estimate)).await,
+            None => Err(self.unpriced(&provider)),
         };
         let mut reservation = match reserved {
             Ok(reservation) => reservation,
@@ -148,16 +177,7 @@ impl ModelPolicy for Budget {
         };
         let outcome = next.run(call).await;
         let _hold = call.holds.hold();
-        let actual = match outcome {
-            Ok(reply) => {
-                // A fallback may have answered. One without a price is charged the dearest.
-                let dearest =
-                    |_| self.prices.iter().flat_map(HashMap::values).copied().fold(Price::default(), Price::dearer);
-                Some(self.price(call).await?.unwrap_or_else(dearest).of(reply.billed().unwrap_or(estimate)))
-            }
-            Err(failure) => (!failure.may_be_billed()).then(Amount::default),
-        };
-        if let Some(correction) = reservation.settle(actual) {
+        if let Some(correction) = reservation.settle() {
             // The reply is paid for, so a store that fails now must not lose it. The estimate stands.
             let _ = correction.await;
         }

@@ -8,10 +8,61 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{
-    Call, Effect, Event, Failure, FinishReason, Holds, Mode, ModelPolicy, ModelStage, Next, Origin, Outcome, Position,
-    Reply,
+    Builtin, BuiltinKind, Call, Event, Failure, FinishReason, Holds, Mode, ModelPolicy, ModelStage, Needs, Next,
+    Origin, Outcome, Position, Reply, parse,
 };
 use crate::store::{Key, Millis, Pending, Shelf, Store, StoreError};
+use crate::wire::{ErrorId, Units, effects, record};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "cache",
+    make: |options, store| Ok(Rc::new(Cache::new(parse(options)?, store)).into_builtin()),
+    effects: &[EFFECTS],
+};
+
+effects! {
+    const EFFECTS: CacheEffects by Builtin {
+        /// Answers nothing if the request cannot be keyed, or must not be.
+        Fingerprint {} -> Option<KeyParts>;
+        /// The reply, serialised. Answers nothing if that would lose some of it, or if it is not in the form asked for.
+        SaveReply {} -> Option<String>;
+        /// Takes a saved reply as this call's.
+        LoadReply { saved: String } -> Reply;
+        /// Shares another task's call to the provider, chunk by chunk. It answers or throws once that task lands, and
+        /// answers nothing if it ends without landing.
+        Follow { leader: u32 } -> Option<Reply>;
+        /// Gives this task's reply, or its error, to its followers.
+        Land { failure: Option<ErrorId> } -> ();
+    }
+}
+
+record! {
+    /// What a cache key is made of.
+    pub struct KeyParts {
+        /// The route of the call's own provider.
+        route: Units,
+        principal: Option<Units>,
+        /// All of the request that can change its reply, or what the user's `keyFn` gave in its place.
+        request: Units,
+        is_custom: bool,
+    }
+}
+
+impl KeyParts {
+    /// A `keyFn` replaces only the request's part, so it cannot merge providers or principals.
+    fn key(self, call: &Call) -> Key {
+        let counted = |units: &[u16]| format!("{}:", units.len()).encode_utf16().chain(units.iter().copied()).collect();
+        let mut text: Vec<u16> = counted(&self.route.0);
+        for (.., alternative) in call.plan.alternatives() {
+            text.extend(alternative.route.encode_utf16());
+            text = counted(&text);
+        }
+        text.extend(self.principal.map_or_else(|| "-1:".encode_utf16().collect(), |principal| counted(&principal.0)));
+        text.push(if self.is_custom { b'K' } else { b'R' }.into());
+        text.extend(self.request.0);
+        Key::of_text(&text)
+    }
+}
 
 /// After following this many calls that were refused, a call goes on alone. Otherwise identical calls would be refused
 /// one after another, and the last would sit through the waits of them all.
@@ -84,6 +135,10 @@ impl Cache {
         Self { name, store, shelf, flights, generation, hits, misses }
     }
 
+    pub fn into_builtin(self: Rc<Self>) -> Builtin {
+        Builtin::model(self).needing(Needs::SHARED_ATTEMPTS)
+    }
+
     pub fn clear(&self) -> Pending<()> {
         self.generation.update(|generation| generation + 1);
         self.flights.borrow_mut().clear();
@@ -97,17 +152,17 @@ impl Cache {
     }
 
     async fn key(call: &Call, at: Position) -> Result<Option<Key>, Failure> {
-        Ok(call.perform(Effect::Fingerprint(at)).await?.units().map(|units| Key::of_text(&units)))
+        Ok(call.ask(at, Fingerprint {}).await?.map(|parts| parts.key(call)))
     }
 
     /// Shares the outcome of an identical call in flight, if there is one.
-    async fn follow(&self, call: &Call, key: Key) -> Result<Option<Reply>, Failure> {
+    async fn follow(&self, call: &Call, at: Position, key: Key) -> Result<Option<Reply>, Failure> {
         for _ in 0..MAX_LEADERS {
             let Some(flight) = self.flights.borrow().get(&key).cloned() else { break };
             let _hold = flight.holds.hold();
             call.leave_early_gates();
-            let answer = call.perform_as(Origin::Provider, Effect::Follow { leader: flight.leader }).await?;
-            if let Some(reply) = answer.reply() {
+            let answer = call.ask(at, Follow { leader: flight.leader }).await;
+            if let Some(reply) = answer.map_err(|failure| Failure { origin: Origin::Provider, ..failure })? {
                 self.hits.update(|hits| hits + 1);
                 return Ok(Some(reply));
             }
@@ -115,25 +170,25 @@ impl Cache {
         Ok(None)
     }
 
-    async fn lead(&self, call: &Call, key: Key, next: Next<'_>) -> Outcome {
+    async fn lead(&self, call: &Call, at: Position, key: Key, next: Next<'_>) -> Outcome {
         let leader = call.host.task();
         self.flights.borrow_mut().insert(key, Flight { leader, holds: call.holds.clone() });
         let leading = Leading { cache: self, key, leader };
-        let outcome = self.recall_or_call(call, key, next).await;
+        let outcome = self.recall_or_call(call, at, key, next).await;
         drop(leading);
         // A refusal concerns the leader's own limits and code, so then its followers try for themselves.
         if call.holds.any() && outcome.err().is_none_or(|failure| failure.is_attempt()) {
-            call.perform(Effect::Land(outcome.err().map(|failure| failure.error))).await?;
+            call.ask(at, Land { failure: outcome.err().map(|failure| failure.error) }).await?;
         }
         outcome
     }
 
-    async fn recall_or_call(&self, call: &Call, key: Key, next: Next<'_>) -> Outcome {
+    async fn recall_or_call(&self, call: &Call, at: Position, key: Key, next: Next<'_>) -> Outcome {
         let generation = self.generation.get();
         let saved = self.or_miss(call, self.store.recall(self.shelf, key, call.host.now()).await).await;
         // An entry that does not load is a miss.
         if let Some(saved) = saved.flatten()
-            && let Some(reply) = call.perform(Effect::LoadReply(saved)).await.ok().and_then(|answer| answer.reply())
+            && let Ok(reply) = call.ask(at, LoadReply { saved }).await
         {
             self.hits.update(|hits| hits + 1);
             return Ok(reply);
@@ -141,17 +196,17 @@ impl Cache {
         self.misses.update(|misses| misses + 1);
         let reply = next.run(call).await?;
         if generation == self.generation.get() {
-            self.keep(call, key, reply).await?;
+            self.keep(call, at, key, reply).await?;
         }
         Ok(reply)
     }
 
-    async fn keep(&self, call: &Call, key: Key, reply: Reply) -> Result<(), Failure> {
+    async fn keep(&self, call: &Call, at: Position, key: Key, reply: Reply) -> Result<(), Failure> {
         let whole = matches!(reply.finish, FinishReason::Stop | FinishReason::ToolCalls) && !reply.garbled;
         if !whole || reply.cached || self.shelf.max_entries == 0 || self.shelf.ttl_ms == 0 {
             return Ok(());
         }
-        let saved = call.perform(Effect::SaveReply).await?.text();
+        let saved = call.ask(at, SaveReply {}).await?;
         if let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.shelf.max_bytes) {
             // The copy has no spare capacity, which the byte cap would not count.
             self.or_miss(call, self.store.keep(self.shelf, key, saved.as_str().into(), call.host.now()).await).await;
@@ -177,17 +232,17 @@ impl ModelPolicy for Cache {
         let Some(key) = Self::key(call, at).await? else { return next.run(call).await };
         if call.mode == Mode::Manual {
             // Such a caller may never report back, so nobody waits for them.
-            return self.recall_or_call(call, key, next).await;
+            return self.recall_or_call(call, at, key, next).await;
         }
-        match self.follow(call, key).await? {
+        match self.follow(call, at, key).await? {
             Some(reply) => Ok(reply),
-            None => self.lead(call, key, next).await,
+            None => self.lead(call, at, key, next).await,
         }
     }
 
     async fn adopt(&self, call: &Call, at: Position, reply: Reply) -> Result<(), Failure> {
         match Self::key(call, at).await? {
-            Some(key) => self.keep(call, key, reply).await,
+            Some(key) => self.keep(call, at, key, reply).await,
             None => Ok(()),
         }
     }

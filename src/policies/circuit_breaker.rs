@@ -2,15 +2,26 @@
 
 use std::cell::RefCell;
 use std::num::NonZeroUsize;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 use lru::LruCache;
 use serde::Deserialize;
 
 use super::fault::Kind;
-use super::{Provider, provider_fault};
-use crate::engine::{Call, ModelPolicy, ModelStage, Next, Origin, Outcome, Position, Refusal};
-use crate::store::Millis;
+use super::provider_fault;
+use crate::engine::{
+    Builtin, BuiltinKind, Call, ModelPolicy, ModelStage, Needs, Next, Origin, Outcome, Position, Refusal, parse,
+};
+use crate::store::{Key, Millis};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "circuit-breaker",
+    make: |options, _| {
+        Ok(Builtin::model(Rc::new(parse::<CircuitBreaker>(options)?)).needing(Needs::EVERY_ATTEMPT | Needs::FAILURES))
+    },
+    effects: &[],
+};
 
 /// Only failing providers are remembered, and at most this many.
 const MAX_CIRCUITS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
@@ -21,7 +32,7 @@ pub struct CircuitBreaker {
     failure_threshold: u32,
     reset_timeout_ms: Millis,
     #[serde(skip)]
-    circuits: RefCell<LruCache<String, Circuit>>,
+    circuits: RefCell<LruCache<Key, Circuit>>,
 }
 
 impl Default for CircuitBreaker {
@@ -40,7 +51,7 @@ struct Circuit {
 /// The one call that a cooled circuit lets through. If it ends without a verdict, the next call may try at once.
 struct Trial<'a> {
     breaker: &'a CircuitBreaker,
-    provider: &'a str,
+    provider: Key,
     started_at: Millis,
     had_opened_at: Millis,
 }
@@ -48,7 +59,7 @@ struct Trial<'a> {
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
         let mut circuits = self.breaker.circuits.borrow_mut();
-        if let Some(circuit) = circuits.get_mut(self.provider).filter(|c| c.opened_at == Some(self.started_at)) {
+        if let Some(circuit) = circuits.get_mut(&self.provider).filter(|c| c.opened_at == Some(self.started_at)) {
             circuit.opened_at = Some(self.had_opened_at);
         }
     }
@@ -56,9 +67,9 @@ impl Drop for Trial<'_> {
 
 impl CircuitBreaker {
     /// Lets a call through, or tells how long the circuit stays open.
-    fn admit<'a>(&'a self, provider: &'a str, now: Millis) -> Result<Option<Trial<'a>>, Millis> {
+    fn admit(&self, provider: Key, now: Millis) -> Result<Option<Trial<'_>>, Millis> {
         let mut circuits = self.circuits.borrow_mut();
-        let Some(Circuit { opened_at: Some(opened_at), .. }) = circuits.get_mut(provider) else { return Ok(None) };
+        let Some(Circuit { opened_at: Some(opened_at), .. }) = circuits.get_mut(&provider) else { return Ok(None) };
         // After a step back of the clock, the wait starts again instead of growing by the step.
         *opened_at = now.min(*opened_at);
         match (*opened_at + self.reset_timeout_ms).saturating_sub(now) {
@@ -70,13 +81,13 @@ impl CircuitBreaker {
         }
     }
 
-    fn record(&self, provider: &str, healthy: bool, now: Millis) {
+    fn record(&self, provider: Key, healthy: bool, now: Millis) {
         let mut circuits = self.circuits.borrow_mut();
         if healthy {
-            circuits.pop(provider);
+            circuits.pop(&provider);
             return;
         }
-        let circuit = circuits.get_or_insert_mut_ref(provider, Circuit::default);
+        let circuit = circuits.get_or_insert_mut(provider, Circuit::default);
         circuit.failures_in_a_row = circuit.failures_in_a_row.saturating_add(1);
         circuit.opened_at = (circuit.failures_in_a_row >= self.failure_threshold).then_some(now);
     }
@@ -89,17 +100,17 @@ impl ModelPolicy for CircuitBreaker {
     }
 
     async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
-        let provider = Provider::of(call).await?;
-        let trial = match self.admit(&provider.identity, call.host.now()) {
+        let provider = call.provider(next.provider).await?;
+        let identity = provider.identity();
+        let trial = match self.admit(identity, call.host.now()) {
             Ok(trial) => trial,
             Err(wait_ms) => {
                 let message = format!(
                     "Circuit open: provider \"{}\" failed {} times in a row, and is tried again in {wait_ms} ms",
-                    provider.name(),
-                    self.failure_threshold
+                    provider.name, self.failure_threshold
                 );
                 let refusal = Refusal::new("CIRCUIT_OPEN", message).with("retryAfterMs", wait_ms);
-                return Err(call.raise(Origin::Shunned, refusal).await);
+                return Err(call.raise(Origin::Unavailable, refusal).await);
             }
         };
         let outcome = next.run(call).await;
@@ -113,7 +124,7 @@ impl ModelPolicy for CircuitBreaker {
         };
         drop(trial);
         if let Some(healthy) = healthy {
-            self.record(&provider.identity, healthy, call.host.now());
+            self.record(identity, healthy, call.host.now());
         }
         outcome
     }

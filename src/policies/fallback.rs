@@ -1,33 +1,73 @@
 //! Turns to other providers, in order, when one fails.
 
+use std::rc::Rc;
+
 use async_trait::async_trait;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::fault::{Fault, Kind};
-use crate::engine::{Answer, Call, Effect, Event, Failure, ModelPolicy, ModelStage, Next, Origin, Outcome, Position};
+use crate::engine::{
+    Builtin, BuiltinKind, Call, Event, Failure, ModelPolicy, ModelStage, Needs, Next, Origin, Outcome, Position,
+    Provider, ProviderId, parse,
+};
+use crate::wire::{ErrorId, effects};
 
-#[derive(Debug, Default, Deserialize)]
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "fallback",
+    make: |options, _| {
+        let FallbackOptions { providers, should_fallback } = parse(options)?;
+        let builtin = Builtin::model(Rc::new(Fallback { should_fallback }));
+        let needs = Needs::PROVIDER | Needs::EVERY_ATTEMPT | Needs::FAILURES;
+        Ok(Builtin { alternatives: providers.into_iter().map(Rc::new).collect(), needs, ..builtin })
+    },
+    effects: &[EFFECTS],
+};
+
+effects! {
+    const EFFECTS: FallbackEffects by Builtin {
+        ShouldFallback { error: ErrorId } -> bool;
+        /// Whether the request says that only its own provider can answer it.
+        IsBound {} -> bool;
+        IsSameObject { one: ProviderId, other: ProviderId } -> bool;
+    }
+}
+
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Fallback {
-    /// How many providers the user listed.
-    pub providers: usize,
+struct FallbackOptions {
+    providers: Vec<Provider>,
+    should_fallback: bool,
+}
+
+struct Fallback {
     /// Whether the user gave this function.
-    pub should_fallback: bool,
+    should_fallback: bool,
 }
 
 impl Fallback {
     async fn moves_on(&self, call: &Call, at: Position, failure: Failure) -> Result<bool, Failure> {
-        if failure.delivered || !(failure.is_attempt() || failure.origin == Origin::Shunned) {
+        let is_provider_at_fault = failure.is_attempt() || failure.origin == Origin::Unavailable;
+        if failure.delivered || !is_provider_at_fault || call.ask(at, IsBound {}).await? {
             return Ok(false);
         }
         if self.should_fallback {
-            let ask = Effect::Callback { at, name: "shouldFallback", error: Some(failure.error), detail: Value::Null };
-            return Ok(call.perform(ask).await? == Answer::Flag(true));
+            return call.ask(at, ShouldFallback { error: failure.error }).await;
         }
         // What one provider finds invalid, the next would too.
         Ok(Fault::of(call, failure).await.kind != Kind::Invalid)
     }
+}
+
+/// Two objects that state no credential may have different keys, whatever their `id`.
+async fn has_failed(call: &Call, at: Position, id: ProviderId, provider: &Provider) -> Result<bool, Failure> {
+    let failed = call.failed_providers.borrow().clone();
+    for other in failed {
+        let is_twin = provider.credential.is_some() && call.provider(other).await?.identity() == provider.identity();
+        if is_twin || call.ask(at, IsSameObject { one: id, other }).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 #[async_trait(?Send)]
@@ -38,15 +78,20 @@ impl ModelPolicy for Fallback {
 
     async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
         let mut outcome = next.run(call).await;
-        for index in 0..self.providers {
-            match outcome {
-                Err(failure) if self.moves_on(call, at, failure).await? => {}
-                _ => break,
+        if outcome.is_err() {
+            call.failed_providers.borrow_mut().push(next.provider);
+        }
+        for (_, id, provider) in call.plan.alternatives().filter(|(owner, ..)| *owner == at) {
+            let Err(failure) = outcome else { break };
+            if has_failed(call, at, id, provider).await? {
+                continue;
             }
-            call.perform(Effect::UseProvider { at, index }).await?;
-            call.lane.set(call.lane.get() + 1);
-            call.announce(Event::Fallback).await;
-            outcome = next.run(call).await;
+            if !self.moves_on(call, at, failure).await? {
+                break;
+            }
+            call.announce(Event::Fallback(id)).await;
+            outcome = next.run_on(call, id).await;
+            call.failed_providers.borrow_mut().extend(outcome.is_err().then_some(id));
         }
         outcome
     }

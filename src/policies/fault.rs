@@ -6,7 +6,8 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::wait_hint;
-use crate::engine::{Call, Effect, Failure, Origin};
+use crate::engine::effects::DescribeError;
+use crate::engine::{Call, Failure, Origin};
 use crate::store::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +50,8 @@ pub struct Link {
 }
 
 pub async fn describe(call: &Call, failure: Failure) -> Vec<Link> {
-    call.host.perform(Effect::DescribeError(failure.error)).await.map(|answer| answer.json()).unwrap_or_default()
+    let chain = call.host.perform(DescribeError { error: failure.error }).await;
+    chain.ok().and_then(|chain| serde_json::from_str(&chain).ok()).unwrap_or_default()
 }
 
 impl Fault {

@@ -14,28 +14,19 @@ pub mod timeout;
 pub mod tokens;
 mod wait_hint;
 
-use serde::Deserialize;
+use crate::engine::{BuiltinKind, Call, Failure};
 
-use crate::engine::{Call, Effect, Failure};
-
-/// The provider that attempts go to at this point of a call.
-#[derive(Debug, Default, Deserialize)]
-struct Provider {
-    /// Its `id`, or a name for the object if it has none.
-    identity: String,
-    /// Its `id`, `model` and `name`, most specific first.
-    names: Vec<String>,
-}
-
-impl Provider {
-    async fn of(call: &Call) -> Result<Self, Failure> {
-        Ok(call.perform(Effect::DescribeProvider).await?.json())
-    }
-
-    fn name(&self) -> &str {
-        self.names.last().map_or("", String::as_str)
-    }
-}
+pub const KINDS: &[BuiltinKind] = &[
+    budget::KIND,
+    cache::KIND,
+    circuit_breaker::KIND,
+    fallback::KIND,
+    logging::KIND,
+    rate_limit::KIND,
+    redaction::KIND,
+    retry::KIND,
+    timeout::KIND,
+];
 
 /// What a failure says of the provider. A refusal says nothing, even if it comes from a pipeline that stands in for
 /// the provider: it may concern one principal alone.

@@ -1,15 +1,38 @@
 //! Calls again after a transient failure, with jittered exponential backoff.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Deserialize;
-use serde_json::json;
 
 use super::fault::Fault;
-use crate::engine::{Answer, Call, Effect, Event, Failure, Mode, ModelPolicy, ModelStage, Next, Outcome, Position};
+use crate::engine::{
+    Builtin, BuiltinKind, Call, Event, Failure, Mode, ModelPolicy, ModelStage, Needs, Next, Outcome, Position, parse,
+};
 use crate::store::Millis;
+use crate::wire::{ErrorId, effects};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "retry",
+    make: |options, _| {
+        let needs = Needs::SOLE_RETRY | Needs::EVERY_ATTEMPT | Needs::FAILURES;
+        Ok(Builtin::model(Rc::new(parse::<Retry>(options)?)).needing(needs))
+    },
+    effects: &[EFFECTS],
+};
+
+effects! {
+    const EFFECTS: RetryEffects by Builtin {
+        ShouldRetry { error: ErrorId } -> bool;
+        OnRetry { error: ErrorId, attempt: u32, delay_ms: Millis } -> ();
+        /// How often a caller who calls the model by hand has retried.
+        CountRetries {} -> u32;
+        /// Tells that caller to make the retry with this number.
+        AdviseRetry { retry: u32 } -> ();
+    }
+}
 
 /// Each delay is shortened by up to this share, so that calls that failed together do not return together.
 const JITTER: f64 = 0.25;
@@ -37,10 +60,9 @@ impl Retry {
         if !failure.is_attempt() || failure.delivered || retries_made >= self.max_retries {
             return Err(failure);
         }
-        let callback = |name, detail| call.perform(Effect::Callback { at, name, error: Some(failure.error), detail });
         let fault = Fault::of(call, failure).await;
         let wanted = match self.should_retry {
-            true => callback("shouldRetry", json!(null)).await? == Answer::Flag(true),
+            true => call.ask(at, ShouldRetry { error: failure.error }).await?,
             false => fault.is_transient(),
         };
         let hint_ms = fault.wait_hint_ms.unwrap_or(0);
@@ -50,7 +72,7 @@ impl Retry {
         let (retry, delay_ms) = (retries_made + 1, self.delay_ms(retries_made).max(hint_ms));
         call.announce(Event::Retry { retry, delay_ms }).await;
         if self.on_retry {
-            callback("onRetry", json!({ "attempt": retry, "delayMs": delay_ms })).await?;
+            call.ask(at, OnRetry { error: failure.error, attempt: retry, delay_ms }).await?;
         }
         call.sleep(delay_ms).await;
         Ok(())
@@ -86,8 +108,8 @@ impl ModelPolicy for Retry {
     }
 
     async fn advise(&self, call: &Call, at: Position, failure: Failure) -> Result<(), Failure> {
-        let retries_made = if let Answer::Count(count) = call.perform(Effect::CountRetries).await? { count } else { 0 };
+        let retries_made = call.ask(at, CountRetries {}).await?;
         self.back_off(call, at, failure, retries_made).await?;
-        call.perform(Effect::AdviseRetry(retries_made + 1)).await.map(drop)
+        call.ask(at, AdviseRetry { retry: retries_made + 1 }).await
     }
 }

@@ -2,8 +2,17 @@
 
 use serde::Deserialize;
 
-use crate::engine::{Call, Effect, Failure, Origin, Position, Refusal};
+use crate::engine::effects::GetPrincipal;
+use crate::engine::{Call, Failure, Origin, Position, Refusal};
 use crate::store::Key;
+use crate::wire::{Units, effects};
+
+effects! {
+    pub const EFFECTS: ScopeEffects by Builtin {
+        /// Calls the user's `per` function.
+        ScopeKey {} -> Option<Units>;
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
@@ -18,13 +27,17 @@ pub enum Per {
 impl Per {
     /// Refuses a call without a key, which would otherwise share a limit with every other such call.
     pub async fn key(self, call: &Call, at: Position, policy: &str) -> Result<Key, Failure> {
-        let (effect, missing) = match self {
+        let (key, missing) = match self {
             Self::Everyone => return Ok(Key::default()),
-            Self::Principal => (Effect::Principal, "counts per principal, but the call has none: pass `principal`"),
-            Self::Function => (Effect::Scope(at), "got no key from its `per` function: return a non-empty string"),
+            Self::Principal => {
+                (call.perform(GetPrincipal {}).await?, "counts per principal, but the call has none: pass `principal`")
+            }
+            Self::Function => {
+                (call.ask(at, ScopeKey {}).await?, "got no key from its `per` function: return a non-empty string")
+            }
         };
-        match call.perform(effect).await?.units() {
-            Some(units) => Ok(Key::of_text(&units)),
+        match key.filter(|key| !key.0.is_empty()) {
+            Some(Units(units)) => Ok(Key::of_text(&units)),
             None => {
                 let refusal = Refusal::new("PRINCIPAL_REQUIRED", format!("\"{policy}\" {missing}"));
                 Err(call.raise(Origin::Refused, refusal).await)
@@ -35,5 +48,5 @@ impl Per {
 
 /// The call's principal. Calls without one share a key.
 pub async fn principal(call: &Call) -> Result<Key, Failure> {
-    Ok(call.perform(Effect::Principal).await?.units().map(|units| Key::of_text(&units)).unwrap_or_default())
+    Ok(call.perform(GetPrincipal {}).await?.map(|units| Key::of_text(&units.0)).unwrap_or_default())
 }

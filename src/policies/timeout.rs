@@ -8,10 +8,13 @@ use futures_lite::future::or;
 use serde::Deserialize;
 
 use crate::engine::{
-    Builtin, Call, Failure, Mode, ModelPolicy, ModelStage, Next, NextTool, Origin, Outcome, Position, Refusal,
-    ToolOutcome, ToolPolicy, ToolStage,
+    Builtin, BuiltinKind, Call, Failure, Mode, ModelPolicy, ModelStage, Needs, Next, NextTool, Origin, Outcome,
+    Position, Refusal, ToolOutcome, ToolPolicy, ToolStage, parse,
 };
 use crate::store::Millis;
+
+pub const KIND: BuiltinKind =
+    BuiltinKind { name: "timeout", make: |options, _| Ok(parse::<Timeout>(options)?.into_builtin()), effects: &[] };
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -27,13 +30,28 @@ type Expiry = (&'static str, &'static str, Millis);
 
 impl Timeout {
     /// Takes part only where it has a limit, because a call that can be cancelled needs a signal of its own.
-    pub fn into_builtin(self) -> Builtin {
+    fn into_builtin(self) -> Builtin {
         let timeout = Rc::new(self);
-        Builtin {
+        let mut builtin = Builtin {
             model: timeout.request_ms.or(timeout.first_chunk_ms).or(timeout.idle_ms).map(|_| timeout.clone() as _),
             tool: timeout.tool_ms.map(|_| timeout.clone() as _),
             ..Builtin::default()
+        };
+        builtin.needs.set(Needs::PROVIDER | Needs::CANCELLED_ATTEMPTS, builtin.model.is_some());
+        builtin.needs.set(Needs::CANCELLED_TOOLS, builtin.tool.is_some());
+        builtin
+    }
+
+    /// Ends when an attempt has taken too long, without the time that a stream's reader has kept it waiting.
+    async fn overrun(&self, call: &Call) -> Expiry {
+        let Some(limit_ms) = self.request_ms else { return pending().await };
+        let started_at = call.host.clock();
+        let mut due = started_at + limit_ms;
+        while call.host.clock() < due {
+            call.host.sleep_until(due).await;
+            due = started_at + limit_ms + call.host.progress().reader_ms;
         }
+        ("requestMs", "the provider did not finish its reply", limit_ms)
     }
 
     /// Ends when a stream has been silent too long. It wakes once a limit, however many chunks pass.
@@ -46,7 +64,7 @@ impl Timeout {
         let mut sleep_ms = first_ms;
         loop {
             call.sleep(sleep_ms.min(self.idle_ms.unwrap_or(Millis::MAX))).await;
-            sleep_ms = match (call.host.silence_ms(), self.idle_ms) {
+            sleep_ms = match (call.host.progress().silence_ms, self.idle_ms) {
                 (None, _) if call.host.clock() >= first_due => {
                     return (first_option, "the provider sent no first chunk", first_ms);
                 }
@@ -88,8 +106,7 @@ impl ModelPolicy for Timeout {
     }
 
     async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
-        let whole = after(call, "requestMs", "the provider did not finish its reply", self.request_ms);
-        until(call, or(whole, self.silence(call)), next.run(call)).await
+        until(call, or(self.overrun(call), self.silence(call)), next.run(call)).await
     }
 }
 

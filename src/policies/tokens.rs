@@ -2,8 +2,6 @@
 
 use crate::engine::{RequestSize, Usage};
 
-/// About what OpenAI and Anthropic charge for an image of one megapixel.
-const TOKENS_PER_ATTACHMENT: u64 = 1_000;
 /// Weights are in 64ths of a token.
 const UNIT: u64 = 64;
 
@@ -41,5 +39,5 @@ pub fn estimate(text: &[u16]) -> u64 {
 
 /// What to set aside for a request before it is sent.
 pub fn reservation(size: RequestSize) -> Usage {
-    Usage { prompt: size.text_tokens + size.attachments * TOKENS_PER_ATTACHMENT, completion: size.max_reply_tokens }
+    size.estimate(size.max_reply_tokens)
 }

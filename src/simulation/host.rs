@@ -10,10 +10,12 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use async_trait::async_trait;
 
-use crate::engine::{
-    Answer, Call, CallState, Effect, ErrorId, Failure, Host, Mode, Plan, Position, Reply, Thrown, model_call, tool_call,
-};
+use crate::engine::effects::{CallProvider, DescribeError, Raise, RunAfterResponse, RunBeforeRequest, RunOnError};
+use crate::engine::tool_call::{RunLayers, RunOnToolCall, RunOnToolResult};
+use crate::engine::{Call, Failure, Host, Mode, Plan, Position, Progress, Reply, model_call, tool_call};
+use crate::policies::cache::{Fingerprint, Follow, KeyParts, Land, LoadReply, SaveReply};
 use crate::store::Millis;
+use crate::wire::{Effect, ErrorId, Packet, Units};
 
 /// What the provider does with a request: how long it takes, and the status that it fails with.
 pub type Attempt = (Millis, Option<u16>);
@@ -48,7 +50,7 @@ pub enum Seen {
     Hook(Phase, Position),
     Sent { at: Millis },
     Threw(ErrorId),
-    Raised(&'static str),
+    Raised(String),
     OnError(ErrorId),
     Saved,
     Loaded,
@@ -92,19 +94,14 @@ impl FakeHost {
         self.seen.borrow_mut().push(seen);
     }
 
-    fn error(&self, status: u16) -> Thrown {
+    fn throw<T>(&self, status: u16) -> Result<T, ErrorId> {
         self.errors.borrow_mut().push(status);
-        let delivered = self.seen.borrow().contains(&Seen::ContentOut);
-        Thrown { error: ErrorId(self.errors.borrow().len() as u32 - 1), delivered }
+        let error = ErrorId(self.errors.borrow().len() as u32 - 1);
+        self.see(Seen::Threw(error));
+        Err(error)
     }
 
-    fn throw(&self, status: u16) -> Result<Answer, Thrown> {
-        let thrown = self.error(status);
-        self.see(Seen::Threw(thrown.error));
-        Err(thrown)
-    }
-
-    async fn hooks(&self, phase: Phase, positions: &[Position]) -> Result<Answer, Thrown> {
+    async fn hooks(&self, phase: Phase, positions: &[Position]) -> Result<Packet, ErrorId> {
         for &at in positions {
             self.see(Seen::Hook(phase, at));
             self.sleep_until(self.now() + self.script.hook_ms).await;
@@ -112,35 +109,35 @@ impl FakeHost {
                 return self.throw(503);
             }
         }
-        Ok(Answer::Done)
+        Ok(Packet::default())
     }
 
-    async fn provider(&self) -> Result<Answer, Thrown> {
+    async fn provider(&self) -> Result<Reply, ErrorId> {
         self.see(Seen::Sent { at: self.now() });
         let attempt = self.attempts.replace(self.attempts.get() + 1);
         let (takes_ms, status) = self.script.attempts.get(attempt).copied().unwrap_or_default();
         self.sleep_until(self.now() + takes_ms).await;
-        let Some(status) = status else { return Ok(Answer::Reply(Reply::default())) };
+        let Some(status) = status else { return Ok(Reply::default()) };
         if self.script.streams && self.script.breaks_in_mid_stream && !self.plan.order.holds_stream {
             self.see(Seen::ContentOut);
         }
         self.throw(status)
     }
 
-    async fn follow(&self, leader: u32) -> Result<Answer, Thrown> {
+    async fn follow(&self, leader: u32) -> Result<Option<Reply>, ErrorId> {
         let leader = self.world.hosts.borrow()[leader as usize].clone();
         let is_over = || leader.landed.get().is_some() || leader.ended.get().is_some();
         poll_fn(|_| if is_over() { Poll::Ready(()) } else { Poll::Pending }).await;
         match leader.landed.get() {
             Some(Some(status)) => self.throw(status),
-            Some(None) => Ok(self.hit(Seen::Followed)),
-            None => Ok(Answer::Done),
+            Some(None) => Ok(Some(self.hit(Seen::Followed))),
+            None => Ok(None),
         }
     }
 
-    fn hit(&self, how: Seen) -> Answer {
+    fn hit(&self, how: Seen) -> Reply {
         self.see(how);
-        Answer::Reply(Reply { cached: true, ..Reply::default() })
+        Reply { cached: true, ..Reply::default() }
     }
 
     pub fn sent_at(&self) -> Vec<Millis> {
@@ -171,46 +168,54 @@ impl Host for FakeHost {
         self.script.aborts_at.is_some_and(|at| self.world.has_reached(at))
     }
 
-    fn silence_ms(&self) -> Option<Millis> {
-        None
+    fn progress(&self) -> Progress {
+        Progress { delivered: self.seen.borrow().contains(&Seen::ContentOut), ..Progress::default() }
     }
 
-    async fn perform(&self, effect: Effect) -> Result<Answer, Thrown> {
-        let text = |text: String| Answer::Text(text.encode_utf16().collect());
+    async fn exchange(&self, effect: u32, mut arguments: Packet) -> Result<Packet, ErrorId> {
         let order = &self.plan.order;
+        let status_of = |error: ErrorId| self.errors.borrow()[error.0 as usize];
         self.world.woken.0.store(true, Ordering::Relaxed);
         Ok(match effect {
-            Effect::BeforeRequest { until } => {
+            RunBeforeRequest::ID => {
+                let until = arguments.take();
                 self.hooks(Phase::BeforeRequest, &order.before_request[self.hooks_run.replace(until)..until]).await?
             }
-            Effect::AfterResponse => self.hooks(Phase::AfterResponse, &order.after_response).await?,
-            Effect::OnToolCall => self.hooks(Phase::OnToolCall, &order.on_tool_call).await?,
-            Effect::OnToolResult => self.hooks(Phase::OnToolResult, &order.on_tool_result).await?,
-            Effect::Handle if self.script.tool_pauses => Answer::Flag(true),
-            Effect::CallProvider | Effect::Handle => self.provider().await?,
-            Effect::Follow { leader } => self.follow(leader).await?,
-            Effect::LoadReply(_) => self.hit(Seen::Loaded),
-            Effect::Fingerprint(_) => text(format!("{} after {} hooks", self.script.prompt, self.hooks_run.get())),
-            Effect::DescribeError(error) => {
-                text(format!(r#"[{{"status":{}}}]"#, self.errors.borrow()[error.0 as usize]))
+            RunAfterResponse::ID => self.hooks(Phase::AfterResponse, &order.after_response).await?,
+            RunOnToolCall::ID => self.hooks(Phase::OnToolCall, &order.on_tool_call).await?,
+            RunOnToolResult::ID => self.hooks(Phase::OnToolResult, &order.on_tool_result).await?,
+            RunLayers::ID if self.script.tool_pauses => Packet::of(true),
+            CallProvider::ID | RunLayers::ID => Packet::of(self.provider().await?),
+            Follow::ID => {
+                let (_, Follow { leader }): (Position, _) = (arguments.take(), arguments.take());
+                Packet::of(self.follow(leader).await?)
             }
-            Effect::SaveReply => {
+            LoadReply::ID => Packet::of(self.hit(Seen::Loaded)),
+            Fingerprint::ID => {
+                let request = Units(vec![self.script.prompt, self.hooks_run.get() as u16]);
+                Packet::of(Some(KeyParts { request, ..KeyParts::default() }))
+            }
+            DescribeError::ID => Packet::of(format!(r#"[{{"status":{}}}]"#, status_of(arguments.take()))),
+            SaveReply::ID => {
                 self.see(Seen::Saved);
-                text("reply".into())
+                Packet::of(Some(String::from("reply")))
             }
-            Effect::Raise(refusal) => {
-                self.see(Seen::Raised(refusal.code));
+            Raise::ID => {
+                let refusal: serde_json::Value = serde_json::from_str(&arguments.take::<String>()).unwrap();
+                self.see(Seen::Raised(refusal["code"].as_str().unwrap().into()));
                 return self.throw(0);
             }
-            Effect::OnError(error) => {
-                self.see(Seen::OnError(error));
-                Answer::Done
+            RunOnError::ID => {
+                self.see(Seen::OnError(arguments.take()));
+                Packet::default()
             }
-            Effect::Land(error) => {
-                self.landed.set(Some(error.map(|error| self.errors.borrow()[error.0 as usize])));
-                Answer::Done
+            Land::ID => {
+                let (_, Land { failure }): (Position, _) = (arguments.take(), arguments.take());
+                self.landed.set(Some(failure.map(status_of)));
+                Packet::default()
             }
-            _ => Answer::Done,
+            // An empty packet reads as zeros and empty texts.
+            _ => Packet::default(),
         })
     }
 }
@@ -236,7 +241,7 @@ pub fn simulate(plan: Plan, scripts: &[Script]) -> Vec<Rc<FakeHost>> {
         calls.push(Box::pin(async move {
             host.sleep_until(host.script.starts_at).await;
             let mode = if host.script.streams { Mode::Stream } else { Mode::Complete };
-            let call = Call::new(host.clone(), host.plan.clone(), CallState::starting_at(host.now()), mode);
+            let call = Call::new(host.clone(), host.plan.clone(), mode, None);
             let result = match host.script.is_tool_call {
                 true => tool_call::run(&call).await.map(drop),
                 false => model_call::run(&call).await.map(drop),
@@ -260,22 +265,18 @@ pub fn simulate(plan: Plan, scripts: &[Script]) -> Vec<Rc<FakeHost>> {
 pub mod listed {
     use std::rc::Rc;
 
-    use serde::de::DeserializeOwned;
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
-    use crate::engine::{Builtin, Hooks, Middleware, Streaming};
-    use crate::policies::cache::Cache;
-    use crate::policies::rate_limit::RateLimit;
-    use crate::policies::retry::Retry;
-    use crate::policies::timeout::Timeout;
+    use crate::engine::{Hooks, Middleware, Streaming};
+    use crate::policies::KINDS;
     use crate::store::MemoryStore;
 
-    fn parse<T: DeserializeOwned>(options: Value) -> T {
-        serde_json::from_value(options).unwrap()
-    }
-
-    fn of(builtin: Builtin) -> Middleware {
-        Middleware { builtin, ..Middleware::default() }
+    pub fn builtin(kind: &str, options: Value) -> Middleware {
+        let make = KINDS.iter().find(|each| each.name == kind).unwrap().make;
+        Middleware {
+            builtin: make(&options.to_string(), Rc::new(MemoryStore::default())).unwrap(),
+            ..Middleware::default()
+        }
     }
 
     pub fn hooks(bits: u32) -> Middleware {
@@ -283,19 +284,18 @@ pub mod listed {
     }
 
     pub fn cache() -> Middleware {
-        of(Builtin::model(Rc::new(Cache::new(Default::default(), Rc::new(MemoryStore::default())))))
+        builtin("cache", json!({}))
     }
 
     pub fn retry(options: Value) -> Middleware {
-        of(Builtin::model(Rc::new(parse::<Retry>(options))))
+        builtin("retry", options)
     }
 
     pub fn limit(options: Value) -> Middleware {
-        let limit = RateLimit::new(parse(options), Rc::new(MemoryStore::default()));
-        of(Builtin { gate: Some(Rc::new(limit)), ..Builtin::default() })
+        builtin("rate-limit", options)
     }
 
     pub fn timeout(options: Value) -> Middleware {
-        of(parse::<Timeout>(options).into_builtin())
+        builtin("timeout", options)
     }
 }

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::host::{Phase, Script, Seen, listed, simulate};
-use crate::engine::{ErrorId, Hooks, Middleware, Plan, Streaming};
+use crate::engine::{Hooks, Middleware, Plan, Streaming};
+use crate::wire::ErrorId;
 
 fn seen(list: &[Middleware], scripts: &[Script]) -> Vec<Vec<Seen>> {
     simulate(Plan::new(list), scripts).iter().map(|host| host.seen.take()).collect()
@@ -17,7 +18,10 @@ fn one_a_minute() -> Middleware {
 fn a_limiter_refuses_between_the_hooks_that_it_is_listed_between() {
     let hook = || listed::hooks(Hooks::BEFORE_REQUEST);
     let calls = seen(&[hook(), one_a_minute(), hook()], &[Script::default(), Script::default()]);
-    assert_eq!(calls[1], [Seen::Hook(Phase::BeforeRequest, 0), Seen::Raised("RATE_LIMITED"), Seen::Threw(ErrorId(0))]);
+    assert_eq!(
+        calls[1],
+        [Seen::Hook(Phase::BeforeRequest, 0), Seen::Raised("RATE_LIMITED".into()), Seen::Threw(ErrorId(0))]
+    );
 }
 
 #[test]
@@ -58,8 +62,7 @@ fn a_stream_is_held_only_for_a_hook_that_could_replace_the_reply() {
     let holds = |hooks, streaming| Plan::new(&[Middleware { streaming, ..listed::hooks(hooks) }]).order.holds_stream;
     assert!(holds(Hooks::AFTER_RESPONSE, None) && holds(Hooks::WRAP_REQUEST, None));
     assert!(holds(Hooks::ON_CHUNK, Some(Streaming::Hold)));
-    assert!(
-        !holds(Hooks::AFTER_RESPONSE, Some(Streaming::Live)) && !holds(Hooks::WRAP_REQUEST | Hooks::ON_CHUNK, None)
-    );
+    assert!(holds(Hooks::AFTER_RESPONSE | Hooks::ON_CHUNK, None));
+    assert!(!holds(Hooks::AFTER_RESPONSE, Some(Streaming::Live)) && !holds(Hooks::ON_CHUNK, None));
     assert!(!holds(Hooks::BEFORE_REQUEST, None));
 }

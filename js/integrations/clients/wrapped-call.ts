@@ -63,7 +63,7 @@ function codecOf(route: Route, endpoint: Endpoint, model: unknown): ReplyCodec<F
 }
 
 function refusalOf({ plan, tools }: Wrapping, route: Route, body: Fields, own: Tool[] = []): string | undefined {
-  if (plan.fallbacks.length > 0 && route.heldState?.(body)) {
+  if (plan.alternatives.length > 0 && route.heldState?.(body)) {
     return 'a fallback cannot continue a conversation that the server holds. Send the whole history'
   }
   const twice = own.find(({ name }) => tools.some((tool) => tool.name === name))

@@ -37,7 +37,7 @@ export function settingOf(
 ): Setting {
   const provider = { name: target.name, model: target.model, id: `${codec.name}:${target.id}`, ...methods }
   const setting: Setting = { plan, provider, draft: new Draft(plan, request, options) }
-  if (plan.fallbacks.length > 0) setting.mend = forAnyProvider
+  if (plan.alternatives.length > 0) setting.mend = forAnyProvider
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting
 }

@@ -5,15 +5,7 @@
  * arguments where hooks cannot see them go out only if nothing in the list can change a chunk.
  */
 
-import {
-  BUILTIN,
-  type CompletionResponse,
-  hasContent,
-  iterate,
-  ModelCall,
-  type Sink,
-  type StreamChunk,
-} from '../../internal.js'
+import { type CompletionResponse, hasContent, iterate, ModelCall, type Sink, type StreamChunk } from '../../internal.js'
 import { type Body, detached, sameBody } from './blocks.js'
 import { disarm, type Exchange, onBehalfOf, type Send, settingOf, withheldTools } from './exchange.js'
 import { Replies } from './reply.js'
@@ -132,8 +124,7 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
 
   /** Whether chunks reach the consumer as the model gave them. */
   private isTransparent(): boolean {
-    const { onChunk, list } = this.exchange.plan
-    return onChunk.length === 0 && !list.some((item) => item[BUILTIN]?.scan) && this.withheldTools().length === 0
+    return !this.exchange.plan.order.rewritesChunks && this.withheldTools().length === 0
   }
 
   private async *chunks(readings: Readings<Reply, Event>): AsyncGenerator<Chunk<Event>> {

@@ -5,7 +5,8 @@ import type { GuardedRun } from '../../driver/guarded-run.js'
 import { callNative, native } from '../../native.js'
 import { aFunction, aListOf, aName, aPositiveDuration, checkOptions, either, required } from '../../options.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
-import { type Builtin, RESTRAINS } from '../../pipeline/plan.js'
+import { RESTRAINS } from '../../pipeline/plan.js'
+import type { ApprovalEffects } from '../../protocol.js'
 import { aStore, handleOf, type Store } from '../../stores/store.js'
 import { ToolPausedError } from '../../tools/chain.js'
 import type { MaybePromise, ToolCall } from '../../types.js'
@@ -64,16 +65,13 @@ export function toolApproval(options: ToolApprovalOptions): BuiltinMiddleware {
         ? (await approved(copy(toolCall), context)) === true
         : ledger.allows(toolCall.name) === true,
   }
-  const builtin: Builtin = { handle: ledger.builtin(), callbacks: callbacksOf(gate, ttlMs) as Builtin['callbacks'] }
+  const builtin = { handle: ledger.builtin(), effects: effectsOf(gate, ttlMs) }
   GATES.set(builtin, gate)
   return Object.assign(asMiddleware(name, builtin, []), { [RESTRAINS]: true })
 }
 
 /** What src/toolkit/approval/gate.rs asks of the host. */
-function callbacksOf(
-  gate: Gate,
-  ttlMs: number,
-): Record<string, (run: GuardedRun, error: unknown, detail: never) => unknown> {
+function effectsOf(gate: Gate, ttlMs: number): ApprovalEffects<GuardedRun> {
   return {
     arrive(run) {
       const passage = Passage.of(run.chain)
@@ -82,26 +80,26 @@ function callbacksOf(
     },
     isApproved: ({ chain, tool, args, context }) =>
       gate.isApproved({ id: chain.id, name: tool.name, arguments: args }, context),
-    describe(run) {
+    describeRun(run) {
       const { site, id } = outermost(run.chain)
       const origin = Passage.of(run.chain).origin ?? (site as ApprovalSite).originOf?.(id)
-      return JSON.stringify({ ...saveArguments(run), origin: origin && saveOrThrow(run.tool.name, origin) })
+      return { ...saveArguments(run), origin: origin && saveOrThrow(run.tool.name, origin) }
     },
-    pause({ chain }, _, approval: Approval) {
+    pause({ chain }, approval: Approval) {
       const interrupt = interruptOf(chain.id, approval)
       const passage = Passage.of(chain)
       passage.waiting ??= { interrupt, expiresAt: Math.min(Date.now() + ttlMs, Number.MAX_SAFE_INTEGER) }
       chain.paused ??= new ToolPausedError(passage.waiting.interrupt)
     },
-    async load(run, _, approval: Approval) {
+    async loadRun(run, approval: Approval) {
       await loadCall(run, approval)
       Passage.of(run.chain).cleared.push(run)
     },
-    save(run, error, { failed, edit }: { failed: boolean; edit: string | null }) {
-      Passage.of(run.chain).noteEdit(edit)
-      return saveOutcome(run, failed ? { error } : undefined)
+    saveOutcome(run, thrown, edit) {
+      Passage.of(run.chain).noteEdit(edit ?? null)
+      return saveOutcome(run, thrown)
     },
-    replay(run, _, { edit, state }: Approval & { state: { outcome: string } }) {
+    replay(run, { edit, state }: Approval & { state: { outcome: string } }) {
       Passage.of(run.chain).noteEdit(edit)
       run.value = replayOutcome(run, state.outcome)
     },

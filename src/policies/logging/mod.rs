@@ -2,6 +2,7 @@
 
 mod line;
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,9 +11,23 @@ use serde::Deserialize;
 use tracing::{error, info, warn};
 
 pub use self::line::Format;
+use super::fault;
 use super::redaction::scrub;
-use super::{Provider, fault};
-use crate::engine::{Call, Effect, Event, Failure, Observer, Position, Reply, Subject, ToolEnd};
+use crate::engine::effects::Summarize;
+use crate::engine::{Builtin, BuiltinKind, Call, Event, Failure, Observer, Position, Reply, ToolEnd, parse};
+use crate::wire::effects;
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "logging",
+    make: |options, _| Ok(Builtin { observer: Some(Rc::new(parse::<Logging>(options)?)), ..Builtin::default() }),
+    effects: &[EFFECTS],
+};
+
+effects! {
+    const EFFECTS: LoggingEffects by Builtin {
+        Log { line: String } -> ();
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "lowercase")]
@@ -54,9 +69,9 @@ fn call_id(call: &Call) -> u64 {
 }
 
 impl Logging {
-    async fn summary(&self, call: &Call, subject: Subject) -> Summary {
-        let answer = call.host.perform(Effect::Summarize { subject, content: self.content }).await;
-        let summary: Summary = answer.map(|answer| answer.json()).unwrap_or_default();
+    async fn summary(&self, call: &Call, is_end: bool) -> Summary {
+        let answer = call.host.perform(Summarize { is_end, content: self.content }).await;
+        let summary: Summary = answer.map(|answer| answer.read()).unwrap_or_default();
         Summary { content: summary.content.as_deref().map(scrub), ..summary }
     }
 
@@ -65,21 +80,21 @@ impl Logging {
     }
 
     async fn request(&self, call: &Call) -> String {
-        let Summary { provider, messages, tools, content, .. } = self.summary(call, Subject::Request).await;
+        let Summary { provider, messages, tools, content, .. } = self.summary(call, false).await;
         self.line(call, || info!(provider, messages, tools, content, "request"))
     }
 
     async fn response(&self, call: &Call, reply: Reply) -> String {
-        let content = if self.content { self.summary(call, Subject::Response).await.content } else { None };
-        let usage = reply.billed().filter(|_| !reply.cached);
+        let content = if self.content { self.summary(call, true).await.content } else { None };
+        let usage = reply.usage.filter(|_| !reply.cached);
         self.line(call, || {
             info!(
                 durationMs = elapsed_ms(call),
                 finishReason = reply.finish.name(),
                 cached = reply.cached,
-                retries = call.state.attempts.get().saturating_sub(1),
-                promptTokens = usage.map(|usage| usage.prompt),
-                completionTokens = usage.map(|usage| usage.completion),
+                retries = call.attempts.of_call().count().saturating_sub(1),
+                promptTokens = usage.map(|usage| usage.prompt_tokens),
+                completionTokens = usage.map(|usage| usage.completion_tokens),
                 totalTokens = usage.map(|usage| usage.total()),
                 content,
                 "response"
@@ -92,7 +107,7 @@ impl Logging {
         self.line(call, || {
             error!(
                 durationMs = elapsed_ms(call),
-                attempt = failure.is_attempt().then(|| call.state.attempts.get().max(1)),
+                attempt = failure.is_attempt().then(|| call.attempts.of_call().count().max(1)),
                 errorName = link.name,
                 status = link.status,
                 code = link.codes.first().map(|code| scrub(code)),
@@ -103,7 +118,7 @@ impl Logging {
     }
 
     async fn tool_result(&self, call: &Call, end: ToolEnd) -> String {
-        let Summary { tool, tool_call_id, failed, content, .. } = self.summary(call, Subject::ToolResult).await;
+        let Summary { tool, tool_call_id, failed, content, .. } = self.summary(call, true).await;
         let outcome = match (end, failed) {
             (ToolEnd::Paused, _) => "paused",
             (_, true) => "error",
@@ -122,7 +137,7 @@ fn elapsed_ms(call: &Call) -> u64 {
 fn level_of(event: Event<'_>) -> Level {
     match event {
         Event::Failed(_) => Level::Error,
-        Event::Retry { .. } | Event::Fallback | Event::Degraded(_) => Level::Warn,
+        Event::Retry { .. } | Event::Fallback(_) | Event::Degraded(_) => Level::Warn,
         _ => Level::Info,
     }
 }
@@ -138,19 +153,19 @@ impl Observer for Logging {
             Event::Response(reply) => self.response(call, reply).await,
             Event::Failed(failure) => self.failure(call, failure).await,
             Event::Retry { retry, delay_ms } => self.line(call, || warn!(retry, delayMs = delay_ms, "retry")),
-            Event::Fallback => {
-                let provider = Provider::of(call).await.unwrap_or_default();
-                self.line(call, || warn!(provider = provider.name(), "fallback"))
+            Event::Fallback(provider) => {
+                let provider = call.provider(provider).await.unwrap_or_default();
+                self.line(call, || warn!(provider = provider.name, "fallback"))
             }
             Event::Aborted => self.line(call, || info!(durationMs = elapsed_ms(call), "aborted")),
             Event::Degraded(reason) => self.line(call, || warn!(error = scrub(reason), "degraded")),
             Event::ToolCall => {
-                let Summary { tool, tool_call_id, content, .. } = self.summary(call, Subject::ToolCall).await;
+                let Summary { tool, tool_call_id, content, .. } = self.summary(call, false).await;
                 self.line(call, || info!(tool, toolCallId = tool_call_id, content, "tool call"))
             }
             Event::ToolResult(end) => self.tool_result(call, end).await,
         };
         // A logger that throws must not fail the call that it describes.
-        let _ = call.host.perform(Effect::Log { at, line }).await;
+        let _ = call.host.ask(at, Log { line }).await;
     }
 }

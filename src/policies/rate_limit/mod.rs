@@ -9,14 +9,36 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use futures_lite::future::or;
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::permit::Permit;
 use self::queue::{Queues, Ticket};
 use super::scope::{self, Per};
 use super::tokens;
-use crate::engine::{Call, Effect, Failure, Gate, Origin, Pass, Position, Refusal, Turn};
+use crate::engine::{
+    Builtin, BuiltinKind, Call, Failure, Gate, ModelStage, Needs, Origin, Pass, Position, ProviderId, Refusal, Turn,
+    parse,
+};
 use crate::store::{Admission, Demand, Key, Limit, Millis, Quota, Store};
+use crate::wire::{ErrorId, effects};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "rate-limit",
+    make: |options, store| {
+        let options: RateLimitOptions = parse(options)?;
+        let mut needs = Needs::EVERY_ATTEMPT;
+        needs.set(Needs::USAGE, options.max_tokens_per_minute.is_some());
+        needs.set(Needs::PROMPT_READERS, options.max_concurrent.is_some());
+        needs.set(Needs::ENCLOSING_CALL, options.max_concurrent.is_some() && options.wait.is_some());
+        Ok(Builtin::gate(Rc::new(RateLimit::new(options, store))).needing(needs))
+    },
+    effects: &[EFFECTS, scope::EFFECTS],
+};
+
+effects! {
+    const EFFECTS: RateLimitEffects by Builtin {
+        OnRateLimited { error: ErrorId } -> ();
+    }
+}
 
 /// How often the head of a queue asks again for what another process or instance may give back at any time.
 const POLL_MS: Millis = 50;
@@ -87,9 +109,9 @@ impl RateLimit {
         Self { name, per, wait, on_rate_limited, shares_store, books }
     }
 
-    async fn demand(&self, call: &Call, at: Position, turn: Turn) -> Result<Demand, Failure> {
+    async fn demand(&self, call: &Call, at: Position, provider: ProviderId, turn: Turn) -> Result<Demand, Failure> {
         let key = self.per.key(call, at, &self.name).await?;
-        let mut demand = Demand { key, tokens: 0, lane: call.lane.get() };
+        let mut demand = Demand { key, tokens: 0, lane: provider };
         if let Some(max) = self.books.quota.max_tokens.filter(|_| turn != Turn::Early) {
             demand.tokens = tokens::reservation(call.request_size().await?).total();
             if demand.tokens > max {
@@ -107,7 +129,7 @@ impl RateLimit {
     async fn admit(&self, call: &Call, demand: Demand) -> Result<Result<Permit, Denial>, Failure> {
         call.checkpoint().await;
         match call.shielded(self.books.store.admit(self.books.quota, demand, call.host.now())).await {
-            Ok(Admission::Admitted(lease)) => Ok(Ok(Permit::new(self.books.clone(), lease, call))),
+            Ok(Admission::Admitted(lease)) => Ok(Ok(Permit::new(self.books.clone(), lease, call, demand.lane))),
             Ok(Admission::Refused { limit, wait_ms }) => Ok(Err(Denial { limit, wait_ms })),
             Err(error) => Err(call.raise(Origin::Refused, Refusal::store_unavailable(&self.name, &error)).await),
         }
@@ -174,19 +196,28 @@ impl RateLimit {
         if !self.on_rate_limited {
             return failure;
         }
-        let tell = Effect::Callback { at, name: "onRateLimited", error: Some(failure.error), detail: Value::Null };
-        call.perform(tell).await.err().unwrap_or(failure)
+        call.ask(at, OnRateLimited { error: failure.error }).await.err().unwrap_or(failure)
     }
 }
 
 #[async_trait(?Send)]
 impl Gate for RateLimit {
+    fn stage(&self) -> ModelStage {
+        ModelStage::RateLimit
+    }
+
     fn queues(&self) -> bool {
         self.wait.is_some()
     }
 
-    async fn enter(&self, call: &Call, at: Position, turn: Turn) -> Result<Option<Box<dyn Pass>>, Failure> {
-        let demand = self.demand(call, at, turn).await?;
+    async fn enter(
+        &self,
+        call: &Call,
+        at: Position,
+        provider: ProviderId,
+        turn: Turn,
+    ) -> Result<Option<Box<dyn Pass>>, Failure> {
+        let demand = self.demand(call, at, provider, turn).await?;
         if turn == Turn::Arriving && self.books.queues.is_waiting(demand) {
             return Ok(None);
         }
@@ -195,15 +226,21 @@ impl Gate for RateLimit {
             // A fallback may be free when this provider is paused, so only the real attempt minds a pause.
             Err(denial) if self.queues() || turn == Turn::Early && denial.limit == Limit::Pause => Ok(None),
             Err(Denial { limit, wait_ms }) => {
-                let origin = if limit == Limit::Pause { Origin::Shunned } else { Origin::Refused };
+                let origin = if limit == Limit::Pause { Origin::Unavailable } else { Origin::Refused };
                 Err(self.refuse(call, at, origin, self.exceeded(&self.explain(limit), wait_ms)).await)
             }
         }
     }
 
-    async fn queue(&self, call: &Call, at: Position, since: Millis) -> Result<Box<dyn Pass>, Failure> {
+    async fn queue(
+        &self,
+        call: &Call,
+        at: Position,
+        provider: ProviderId,
+        since: Millis,
+    ) -> Result<Box<dyn Pass>, Failure> {
         let wait = self.wait.unwrap_or_default();
-        let demand = self.demand(call, at, Turn::Arriving).await?;
+        let demand = self.demand(call, at, provider, Turn::Arriving).await?;
         let ticket = self.books.queues.join(demand, scope::principal(call).await?, wait.max_queue);
         let reason = match self.wait(call, &ticket, demand, since.saturating_add(wait.max_ms)).await? {
             Ok(permit) => return Ok(Box::new(permit)),

@@ -1,12 +1,11 @@
 //! An attempt's place within a rate limit, from admission to settlement.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 
 use super::Books;
-use crate::engine::{Call, Failure, Host, Origin, Outcome, Pass};
+use crate::engine::{Attempts, Call, Failure, Host, Origin, Outcome, Pass};
 use crate::policies::fault::{Fault, Kind};
 use crate::policies::provider_fault;
 use crate::store::{Lease, Millis, Pending, Settlement};
@@ -18,12 +17,21 @@ pub(super) struct Permit {
     books: Rc<Books>,
     lease: Option<Lease>,
     host: Rc<dyn Host>,
-    sending: Rc<Cell<bool>>,
+    lane: u32,
+    attempts: Rc<Attempts>,
+    attempts_before: usize,
 }
 
 impl Permit {
-    pub fn new(books: Rc<Books>, lease: Lease, call: &Call) -> Self {
-        Self { books, lease: Some(lease), host: call.host.clone(), sending: call.sending.clone() }
+    pub fn new(books: Rc<Books>, lease: Lease, call: &Call, lane: u32) -> Self {
+        Self {
+            books,
+            lease: Some(lease),
+            host: call.host.clone(),
+            lane,
+            attempts: call.attempts.clone(),
+            attempts_before: call.attempts.count(),
+        }
     }
 
     /// Ends the lease. `tokens` is the real usage, if it is known.
@@ -46,7 +54,7 @@ impl Permit {
         if let Some(Fault { kind: Kind::Throttled, wait_hint_ms: Some(hint_ms @ 1..) }) = fault {
             let Books { store, quota, .. } = &*self.books;
             // If the store is down, it admits nobody anyway.
-            let _ = store.pause(*quota, call.lane.get(), hint_ms.min(MAX_PAUSE_MS), call.host.now()).await;
+            let _ = store.pause(*quota, self.lane, hint_ms.min(MAX_PAUSE_MS), call.host.now()).await;
         }
     }
 }
@@ -54,10 +62,7 @@ impl Permit {
 #[async_trait(?Send)]
 impl Pass for Permit {
     async fn settle(mut self: Box<Self>, call: &Call, outcome: Outcome) {
-        let tokens = match outcome {
-            Ok(reply) => reply.billed().map(|usage| usage.total()),
-            Err(failure) => (!failure.may_be_billed()).then_some(0),
-        };
+        let tokens = Some(call.billed_since(self.attempts_before).total());
         if let Err(failure @ Failure { origin: Origin::Provider, .. }) = outcome {
             self.heed(call, failure).await;
         }
@@ -70,6 +75,6 @@ impl Pass for Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.release(self.sending.get(), None);
+        self.release(self.attempts.count() > self.attempts_before, None);
     }
 }

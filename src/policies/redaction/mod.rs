@@ -6,6 +6,7 @@
 mod detectors;
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
@@ -14,8 +15,26 @@ use regex::Regex;
 use serde::Deserialize;
 
 use self::detectors::{Detector, Kind, Text};
-use crate::engine::{Call, Effect, Failure, ModelPolicy, ModelStage, Next, Outcome, Position, Refusal, Reply};
+use crate::engine::{
+    Builtin, BuiltinKind, Call, Failure, ModelPolicy, ModelStage, Needs, Next, Outcome, Position, Refusal, Reply, parse,
+};
 use crate::store::Key;
+use crate::wire::effects;
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "redaction",
+    make: |options, _| Ok(Rc::new(Redaction::new(parse(options)?)?).into_builtin()),
+    effects: &[EFFECTS],
+};
+
+effects! {
+    const EFFECTS: RedactionEffects by Builtin {
+        /// Puts placeholders into the request. With `restore`, chunks get their values back as they go out.
+        Redact { restore: bool } -> ();
+        /// Restores the placeholders in the reply.
+        Restore {} -> ();
+    }
+}
 
 #[derive(Debug, Deserialize)]
 #[serde(default)]
@@ -66,6 +85,10 @@ impl Redaction {
             None => getrandom::fill(&mut secret).expect("the operating system has a source of randomness"),
         }
         Ok(Self { detectors, restore: options.restore, secret })
+    }
+
+    pub fn into_builtin(self: Rc<Self>) -> Builtin {
+        Builtin::model(self).needing(Needs::INHERITANCE | Needs::REDACTION)
     }
 
     /// Scans the texts of one request, joined by NULs. No finding crosses one.
@@ -138,16 +161,16 @@ impl ModelPolicy for Redaction {
     }
 
     async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
-        call.perform(Effect::Redact { at, restore: self.restore }).await?;
+        call.ask(at, Redact { restore: self.restore }).await?;
         let reply = next.run(call).await?;
         if self.restore {
-            call.perform(Effect::Restore).await?;
+            call.ask(at, Restore {}).await?;
         }
         Ok(reply)
     }
 
-    async fn adopt(&self, call: &Call, _: Position, _: Reply) -> Result<(), Failure> {
-        call.perform(Effect::Restore).await.map(drop)
+    async fn adopt(&self, call: &Call, at: Position, _: Reply) -> Result<(), Failure> {
+        call.ask(at, Restore {}).await
     }
 }
 

@@ -3,18 +3,31 @@
 use async_trait::async_trait;
 use futures_lite::future::or;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::case::{Approval, Case, Place, State, Verdict};
 use super::{ToolApproval, expired};
 use crate::engine::{
-    Answer, Call, Effect, ErrorId, Event, Failure, NextTool, Origin, Position, Refusal, ToolEnd, ToolOutcome,
-    ToolPolicy, ToolStage,
+    Call, Event, Failure, NextTool, Origin, Position, Refusal, ToolEnd, ToolOutcome, ToolPolicy, ToolStage,
 };
 use crate::policies::scope::principal;
 use crate::store::Key;
 use crate::toolkit::ledger::pulse::{self, Life, Pulse};
 use crate::toolkit::ledger::unguessable;
+use crate::wire::{ErrorId, Json, effects};
+
+effects! {
+    pub const EFFECTS: ApprovalEffects by Builtin {
+        Arrive {} -> Json<Value>;
+        IsApproved {} -> bool;
+        DescribeRun {} -> Json<Value>;
+        Pause { approval: Json<Value> } -> ();
+        LoadRun { approval: Json<Value> } -> ();
+        SaveOutcome { thrown: Option<ErrorId>, edit: Option<String> } -> String;
+        Replay { approval: Json<Value> } -> ();
+        Fail { error: ErrorId } -> ();
+    }
+}
 
 const UNKNOWN: &str = "The outcome of this call is unknown: it was approved and started, but it was cut off before it \
     gave a result. It has not been run again. Check whether it took effect before you repeat it";
@@ -81,29 +94,21 @@ impl ToolPolicy for ToolApproval {
             Err(Fault::Thrown(failure)) => failure,
             Err(Fault::Refused(refusal)) => call.raise(Origin::Refused, refusal).await,
         };
-        visit.tell("fail", Some(failure.error), Value::Null).await?;
+        call.ask(at, Fail { error: failure.error }).await?;
         Err(failure)
     }
 }
 
 impl Visit<'_> {
-    async fn tell(&self, name: &'static str, error: Option<ErrorId>, detail: Value) -> Result<Answer, Failure> {
-        self.call.perform(Effect::Callback { at: self.at, name, error, detail }).await
-    }
-
-    async fn ask(&self, name: &'static str) -> Result<Answer, Failure> {
-        self.tell(name, None, Value::Null).await
-    }
-
     async fn pass(&self, next: NextTool<'_>) -> Result<ToolOutcome, Fault> {
-        let arrival: Arrival = self.ask("arrive").await?.json();
+        let arrival: Arrival = self.call.ask(self.at, Arrive {}).await?.read();
         if arrival.cleared {
             return Ok(next.run(self.call).await);
         }
         if let Some(name) = arrival.case.as_ref().filter(|_| arrival.resumed) {
             let key = self.gate.key(principal(self.call).await?, name);
             if let Some(case) = self.gate.ledger.read::<Case>(&*self.call.host, key).await? {
-                let Description { arguments, .. } = self.ask("describe").await?.json();
+                let Description { arguments, .. } = self.call.ask(self.at, DescribeRun {}).await?.read();
                 if let Some(approval) = case.standing_for(arrival.place, &arrival.tool, &arguments) {
                     let yes = arrival.verdicts.iter().find(|verdict| verdict.id == approval.id && verdict.approved);
                     return self.resume(key, approval.clone(), yes, next).await;
@@ -113,13 +118,13 @@ impl Visit<'_> {
         let allowed = match self.gate.allows(&arrival.tool) {
             _ if arrival.announced => false,
             Some(allowed) => allowed,
-            None => self.ask("isApproved").await? == Answer::Flag(true),
+            None => self.call.ask(self.at, IsApproved {}).await?,
         };
         if allowed { Ok(next.run(self.call).await) } else { self.open(arrival).await }
     }
 
     async fn open(&self, Arrival { tool, place, case, resumed, .. }: Arrival) -> Result<ToolOutcome, Fault> {
-        let Description { origin, arguments, input } = self.ask("describe").await?.json();
+        let Description { origin, arguments, input } = self.call.ask(self.at, DescribeRun {}).await?.read();
         let name = case.unwrap_or_else(unguessable);
         let key = self.gate.key(principal(self.call).await?, &name);
         let id = name + &unguessable();
@@ -140,7 +145,7 @@ impl Visit<'_> {
     }
 
     async fn pause(&self, approval: &Approval) -> Result<ToolOutcome, Fault> {
-        self.tell("pause", None, json!(approval)).await?;
+        self.call.ask(self.at, Pause { approval: Json::of(approval) }).await?;
         Ok(Ok(ToolEnd::Paused))
     }
 
@@ -158,7 +163,7 @@ impl Visit<'_> {
                     let Some(yes) = yes else { return self.pause(&approval).await };
                     approval.edit.clone_from(&yes.edit);
                     // Arguments that turn out to be invalid must not spend the approval.
-                    self.tell("load", None, json!(approval)).await?;
+                    self.call.ask(self.at, LoadRun { approval: Json::of(&approval) }).await?;
                     match self.call.shielded(self.claim(key, &mut approval)).await? {
                         Some(pulse) => return self.run(key, &approval, pulse, next).await,
                         None => self.call.checkpoint().await,
@@ -175,7 +180,11 @@ impl Visit<'_> {
                 }
                 State::Denied { reason } => return Ok(Err(self.refuse(denial(reason)).await)),
                 State::Done { .. } => {
-                    return Ok(self.tell("replay", None, json!(approval)).await.map(|_| ToolEnd::Returned));
+                    return Ok(self
+                        .call
+                        .ask(self.at, Replay { approval: Json::of(&approval) })
+                        .await
+                        .map(|()| ToolEnd::Returned));
                 }
             }
         }
@@ -207,9 +216,8 @@ impl Visit<'_> {
     async fn run(&self, key: Key, approval: &Approval, pulse: Pulse, next: NextTool<'_>) -> Result<ToolOutcome, Fault> {
         let end = or(next.run(self.call), pulse.beat(&*self.call.host)).await;
         let record = async {
-            let detail = json!({ "failed": end.is_err(), "edit": approval.edit });
-            let outcome = self.tell("save", end.err().map(|failure| failure.error), detail).await?;
-            let done = State::Done { outcome: outcome.text().unwrap_or_default() };
+            let save = SaveOutcome { thrown: end.err().map(|failure| failure.error), edit: approval.edit.clone() };
+            let done = State::Done { outcome: self.call.ask(self.at, save).await? };
             // The tool has run, so its result goes to the model even if it cannot be recorded.
             if let Err(refusal) = self.set(key, &approval.id, done).await {
                 self.call.announce(Event::Degraded(&refusal.message)).await;

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use serde::Deserialize;
 
 pub use self::case::{Case, Verdict};
+pub use self::gate::EFFECTS;
 use super::ledger::Ledger;
 use crate::engine::{Host, Refusal};
 use crate::store::{Key, Millis, Store};

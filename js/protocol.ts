@@ -1,0 +1,400 @@
+// Generated from the engine's declarations by src/protocol.rs. Do not edit.
+
+import type { Effect, Later, Wire } from './wire.js'
+
+export const PACKET_CAPACITY = 20
+
+export const FinishReasonValues = ['stop', 'tool_calls', 'length', 'content_filter', 'error'] as const
+export type FinishReason = (typeof FinishReasonValues)[number]
+
+export const HookValues = ['beforeRequest', 'afterResponse', 'onError', 'onToolCall', 'onToolResult', 'wrapRequest', 'onChunk', 'handle'] as const
+export type Hook = (typeof HookValues)[number]
+
+/** What a cache key is made of. */
+export interface KeyParts {
+  /** The route of the call's own provider. */
+  route: string
+  principal?: string | undefined
+  /** All of the request that can change its reply, or what the user's `keyFn` gave in its place. */
+  request: string
+  isCustom: boolean
+}
+
+/** The host's half of a plan: the positions of each phase in running order, and what it may rely on. */
+export interface Order {
+  beforeRequest: Array<number>
+  wrapRequest: Array<number>
+  onChunk: Array<number>
+  afterResponse: Array<number>
+  onError: Array<number>
+  onToolCall: Array<number>
+  handle: Array<number>
+  onToolResult: Array<number>
+  /** Whether chunks wait until the whole reply has passed the hooks. */
+  holdsStream: boolean
+  /** Those that hold the stream without having asked to. */
+  implicitHolders: Array<number>
+  /** Those that do nothing for a caller who calls the model by hand. */
+  needProvider: Array<number>
+  /** Those that apply to sub-agents too. */
+  inherited: Array<number>
+  /** Whether a model call involves a built-in. If not, a single phase can run without the engine. */
+  decidesModel: boolean
+  /** Whether a built-in stands between the `handle` layers and the tool. */
+  guardsTools: boolean
+  /** Whether a tool call is more than its `handle` layers. */
+  surroundsTools: boolean
+  /** Whether a provider call can outlive its caller, for the sake of followers. */
+  sharesAttempts: boolean
+  /** Whether the engine may cancel a provider call while the caller still waits. */
+  cancelsAttempts: boolean
+  cancelsTools: boolean
+  /** Whether the list has a retry, so that nothing outside it should retry as well. */
+  retries: boolean
+  /** Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen. */
+  ownsAttempts: boolean
+  /** Whether a reply without usage needs an estimate. */
+  readsUsage: boolean
+  /** Whether a call must know the call inside whose attempt it is made. */
+  tracksNesting: boolean
+  /** Whether chunks may change on their way out. */
+  rewritesChunks: boolean
+  redacts: boolean
+}
+
+/** How far the stream of a task's latest attempt has come. */
+export interface Progress {
+  /** Whether content from this call has reached a reader. */
+  delivered: boolean
+  /** The estimate for what the provider has sent. There is none unless it streams. */
+  generatedTokens?: number | undefined
+  /** How long the provider has kept its reader waiting. There is none before its first chunk. */
+  silenceMs?: number | undefined
+  /** How long the reader has kept the provider waiting, in all. */
+  readerMs: number
+}
+
+/** A provider as policies know it. */
+export interface Provider {
+  /** Names the endpoint and model: `id:` and the provider's `id`, or a name for the object. */
+  route: string
+  /** Names the key or account. It is never the key itself. */
+  credential?: string | undefined
+  id?: string | undefined
+  model?: string | undefined
+  name: string
+  url?: string | undefined
+}
+
+/** A reply, reduced to what decisions need. */
+export interface Reply {
+  finish: FinishReason
+  usage?: Usage | undefined
+  /** The estimate for a reply without usage, if the list needs one. */
+  generatedTokens: number
+  cached: boolean
+  /** Whether a tool call came with arguments that cannot be read. */
+  garbled: boolean
+  /** Whether it has neither text nor tool calls. */
+  empty: boolean
+}
+
+export interface RequestSize {
+  /** The estimate for the text of the messages and tools. */
+  textTokens: number
+  /** Images and files. */
+  attachments: number
+  /** The request's `maxTokens`, or 0. */
+  maxReplyTokens: number
+}
+
+export interface Usage {
+  promptTokens: number
+  completionTokens: number
+  /** Among the prompt tokens. */
+  cacheReadTokens: number
+  /** Among the prompt tokens. */
+  cacheWriteTokens: number
+  /** Among the cache writes: those that are kept for an hour. */
+  cacheWriteHourTokens: number
+  /** Among the completion tokens. */
+  reasoningTokens: number
+  estimated: boolean
+}
+
+export interface ApprovalEffects<Call> {
+  arrive(call: Call): Later<unknown>
+  isApproved(call: Call): Later<boolean>
+  describeRun(call: Call): Later<unknown>
+  pause(call: Call, approval: unknown): Later<void>
+  loadRun(call: Call, approval: unknown): Later<void>
+  saveOutcome(call: Call, thrown: { error: unknown } | undefined, edit: string | undefined): Later<string>
+  replay(call: Call, approval: unknown): Later<void>
+  fail(call: Call, error: unknown): Later<void>
+}
+
+export interface CacheEffects<Call> {
+  /** Answers nothing if the request cannot be keyed, or must not be. */
+  fingerprint(call: Call): Later<KeyParts | undefined>
+  /** The reply, serialised. Answers nothing if that would lose some of it, or if it is not in the form asked for. */
+  saveReply(call: Call): Later<string | undefined>
+  /** Takes a saved reply as this call's. */
+  loadReply(call: Call, saved: string): Later<Reply>
+  /** Shares another task's call to the provider, chunk by chunk. It answers or throws once that task lands, and answers nothing if it ends without landing. */
+  follow(call: Call, leader: number): Later<Reply | undefined>
+  /** Gives this task's reply, or its error, to its followers. */
+  land(call: Call, failure: { error: unknown } | undefined): Later<void>
+}
+
+export interface CallEffects {
+  /** Runs every `onError` hook. Throws the replacement, if one of them made one. */
+  runOnError(error: unknown): Later<void>
+  /** The error and its causes, as JSON. */
+  describeError(error: unknown): Later<string>
+  getPrincipal(): Later<string | undefined>
+  /** Facts for a log line about the call's start or end, with conversation text only if `content` is set. */
+  summarize(isEnd: boolean, content: boolean): Later<unknown>
+}
+
+export interface FallbackEffects<Call> {
+  shouldFallback(call: Call, error: unknown): Later<boolean>
+  /** Whether the request says that only its own provider can answer it. */
+  isBound(call: Call): Later<boolean>
+  isSameObject(call: Call, one: number, other: number): Later<boolean>
+}
+
+export interface LoggingEffects<Call> {
+  log(call: Call, line: string): Later<void>
+}
+
+export interface ManualEffects {
+  /** Gives the request to a caller who calls the model by hand, and answers when they report back. */
+  handOver(): Later<Reply>
+}
+
+export interface ModelEffects {
+  /** Runs the `wrapRequest` layers. Each call of the innermost `next` is a task of its own. */
+  runWrapRequest(): Later<Reply>
+  callProvider(provider: number): Later<Reply>
+  /** Sends the reply to the stream's reader through `onChunk`, unless it has gone out live, and waits for that. */
+  deliver(): Later<void>
+}
+
+export interface RateLimitEffects<Call> {
+  onRateLimited(call: Call, error: unknown): Later<void>
+}
+
+export interface RedactionEffects<Call> {
+  /** Puts placeholders into the request. With `restore`, chunks get their values back as they go out. */
+  redact(call: Call, restore: boolean): Later<void>
+  /** Restores the placeholders in the reply. */
+  restore(call: Call): Later<void>
+}
+
+export interface RequestEffects {
+  /** Runs the `beforeRequest` hooks that have not run yet, up to the one at `until` in the plan's order. */
+  runBeforeRequest(until: number): Later<void>
+  runAfterResponse(): Later<void>
+  measureRequest(): Later<RequestSize>
+  describeProvider(provider: number): Later<Provider>
+}
+
+export interface RetryEffects<Call> {
+  shouldRetry(call: Call, error: unknown): Later<boolean>
+  onRetry(call: Call, error: unknown, attempt: number, delayMs: number): Later<void>
+  /** How often a caller who calls the model by hand has retried. */
+  countRetries(call: Call): Later<number>
+  /** Tells that caller to make the retry with this number. */
+  adviseRetry(call: Call, retry: number): Later<void>
+}
+
+export interface ScopeEffects<Call> {
+  /** Calls the user's `per` function. */
+  scopeKey(call: Call): Later<string | undefined>
+}
+
+export interface TaskEffects {
+  /** Makes an error, cancels the effect under way with it, and throws it. */
+  raise(refusal: string): Later<void>
+}
+
+export interface ToolEffects {
+  runOnToolCall(): Later<void>
+  /** Runs the `handle` layers, and tells whether the call is paused. Each call of the innermost `next` is a task. */
+  runLayers(): Later<boolean>
+  runTool(): Later<void>
+  runOnToolResult(): Later<void>
+}
+
+export function putProgress(wire: Wire, value: Progress): void { wire.putNumber(value.delivered ? 1 : 0); if (value.generatedTokens == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.generatedTokens); } if (value.silenceMs == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.silenceMs); } wire.putNumber(value.readerMs); }
+
+export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
+  [2792203, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).arrive(task),
+    answer(task, wire, value: unknown) { wire.putJson(value); },
+  }],
+  [14489387, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).isApproved(task),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [13101026, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).describeRun(task),
+    answer(task, wire, value: unknown) { wire.putJson(value); },
+  }],
+  [4520383, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).pause(task, JSON.parse(wire.text()) as unknown),
+    answer(task, wire, value: void) { },
+  }],
+  [4823992, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).loadRun(task, JSON.parse(wire.text()) as unknown),
+    answer(task, wire, value: void) { },
+  }],
+  [14381370, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).saveOutcome(task, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }, wire.number() === 0 ? undefined : wire.text()),
+    answer(task, wire, value: string) { wire.putText(value); },
+  }],
+  [16748857, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).replay(task, JSON.parse(wire.text()) as unknown),
+    answer(task, wire, value: void) { },
+  }],
+  [10549820, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).fail(task, task.errorAt(wire.number())),
+    answer(task, wire, value: void) { },
+  }],
+  [1963076, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).fingerprint(task),
+    answer(task, wire, value: KeyParts | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.route); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } wire.putText(value.request); wire.putNumber(value.isCustom ? 1 : 0); } },
+  }],
+  [3304539, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).saveReply(task),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [16131646, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).loadReply(task, wire.text()),
+    answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
+  }],
+  [9088381, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).follow(task, wire.number()),
+    answer(task, wire, value: Reply | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); } },
+  }],
+  [15603330, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).land(task, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
+    answer(task, wire, value: void) { },
+  }],
+  [13116677, {
+    perform: (task, wire) => (task as unknown as CallEffects).runOnError(task.errorAt(wire.number())),
+    answer(task, wire, value: void) { },
+  }],
+  [3579474, {
+    perform: (task, wire) => (task as unknown as CallEffects).describeError(task.errorAt(wire.number())),
+    answer(task, wire, value: string) { wire.putText(value); },
+  }],
+  [16583074, {
+    perform: (task, wire) => (task as unknown as CallEffects).getPrincipal(),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [1964409, {
+    perform: (task, wire) => (task as unknown as CallEffects).summarize(wire.number() !== 0, wire.number() !== 0),
+    answer(task, wire, value: unknown) { wire.putJson(value); },
+  }],
+  [475173, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as FallbackEffects<unknown>).shouldFallback(task, task.errorAt(wire.number())),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [16767256, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as FallbackEffects<unknown>).isBound(task),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [440488, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as FallbackEffects<unknown>).isSameObject(task, wire.number(), wire.number()),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [10607995, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as LoggingEffects<unknown>).log(task, wire.text()),
+    answer(task, wire, value: void) { },
+  }],
+  [1019480, {
+    perform: (task, wire) => (task as unknown as ManualEffects).handOver(),
+    answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
+  }],
+  [11381365, {
+    perform: (task, wire) => (task as unknown as ModelEffects).runWrapRequest(),
+    answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
+  }],
+  [8408325, {
+    perform: (task, wire) => (task as unknown as ModelEffects).callProvider(wire.number()),
+    answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
+  }],
+  [4806073, {
+    perform: (task, wire) => (task as unknown as ModelEffects).deliver(),
+    answer(task, wire, value: void) { },
+  }],
+  [829387, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RateLimitEffects<unknown>).onRateLimited(task, task.errorAt(wire.number())),
+    answer(task, wire, value: void) { },
+  }],
+  [3043039, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RedactionEffects<unknown>).redact(task, wire.number() !== 0),
+    answer(task, wire, value: void) { },
+  }],
+  [1046655, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RedactionEffects<unknown>).restore(task),
+    answer(task, wire, value: void) { },
+  }],
+  [10493112, {
+    perform: (task, wire) => (task as unknown as RequestEffects).runBeforeRequest(wire.number()),
+    answer(task, wire, value: void) { },
+  }],
+  [1804214, {
+    perform: (task, wire) => (task as unknown as RequestEffects).runAfterResponse(),
+    answer(task, wire, value: void) { },
+  }],
+  [7358203, {
+    perform: (task, wire) => (task as unknown as RequestEffects).measureRequest(),
+    answer(task, wire, value: RequestSize) { wire.putNumber(value.textTokens); wire.putNumber(value.attachments); wire.putNumber(value.maxReplyTokens); },
+  }],
+  [1471949, {
+    perform: (task, wire) => (task as unknown as RequestEffects).describeProvider(wire.number()),
+    answer(task, wire, value: Provider) { wire.putText(value.route); if (value.credential == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.credential); } if (value.id == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.id); } if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } wire.putText(value.name); if (value.url == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.url); } },
+  }],
+  [8426197, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RetryEffects<unknown>).shouldRetry(task, task.errorAt(wire.number())),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [5800411, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RetryEffects<unknown>).onRetry(task, task.errorAt(wire.number()), wire.number(), wire.number()),
+    answer(task, wire, value: void) { },
+  }],
+  [7135369, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RetryEffects<unknown>).countRetries(task),
+    answer(task, wire, value: number) { wire.putNumber(value); },
+  }],
+  [2944164, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RetryEffects<unknown>).adviseRetry(task, wire.number()),
+    answer(task, wire, value: void) { },
+  }],
+  [5038641, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ScopeEffects<unknown>).scopeKey(task),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [308574, {
+    perform: (task, wire) => (task as unknown as TaskEffects).raise(wire.text()),
+    answer(task, wire, value: void) { },
+  }],
+  [941066, {
+    perform: (task, wire) => (task as unknown as ToolEffects).runOnToolCall(),
+    answer(task, wire, value: void) { },
+  }],
+  [789988, {
+    perform: (task, wire) => (task as unknown as ToolEffects).runLayers(),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [12931913, {
+    perform: (task, wire) => (task as unknown as ToolEffects).runTool(),
+    answer(task, wire, value: void) { },
+  }],
+  [16500378, {
+    perform: (task, wire) => (task as unknown as ToolEffects).runOnToolResult(),
+    answer(task, wire, value: void) { },
+  }],
+])
