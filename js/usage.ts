@@ -2,7 +2,7 @@
 
 import type { Usage } from './types.js'
 
-const DETAILS = ['cacheReadTokens', 'cacheWriteTokens', 'cacheWriteHourTokens', 'reasoningTokens'] as const
+export const DETAILS = ['cacheReadTokens', 'cacheWriteTokens', 'cacheWriteHourTokens', 'reasoningTokens'] as const
 
 /** A vendor's counts under the names of `Usage`. Any may be missing. */
 export type UsageCounts = { [Name in Exclude<keyof Usage, 'estimated'>]?: number | null } & Pick<Usage, 'estimated'>

@@ -28,6 +28,7 @@ import { Memory, type MemoryOptions } from './memory.js'
 import { markPaused } from './paused.js'
 import { resume } from './resume.js'
 import { Turn } from './turn.js'
+import { sumUsage } from './usage.js'
 
 export type { Artifact }
 
@@ -232,15 +233,6 @@ export class Run {
     if (usage !== undefined) result.usage = usage
     if (this.isResumed && totalUsage !== undefined) result.totalUsage = totalUsage
     return result
-  }
-}
-
-export function sumUsage(sum: Usage | undefined, more: Usage | undefined): Usage {
-  const { promptTokens = 0, completionTokens = 0, totalTokens = promptTokens + completionTokens } = more ?? {}
-  return {
-    promptTokens: promptTokens + (sum?.promptTokens ?? 0),
-    completionTokens: completionTokens + (sum?.completionTokens ?? 0),
-    totalTokens: totalTokens + (sum?.totalTokens ?? 0),
   }
 }
 

@@ -20,7 +20,7 @@ import {
 import type { Middleware } from '../../pipeline/middleware.js'
 import { aToolName, type Tool, toolsByName } from '../../tools/tool.js'
 import { PromptBlock } from '../prompt-block.js'
-import { type AgentRegistry, describeAgent, Roster, type Team } from './team.js'
+import { type AgentRegistry, describeAgent, Roster, refuseForeign, type Team } from './team.js'
 import { type ToolNames, toolsOf } from './tools.js'
 
 export interface AgentsOptions {
@@ -37,6 +37,8 @@ export interface AgentsOptions {
   historyLength?: number
   /** With `'session'`, the model gets only the names of artifacts. Default `'inline'`. */
   artifactStrategy?: 'inline' | 'session'
+  /** Whether sub-agents also run under their parent's redaction and budgets. Default true. */
+  inherit?: boolean
   /** Lets agents that have a store run in the background. Default false. */
   async?: boolean
   /** How long a task is kept after its last change. Default 86,400,000 (a day). */
@@ -45,7 +47,10 @@ export interface AgentsOptions {
   leaseMs?: number
 }
 
-const anAgent = rule('an Agent', (value) => value instanceof Agent)
+const anAgent = rule('an Agent', (value) => {
+  refuseForeign(value)
+  return value instanceof Agent
+})
 
 /** Tasks that are kept unasked, in memory, are kept no longer than this. */
 const MAX_SPARE_TTL_MS = 3_600_000
@@ -58,6 +63,7 @@ const RULES = {
   maxDepth: anInteger(1),
   historyLength: anInteger(0),
   artifactStrategy: oneOf('inline', 'session'),
+  inherit: aBoolean,
   async: aBoolean,
   ttlMs: aPositiveDuration,
   leaseMs: aPositiveDuration,
@@ -82,6 +88,7 @@ export function agents(options: AgentsOptions): Middleware & { tools: readonly T
     delegating: new Set([...roster.names.map(names.delegate), names.continue]),
     historyLength,
     inlinesArtifacts: options.artifactStrategy !== 'session',
+    inherits: options.inherit !== false,
     limits: encodeOptions({ maxDelegations, maxDepth }),
     ledger: encodeOptions({ name: 'agents', ttlMs, leaseMs }),
     spareLedger: encodeOptions({ name: 'agents', ttlMs: Math.min(ttlMs, MAX_SPARE_TTL_MS), leaseMs }),

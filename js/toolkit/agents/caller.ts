@@ -5,9 +5,12 @@ import type { Run } from '../../agent/run.js'
 import { Turn } from '../../agent/turn.js'
 import type { NativeLineage } from '../../binding.js'
 import { native } from '../../native.js'
-import { chainOf, type ToolSite } from '../../tools/chain.js'
+import { anotherCopy, hasForeignSymbol } from '../../pipeline/brand.js'
+import type { Middleware } from '../../pipeline/middleware.js'
+import { CHAIN, chainOf, ToolChain, type ToolSite } from '../../tools/chain.js'
 import type { ToolCallInfo } from '../../tools/tool.js'
 import type { Message, ToolCall } from '../../types.js'
+import { inheritedFrom } from './inherit.js'
 import type { Team } from './team.js'
 
 export interface ArtifactReport {
@@ -29,6 +32,9 @@ export class Caller {
 
   constructor(team: Team, call: Partial<ToolCallInfo> = {}) {
     const chain = chainOf(call as ToolCallInfo)
+    // Its sub-agents would escape the caller's redaction, budgets and limits on delegation.
+    const isForeign = chain ? !(chain instanceof ToolChain) : hasForeignSymbol(call, [CHAIN.description as string])
+    if (isForeign) throw anotherCopy('This tool of agents()')
     this.team = team
     this.call = call
     this.site = chain && outermost(chain).site
@@ -58,6 +64,12 @@ export class Caller {
     const metadata = { ...this.call.metadata }
     PARENTS.set(metadata, this)
     return metadata
+  }
+
+  /** The middleware that a sub-agent's run gets besides its own. */
+  inheritance(): Middleware[] | undefined {
+    const inherited = this.team.inherits ? inheritedFrom(chainOf(this.call as ToolCallInfo)) : []
+    return inherited.length > 0 ? inherited : undefined
   }
 
   /** Numbers the delegations that have no task id. */

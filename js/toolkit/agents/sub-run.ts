@@ -2,7 +2,8 @@
 
 import type { Agent } from '../../agent/agent.js'
 import { type Artifact, mergeArtifacts, storable } from '../../agent/artifacts.js'
-import { type AgentResult, sumUsage } from '../../agent/run.js'
+import type { AgentResult } from '../../agent/run.js'
+import { sumUsage } from '../../agent/usage.js'
 import type { NativeTask } from '../../binding.js'
 import { save } from '../../data.js'
 import { type Abortable, unwatch, watch } from '../../driver/abort.js'
@@ -105,6 +106,7 @@ export class SubRun {
         signal,
         principal: caller.call.principal,
         metadata: caller.handDown(),
+        middleware: caller.inheritance(),
         onUsage: (usage) => this.count(usage),
         onStep: (messages, artifacts) => this.saveStep({ messages, artifacts }),
       })

@@ -2,6 +2,7 @@
 
 import { Agent } from '../../agent/agent.js'
 import { ConfigurationError } from '../../errors.js'
+import { anotherCopy } from '../../pipeline/brand.js'
 import type { Store } from '../../stores/store.js'
 
 /** Looked in at each use, so it may hold agents that are made later, the orchestrator included. */
@@ -19,6 +20,7 @@ export interface Team {
   delegating: ReadonlySet<string>
   historyLength: number
   inlinesArtifacts: boolean
+  inherits: boolean
   /** Keeps the unfinished tasks of agents that have no store. It is made for the first. */
   spareStore?: Store
   /** Options as JSON for the engine. */
@@ -53,6 +55,7 @@ export class Roster {
   find(name: string): Agent | undefined {
     if (!this.members.has(name)) return undefined
     const found = this.members.get(name) ?? lookUp(this.registry as AgentRegistry, name)
+    refuseForeign(found)
     return found instanceof Agent ? found : undefined
   }
 
@@ -66,6 +69,12 @@ export class Roster {
     const name = taskId.slice(0, Math.max(taskId.indexOf(':'), 0))
     return this.members.has(name) ? name : undefined
   }
+}
+
+/** An agent of another installed copy could not run under this copy's built-ins, nor use its stores. */
+export function refuseForeign(member: unknown): void {
+  if (member instanceof Agent || typeof (member as Partial<Agent> | undefined)?.getTools !== 'function') return
+  throw anotherCopy(`agents: the agent "${(member as Agent).name}"`)
 }
 
 function lookUp(registry: AgentRegistry, name: string): unknown {
