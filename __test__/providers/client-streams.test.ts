@@ -96,7 +96,8 @@ describe.each(PROTOCOLS)('$protocol', ({ events, helped }) => {
       const shared = await Promise.all([helped([cache]), helped([cache]), helped([cache, watching])])
       const others = [await helped([cache]), await helped([watching]), await helped([holding])]
       expect(unnumbered([...shared, ...others]), `seed ${seed}`).toEqual(Array(6).fill(bare))
-      expect(server.requests).toHaveLength(4)
+      // The first reply has a number that no tool of ours may run with, and such a reply is not stored.
+      expect(server.requests).toHaveLength(seed === 0 ? 5 : 4)
     }
   })
 

@@ -5,7 +5,6 @@ import { betaZodTool } from '@anthropic-ai/sdk/helpers/beta/zod'
 import {
   accessControl,
   createCacheMiddleware,
-  createFallbackMiddleware,
   createLoggingMiddleware,
   createRedactionMiddleware,
   createTimeoutMiddleware,
@@ -18,7 +17,7 @@ import { OpenAI } from 'openai'
 import { zodFunction } from 'openai/helpers/zod'
 import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
-import { failureOf, model } from '../support/calls.js'
+import { failureOf } from '../support/calls.js'
 import { callWeather, useServer, weather } from './fixtures.js'
 
 const server = await useServer()
@@ -79,7 +78,6 @@ describe('no helper gets round the middleware', () => {
   })
 
   const guarded = [accessControl({ deny: ['weather'] })]
-  const falling = wrapOpenAI(openai, [createFallbackMiddleware({ providers: [model()] })])
 
   test.each<[string, () => PromiseLike<unknown>]>([
     ['POST /chat/completions', () => gpt.post('/chat/completions', { body: chat })],
@@ -90,7 +88,6 @@ describe('no helper gets round the middleware', () => {
     ['`n` must be 1', () => gpt.chat.completions.create({ ...chat, n: 2 })],
     ['`functions`', () => gpt.chat.completions.create({ ...chat, functions: [{ name: 'f' }] })],
     ['`background`', () => gpt.responses.create({ ...responses, background: true })],
-    ['a fallback cannot continue', () => falling.responses.create({ ...responses, previous_response_id: 'r' })],
     [
       '"weather" would run without it',
       () =>

@@ -41,9 +41,9 @@ export async function streamed(provider: Required<Pick<Provider, 'stream'>>, req
   const chunks = await collect(provider.stream(request))
   const toolCalls = chunks.flatMap(({ delta }) => delta.toolCalls ?? [])
   const parts = chunks.flatMap(({ delta }) => delta.parts ?? [])
-  const { id, finishReason, usage } = chunks.at(-1) as StreamChunk
+  const { id, finishReason, usage, model, requestId } = chunks.at(-1) as StreamChunk
   const lists = { ...(toolCalls.length > 0 && { toolCalls }), ...(parts.length > 0 && { parts }) }
-  return { id, content: textOf(chunks), ...lists, finishReason, usage }
+  return { id, content: textOf(chunks), ...lists, finishReason, usage, model, requestId }
 }
 
 export const chatChunk = (delta: object, finish: string | null = null) => ({

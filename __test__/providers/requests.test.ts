@@ -19,7 +19,9 @@ describe.each(VENDORS)('$vendor', ({ vendor, make }) => {
       id: expect.stringMatching(/\d$/),
       content: 'Let me look.',
       toolCalls: [{ id: 'a', ...callWeather() }],
-      usage: { promptTokens: 100, completionTokens: 7, totalTokens: 107 },
+      usage: { promptTokens: 100, cacheReadTokens: 80, completionTokens: 7, totalTokens: 107 },
+      model: 'small',
+      requestId: expect.any(String),
       finishReason: 'tool_calls',
     }
     expect(await make(server).complete(ask())).toEqual(expected)

@@ -44,7 +44,7 @@ test.each(VENDORS)('any stream from $vendor adds up to the reply that is sent wh
   for (let seed = 0; seed < 150; seed++) {
     server.script([], { fallback: replyFrom(seeded(seed)) })
     const whole = await provider.complete(ask())
-    expect({ ...(await streamed(provider)), id: whole.id }, `seed ${seed}`).toEqual(whole)
+    expect({ ...(await streamed(provider)), id: whole.id, requestId: whole.requestId }, `seed ${seed}`).toEqual(whole)
   }
 })
 

@@ -80,7 +80,8 @@ export const blocksAt = (endpoint: Endpoint): Dialect<Fields> => ({
         return { text: block.text as string, rest: restOf(block, 'type', 'text') }
       case 'tool_use': {
         const call = readCall(block.id as string, block.name as string, block.input)
-        return { call, rest: restOf(block, 'type', 'id', 'name', 'input') }
+        // Arguments that could not be read still tell one request from another.
+        return { call, rest: restOf(block, 'type', 'id', 'name', call.invalidArguments === undefined ? 'input' : '') }
       }
       case 'thinking':
         return {
@@ -110,6 +111,7 @@ export const blocksAt = (endpoint: Endpoint): Dialect<Fields> => ({
     if (!owns(endpoint, part.provider)) return undefined
     const data = part.data as Fields
     if (part.type === 'opaque' || data?.type === 'redacted_thinking') return data
-    return { type: 'thinking', thinking: part.text, ...data }
+    // Another model's reasoning has no signature, and the API refuses it.
+    return data == null ? undefined : { type: 'thinking', thinking: part.text, ...data }
   },
 })

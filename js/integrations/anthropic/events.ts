@@ -1,18 +1,21 @@
 /** Anthropic's events, on their way through the pipeline to the caller of a wrapped client. */
 
-import { copy } from '../../internal.js'
+import { copy, equalsCopy, type ToolCall } from '../../internal.js'
 import { readEvents } from '../clients/exchange.js'
 import { inReply } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
+import type { StreamAttempt } from '../clients/route.js'
 import { newId, showUnreadable } from '../clients/tool-calls.js'
 import { type Body, type Dialect, type EventWriter, type Readings, restOf, writeBlocks } from '../kit/index.js'
 import { blocksAt, checkBlocks } from './blocks.js'
 import { MessagesReader } from './reader.js'
 
+/** The call that an event has closed, and its block with the input as text, since parsing rounds large numbers. */
+const CALLS = new WeakMap<Fields, { call: ToolCall; block: Fields }>()
+
 export async function* messagesReadings(
   endpoint: Endpoint,
-  open: () => PromiseLike<unknown>,
-  signal?: AbortSignal,
+  { open, identify, signal }: StreamAttempt,
 ): Readings<Fields, Fields> {
   const reader = new MessagesReader(endpoint)
   const dialect = blocksAt(endpoint)
@@ -23,15 +26,17 @@ export async function* messagesReadings(
     if (type === 'message_delta' || type === 'message_stop') closing.push(event)
     else if (blockType === undefined || blockType === 'text')
       yield content === '' ? { event } : { event, delta: { content } }
-    else if (type !== 'content_block_stop') yield { event, echo: true, partial: type === 'content_block_delta' }
+    else if (type !== 'content_block_stop' || event.incomplete === true)
+      yield { event, echo: true, partial: type === 'content_block_delta' }
     else {
-      const { call, part } = dialect.read(
-        checkBlocks([reader.blockAt(index)], inReply(endpoint), 'content')[0] as Fields,
-      )
+      const block = checkBlocks([reader.blockAt(index)], inReply(endpoint), 'content')[0] as Fields
+      const { call, part } = dialect.read(block)
+      if (call !== undefined)
+        CALLS.set(event, { call, block: { ...block, input: reader.jsonAt(index) ?? block.input } })
       yield { event, delta: call ? { toolCalls: [call] } : part && { parts: [part] }, echo: true }
     }
   }
-  yield { reply: reader.whole(), closing: reader.finished ? closing : undefined }
+  yield { reply: identify(reader.whole()), closing: reader.finished ? closing : undefined }
 }
 
 /** A block as it opens, and the deltas that complete it. */
@@ -61,7 +66,7 @@ function piecesOf(block: Fields): [Fields, ...Fields[]] {
 export class MessagesWriter implements EventWriter<Fields, Fields> {
   private readonly dialect: Dialect<Fields>
   private readonly emit: (event: Fields) => void
-  private readonly model: unknown
+  private model: unknown
   private hasBegun = false
   private index = -1
   /** The type of the block that is open. */
@@ -72,6 +77,10 @@ export class MessagesWriter implements EventWriter<Fields, Fields> {
     this.model = model
     // The SDK's helpers build their message inside the events that they get.
     this.emit = (event) => emit(copy(event))
+  }
+
+  answeredBy(model: string): void {
+    this.model = model
   }
 
   pass(event: Fields): void {
@@ -86,11 +95,16 @@ export class MessagesWriter implements EventWriter<Fields, Fields> {
     }
   }
 
-  write({ content: text, toolCalls, parts }: Body): void {
+  write({ content: text, toolCalls, parts }: Body, template?: Fields): void {
     for (const block of writeBlocks(this.dialect, { parts })) this.sendBlock(block)
     if (text && this.open !== 'text') this.start({ type: 'text', text: '' })
     if (text) this.sendDelta({ type: 'text_delta', text })
-    for (const block of writeBlocks(this.dialect, showUnreadable({ toolCalls }))) this.sendBlock(block)
+    const before = template && CALLS.get(template)
+    const calls =
+      before && equalsCopy(toolCalls, [before.call])
+        ? [before.block]
+        : writeBlocks(this.dialect, showUnreadable({ toolCalls }))
+    for (const block of calls) this.sendBlock(block)
   }
 
   end(reply: Fields, closing?: Fields[]): void {

@@ -1,15 +1,20 @@
 /** The protocol of Anthropic's Messages API. */
 
-import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../internal.js'
+import { type CompletionRequest, type CompletionResponse, isRecord, type ToolChoice } from '../../internal.js'
 import { completed, inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
-import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
+import type { Endpoint, Fields, Protocol, Wire } from '../clients/protocol.js'
+import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
+import { withOpenSchema, withPlainRoot } from '../clients/tool-schemas.js'
 import { type Offer, readBlocks, writeTools } from '../kit/index.js'
 import { blocksAt, checkBlocks } from './blocks.js'
+import { readFormat, writeFormat } from './format.js'
 import { keepOrder } from './order.js'
 import { MessagesReader } from './reader.js'
+import { MESSAGES_REMEDIES } from './remedies.js'
 import { Turns } from './turns.js'
+import { readUsage } from './usage.js'
 
 export const FINISH = new FinishReasons('stop_reason', {
   end_turn: 'stop',
@@ -18,15 +23,19 @@ export const FINISH = new FinishReasons('stop_reason', {
   refusal: 'content_filter',
   stop_sequence: 'stop',
   model_context_window_exceeded: 'length',
-  // The server stopped a long turn of its own tools, and goes on if it gets the reply back.
-  pause_turn: 'length',
+  server_timeout: 'length',
 })
 
-/** Anthropic counts what its prompt cache wrote and read apart from the rest of the prompt. */
-const PROMPT_FIELDS = ['input_tokens', 'cache_creation_input_tokens', 'cache_read_input_tokens']
+/** The server has stopped a long turn of its own tools, and goes on if it gets the reply back. */
+const PAUSES = new Set<unknown>(['pause_turn', 'compaction'])
 
-export function writeTool({ name, description, parameters }: Offer, origin?: Fields): Fields {
-  return { ...origin, name, description, input_schema: { type: 'object', ...parameters } }
+const PROPERTY_NAME = /^[\w.-]{1,64}$/
+
+export function writeTool(offer: Offer, origin?: Fields): Fields {
+  const { name, description, parameters } = withPlainRoot(offer)
+  const names = Object.keys((parameters as Fields).properties ?? {})
+  if (names.every((each) => PROPERTY_NAME.test(each))) return { ...origin, name, description, input_schema: parameters }
+  return withOpenSchema({ ...origin, name, description: offer.description, input_schema: offer.parameters })
 }
 
 export function writeChoice(choice: ToolChoice): Fields {
@@ -34,13 +43,19 @@ export function writeChoice(choice: ToolChoice): Fields {
   return { type: choice === 'required' ? 'any' : choice }
 }
 
-function body({ messages, tools, toolChoice, temperature, maxTokens }: CompletionRequest, endpoint: Endpoint): Fields {
+function body(
+  { messages, tools, toolChoice, temperature, maxTokens, responseFormat }: CompletionRequest,
+  endpoint: Endpoint,
+): Fields {
   const offered = tools?.length ? writeTools(tools, writeTool) : undefined
   const turns = new Turns(endpoint)
   for (const message of messages) turns.add(message)
   turns.renameCalls()
+  turns.trimPrefill()
+  const written = turns.finish()
   return present({
-    ...turns.finish(),
+    ...written,
+    ...(responseFormat && writeFormat(responseFormat, written)),
     tools: offered,
     tool_choice: offered && toolChoice && writeChoice(toolChoice),
     temperature,
@@ -52,17 +67,38 @@ export function readMessage(whole: Fields, endpoint: Endpoint): CompletionRespon
   const read = inReply(endpoint)
   const blocks = checkBlocks(whole.content, read, 'content')
   const body = readBlocks(blocksAt(endpoint), blocks)
-  const finishReason = FINISH.read(endpoint, whole.stop_reason, body.toolCalls !== undefined)
+  const usage = readUsage(read, whole.usage)
+  const finishReason = PAUSES.has(whole.stop_reason)
+    ? 'tool_calls'
+    : FINISH.read(endpoint, whole.stop_reason, body.toolCalls !== undefined, usage)
   const last = blocks.at(-1)?.type === 'tool_use' ? body.toolCalls?.at(-1) : undefined
   // The API closes the JSON of a call that it cuts off, so the arguments look whole.
-  if (last && finishReason === 'length' && whole.stop_reason !== 'pause_turn') {
+  if (last && finishReason === 'length') {
     Object.assign(last, { arguments: {}, invalidArguments: CUT_OFF })
   }
-  const usage = read.usage(whole.usage, PROMPT_FIELDS, 'output_tokens')
-  return completed({ id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason }, body, usage)
+  return completed(
+    { id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason },
+    body,
+    whole.model,
+    usage,
+  )
+}
+
+export const messagesWire: Wire = {
+  heldState({ container, thread, mcp_servers: servers, resumption, fallback_credit_token: credit }) {
+    const hasToken = credit || (isRecord(resumption) && resumption.token)
+    return container || thread || hasToken || (Array.isArray(servers) && servers.length > 0) ? 'changing' : undefined
+  },
+  readFormat,
+  takesMedia: isCommonMedia,
+  remedies: MESSAGES_REMEDIES,
 }
 
 export const messagesProtocol: Protocol = {
+  ...messagesWire,
+  // The SDK throws this, before it sends anything, for a token limit that may take more than ten minutes.
+  demandsStream: (error) =>
+    error instanceof Error && !('status' in error) && /^Streaming is (required|strongly)/.test(error.message),
   body,
   streamFields: {},
   reply: (whole, endpoint) => keepOrder(endpoint, readMessage(whole, endpoint), whole.content as Fields[]),

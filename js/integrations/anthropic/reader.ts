@@ -22,12 +22,14 @@ function parsed(json: string): unknown {
 interface OpenBlock {
   block: Fields
   json: string
+  isDropped?: boolean
 }
 
 const closed = ({ block, json }: OpenBlock): Fields => (json === '' ? block : { ...block, input: parsed(json) })
 
 export class MessagesReader implements StreamReader {
   id = ''
+  model: string | undefined
   finished = false
   private readonly read: FieldReader
   private message: Fields = {}
@@ -46,9 +48,16 @@ export class MessagesReader implements StreamReader {
       const open = { block: { ...read.record(event.content_block, 'content_block') }, json: '' }
       this.blocks.push(open)
       this.byIndex.set(event.index, open)
+      // The server has handed the request to another model.
+      if (open.block.type === 'fallback')
+        this.addFields(present({ model: (open.block.to as Fields | undefined)?.model }))
       return open.block.type === 'text' ? read.string(open.block.text ?? '', 'content_block.text') : ''
     }
-    if (type === 'message_start') {
+    if (type === 'content_block_stop' && event.incomplete === true) {
+      // A whole reply leaves such a block out. Its text has gone out already, and so stays.
+      const open = this.byIndex.get(event.index)
+      if (open !== undefined && open.block.type !== 'text') open.isDropped = true
+    } else if (type === 'message_start') {
       this.addFields(read.record(event.message, 'message'))
       this.id = read.string(this.message.id ?? '', 'message.id')
     } else if (type === 'message_delta') {
@@ -60,11 +69,20 @@ export class MessagesReader implements StreamReader {
   }
 
   whole(): Fields {
-    return { ...this.message, content: this.blocks.map(closed), ...present({ usage: this.usage }) }
+    return {
+      ...this.message,
+      content: this.blocks.filter(({ isDropped }) => !isDropped).map(closed),
+      ...present({ usage: this.usage }),
+    }
   }
 
   typeAt(index: unknown): unknown {
     return this.byIndex.get(index)?.block.type
+  }
+
+  /** A tool call's input as the model wrote it. */
+  jsonAt(index: unknown): string | undefined {
+    return this.byIndex.get(index)?.json || undefined
   }
 
   /** The block that has that index, as it stands. */
@@ -76,6 +94,7 @@ export class MessagesReader implements StreamReader {
   /** Each count is a total so far, and is left out or null if it has not changed. */
   private addFields({ usage, ...fields }: Fields): void {
     this.message = { ...this.message, ...fields }
+    if (typeof fields.model === 'string') this.model = fields.model
     if (usage == null) return
     const counts = this.read.record(usage, 'usage')
     this.usage = this.usage === undefined ? counts : { ...this.usage, ...present(counts) }

@@ -1,10 +1,12 @@
 /** Anthropic's Messages API, for a wrapped client. */
 
-import { type CompletionResponse, equalsCopy, type Message, type ToolChoice } from '../../internal.js'
+import { type CompletionResponse, equalsCopy, isRecord, type Message, type ToolChoice } from '../../internal.js'
+import { withMarkOf } from '../clients/cache-marks.js'
 import { inRequest } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { isPlainText, type Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
+import { recordsIn } from '../clients/traits.js'
 import {
   messageFrom,
   plainMessage,
@@ -17,8 +19,10 @@ import {
 } from '../kit/index.js'
 import { blocksAt, checkBlocks } from './blocks.js'
 import { MessagesWriter, messagesReadings } from './events.js'
-import { FINISH, readMessage, writeChoice, writeTool } from './messages.js'
+import { writeFormat } from './format.js'
+import { FINISH, messagesWire, readMessage, writeChoice, writeTool } from './messages.js'
 import { type Origin, PLACE, Turns } from './turns.js'
+import { writeUsage } from './usage.js'
 
 function readContent(endpoint: Endpoint, content: unknown, path: string): ReadBody {
   if (typeof content === 'string') return { content }
@@ -29,13 +33,19 @@ function readContent(endpoint: Endpoint, content: unknown, path: string): ReadBo
 function readTurn(endpoint: Endpoint, turn: Fields, path: string): Message[] {
   const role = turn.role as Message['role']
   const rest = restOf(turn, 'content')
+  // A system message may only change a setting.
+  if (role === 'system' && turn.content == null) return [messageFrom(role, { content: '' }, turn, rest)]
   const blocks = typeof turn.content === 'string' ? [] : inRequest.records(turn.content, path)
   const results = blocks.filter(({ type }) => type === 'tool_result')
-  if (results.length === 0) return [messageFrom(role, readContent(endpoint, turn.content, path), turn, rest)]
+  if (results.length === 0)
+    return [withMarkOf(blocks, messageFrom(role, readContent(endpoint, turn.content, path), turn, rest))]
   const messages = results.map((block) => {
     const body = readContent(endpoint, block.content ?? '', `${path}[].content`)
     const others = [rest, restOf(block, 'type', 'tool_use_id', 'content')]
-    return resultFrom(block.tool_use_id as string, block.is_error === true, body, block, others)
+    return withMarkOf(
+      [...recordsIn(block.content), block],
+      resultFrom(block.tool_use_id as string, block.is_error === true, body, block, others),
+    )
   })
   if (results.length === blocks.length) return messages
   const origin: Origin = {
@@ -43,14 +53,17 @@ function readTurn(endpoint: Endpoint, turn: Fields, path: string): Message[] {
     content: blocks.filter(({ type }) => type !== 'tool_result'),
     [PLACE]: 'after results',
   }
-  return [...messages, messageFrom(role, readContent(endpoint, origin.content, path), origin, rest)]
+  return [
+    ...messages,
+    withMarkOf(origin.content, messageFrom(role, readContent(endpoint, origin.content, path), origin, rest)),
+  ]
 }
 
-function readMessages({ system, messages: turns }: Fields, endpoint: Endpoint): Message[] {
+function readMessages({ system, messages: turns, cache_control }: Fields, endpoint: Endpoint): Message[] {
   const messages: Message[] = []
   if (system != null) {
     const origin: Origin = { content: system, [PLACE]: 'system' }
-    messages.push(messageFrom('system', readContent(endpoint, system, 'system'), origin))
+    messages.push(withMarkOf(system, messageFrom('system', readContent(endpoint, system, 'system'), origin)))
   }
   inRequest.records(turns, 'messages').forEach((turn, at) => {
     const { role } = turn
@@ -58,13 +71,23 @@ function readMessages({ system, messages: turns }: Fields, endpoint: Endpoint): 
       messages.push(plainMessage(role, turn.content, turn))
     else messages.push(...readTurn(endpoint, turn, `messages[${at}].content`))
   })
+  const last = messages.at(-1)
+  if (cache_control && last) withMarkOf([{ cache_control }], last)
   return messages
+}
+
+/** The tools that a block defines. A `compaction` block carries those of the messages that it replaces. */
+function toolsOf({ type, tool, tool_changes: changes }: Fields): Fields[] {
+  if (type === 'compaction')
+    return recordsIn(changes)
+      .filter((change) => change.type !== type)
+      .flatMap(toolsOf)
+  return type === 'tool_addition' && isRecord(tool) && isRecord(tool.definition) ? [tool.definition] : []
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
   const before = whole.content === undefined ? undefined : readMessage(whole, endpoint)
   const { usage, finishReason } = response
-  const counts = { input_tokens: usage?.promptTokens ?? 0, output_tokens: usage?.completionTokens ?? 0 }
   return {
     type: 'message',
     role: 'assistant',
@@ -72,11 +95,12 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
     ...(finishReason !== before?.finishReason && { stop_reason: FINISH.write(finishReason), stop_sequence: null }),
     id: response.id || newId('msg'),
     content: writeBlocks(blocksAt(endpoint), response, whole.content as Fields[] | undefined),
-    usage: before !== undefined && equalsCopy(usage, before.usage) ? whole.usage : counts,
+    usage: before !== undefined && equalsCopy(usage, before.usage) ? whole.usage : writeUsage(usage),
   }
 }
 
 export const messagesRoute: Route = {
+  ...messagesWire,
   name: 'anthropic-messages',
   messageFields: ['messages', 'system'],
   readMessages,
@@ -95,7 +119,18 @@ export const messagesRoute: Route = {
     type === 'tool' ? { name: String(name) } : type === 'any' ? 'required' : (type as ToolChoice),
   writeChoice,
   maxTokensField: () => 'max_tokens',
-  heldState: (body) => (body.container || body.thread ? 'changing' : undefined),
+  inlineTools: ({ messages }) =>
+    recordsIn(messages)
+      .filter(({ content }) => Array.isArray(content))
+      .flatMap(({ content }) => recordsIn(content).flatMap(toolsOf)),
+  holdsTools: ({ thread }) => isRecord(thread) && thread.type === 'continue',
+  isExclusive: ({ stop_sequences: stops, tool_choice: choice, compaction }) =>
+    Boolean(
+      compaction ||
+        (stops as unknown[] | undefined)?.length ||
+        (choice as Fields | undefined)?.disable_parallel_tool_use,
+    ),
+  writeFormat,
   readReply: readMessage,
   writeReply,
   readings: messagesReadings,

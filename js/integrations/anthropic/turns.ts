@@ -1,7 +1,10 @@
 /** Our messages as the `system` and `messages` of Anthropic's API. */
 
 import type { Message } from '../../internal.js'
+import { isLong, isReadMark, MAX_MARKS } from '../clients/cache-marks.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
+import { sendableName } from '../clients/tool-calls.js'
+import { type CacheMark, recordsIn } from '../clients/traits.js'
 import { restOf, writeBlocks } from '../kit/index.js'
 import { blocksAt } from './blocks.js'
 import { blocksInOrder } from './order.js'
@@ -14,7 +17,7 @@ export const PLACE: unique symbol = Symbol('hookline.place')
 /** What a message of a wrapped client was read from: a turn, or a `tool_result` block. */
 export type Origin = Fields & { [PLACE]?: 'system' | 'after results' }
 
-const asBlocks = (content: Content): Fields[] =>
+export const asBlocks = (content: Content): Fields[] =>
   typeof content === 'string' ? [{ type: 'text', text: content }] : content
 
 /** The API refuses a block of blank text, even one that it sent. */
@@ -26,6 +29,8 @@ export class Turns {
   private readonly turns: Fields[] = []
   /** The blocks of the last turn, while it holds only tool results. */
   private results: Fields[] | undefined
+  /** The blocks that have been given a prompt-cache mark here. */
+  private readonly marked = new Map<Fields, CacheMark>()
 
   constructor(endpoint: Endpoint) {
     this.endpoint = endpoint
@@ -38,10 +43,16 @@ export class Turns {
         this.results = []
         this.turns.push({ role: 'user', content: this.results })
       }
-      this.results.push(isKept ? origin : this.resultOf(message, origin))
+      this.results.push(
+        ...(this.withMark([isKept ? origin : this.resultOf(message, origin)], message, origin) as Fields[]),
+      )
       return
     }
-    const content = isKept ? (origin.content as Content) : this.contentOf(message, origin)
+    const content = this.withMark(
+      isKept ? (origin.content as Content) : this.contentOf(message, origin),
+      message,
+      origin,
+    )
     if (!isKept && content.length === 0) return
     // Only a user's turn can hold images and files.
     const isSystem = message.role === 'system' && !message.parts?.some(isMedia)
@@ -50,7 +61,7 @@ export class Turns {
       return
     }
     if (origin?.[PLACE] && this.results !== undefined) for (const block of asBlocks(content)) this.results.push(block)
-    else if (origin !== undefined) this.turns.push(isKept ? origin : { ...origin, content })
+    else if (origin !== undefined) this.turns.push(content === origin.content ? origin : { ...origin, content })
     else this.turns.push({ role: message.role === 'assistant' ? 'assistant' : 'user', content })
     this.results = undefined
   }
@@ -67,12 +78,49 @@ export class Turns {
       taken.add(id)
       renamed.set(block.id, id)
       block.id = id
+      if (!/^[\w-]{1,128}$/.test(String(block.name))) block.name = sendableName(block.name)
     }
+  }
+
+  /** The API refuses a last message of the model's that ends in white space. */
+  trimPrefill(): void {
+    const turn = this.turns.at(-1)
+    if (turn?.role !== 'assistant') return
+    const last = recordsIn(turn.content).at(-1)
+    if (typeof turn.content === 'string') turn.content = turn.content.trimEnd()
+    else if (last?.type === 'text') last.text = (last.text as string).trimEnd()
   }
 
   finish(): { system: Content | undefined; messages: Fields[] } {
     const { system, turns } = this
+    if (this.marked.size > 0) this.writeMarks()
     return { system: system.length > 1 ? system.flatMap(asBlocks) : system[0], messages: turns }
+  }
+
+  /** `content` with a block of its own to carry the message's mark. Thinking cannot be marked. */
+  private withMark(content: Content, { cacheMark }: Message, origin: Origin | undefined): Content {
+    if (!cacheMark || !content?.length || (origin !== undefined && isReadMark(cacheMark))) return content
+    const blocks = asBlocks(content)
+    const at = blocks.findLastIndex(({ type }) => type !== 'thinking' && type !== 'redacted_thinking')
+    if (at < 0) return content
+    const block = { ...blocks[at] }
+    this.marked.set(block, cacheMark)
+    return blocks.with(at, block)
+  }
+
+  /** The API takes four marks, the longer-lived first. The caller's own stay, and then the latest. */
+  private writeMarks(): void {
+    const blocks = [...this.system, ...this.turns.map(({ content }) => content)].flatMap(recordsIn)
+    let room = MAX_MARKS - blocks.filter((block) => block.cache_control && !this.marked.has(block)).length
+    let lastsLong = false
+    for (const block of blocks.reverse()) {
+      const mark = this.marked.get(block)
+      if (mark === undefined) lastsLong ||= (block.cache_control as Fields | undefined)?.ttl === '1h'
+      else if (room-- > 0) {
+        lastsLong ||= isLong(mark)
+        block.cache_control = { type: 'ephemeral', ...(lastsLong && { ttl: '1h' }) }
+      }
+    }
   }
 
   /** It is empty if there is nothing to send. */

@@ -1,6 +1,7 @@
 /** What the SDKs' `create` returns: a promise that can also give the HTTP response. */
 
 import { isRecord } from '../../internal.js'
+import { requestIdOf } from './exchange.js'
 import type { Fields } from './protocol.js'
 
 /** What the SDKs' helpers know of a request. */
@@ -30,13 +31,10 @@ export interface Answer<T> {
   props: Props
 }
 
-const requestIdOf = (headers: Headers | undefined): string | null =>
-  headers?.get('x-request-id') ?? headers?.get('request-id') ?? null
-
 /** The SDKs keep the request's id on a reply, out of sight of `JSON.stringify`. */
 function withRequestId<T>({ data, headers }: Answer<T>): T {
   if (!isRecord(data) || Symbol.asyncIterator in data || Object.hasOwn(data, '_request_id')) return data
-  return Object.defineProperty(data, '_request_id', { value: requestIdOf(headers) })
+  return Object.defineProperty(data, '_request_id', { value: requestIdOf(headers) ?? null })
 }
 
 export class ClientPromise<T> extends Promise<T> {
@@ -76,7 +74,7 @@ export class ClientPromise<T> extends Promise<T> {
     return {
       data: withRequestId(answer),
       response: answer.props.response,
-      request_id: requestIdOf(headers),
+      request_id: requestIdOf(headers) ?? null,
       workspace_id,
     }
   }

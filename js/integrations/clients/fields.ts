@@ -46,17 +46,6 @@ export class FieldReader {
     if (Number.isSafeInteger(value) && (value as number) >= 0) return value as number
     throw this.wrong(path, 'a count', value)
   }
-
-  /** The prompt's tokens may be spread over several fields. */
-  usage(value: unknown, prompt: readonly string[], completion: string): Usage | undefined {
-    if (value == null) return undefined
-    const usage = this.record(value, 'usage')
-    const countOf = (key: string): number => this.count(usage[key], `usage.${key}`)
-    const promptTokens = prompt.reduce((sum, key) => sum + countOf(key), 0)
-    // Gemini counts its thoughts in the total alone, and bills them as output.
-    const completionTokens = Math.max(countOf(completion), countOf('total_tokens') - promptTokens)
-    return { promptTokens, completionTokens, totalTokens: promptTokens + completionTokens }
-  }
 }
 
 export const inRequest = new FieldReader(invalidRequest)
@@ -65,7 +54,13 @@ export const inReply = (endpoint: Endpoint): FieldReader =>
   new FieldReader((problem) => invalidReply(endpoint, problem))
 
 /** Adds to `reply` those of its optional fields that it has. */
-export function completed(reply: CompletionResponse, { toolCalls, parts }: Body, usage?: Usage): CompletionResponse {
+export function completed(
+  reply: CompletionResponse,
+  { toolCalls, parts }: Body,
+  model: unknown,
+  usage?: Usage,
+): CompletionResponse {
+  if (typeof model === 'string' && model !== '') reply.model = model
   if (toolCalls !== undefined) reply.toolCalls = toolCalls
   if (parts !== undefined) reply.parts = parts
   if (usage !== undefined) reply.usage = usage

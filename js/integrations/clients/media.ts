@@ -10,6 +10,24 @@ export interface Inline {
 
 const DATA_URL = /^data:([^,;]+)[^,]*;base64,/i
 
+/** How the base64 of each format begins. */
+const SIGNATURES: [RegExp, string][] = [
+  [/^iVBORw0KGg/, 'image/png'],
+  [/^\/9j\//, 'image/jpeg'],
+  [/^R0lGOD[dl]/, 'image/gif'],
+  [/^UklGR.{6}XRUJQ/, 'image/webp'],
+  [/^JVBERi[0-3]/, 'application/pdf'],
+]
+
+/** The vendors refuse a type in capitals or with parameters, and an image whose bytes are of another type. */
+function typed(given: string, base64: string): Inline {
+  const declared = given.replace(/;.*/s, '').trim().toLowerCase()
+  const found = isTextType(declared) ? undefined : SIGNATURES.find(([start]) => start.test(base64))
+  return { mediaType: found?.[1] ?? declared, base64 }
+}
+
+export const isTextType = (mediaType: string): boolean => /^(text\/|application\/(json|xml|yaml)\b)/.test(mediaType)
+
 /** The part's bytes, or nothing if it is only an address. */
 export function inlineOf({ type, data, url, mediaType }: MediaPart): Inline | undefined {
   const source: unknown = data ?? url
@@ -19,12 +37,12 @@ export function inlineOf({ type, data, url, mediaType }: MediaPart): Inline | un
     )
   }
   const head = typeof source === 'string' ? DATA_URL.exec(source) : null
-  if (head !== null) return { mediaType: mediaType ?? (head[1] as string), base64: head.input.slice(head[0].length) }
+  if (head !== null) return typed(mediaType ?? (head[1] as string), head.input.slice(head[0].length))
   if (data === undefined || data === null) return undefined
   if (!mediaType) throw invalidRequest(`a part of type '${type}' with \`data\` needs a \`mediaType\``)
   const base64 =
     typeof data === 'string' ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString('base64')
-  return { mediaType, base64 }
+  return typed(mediaType, base64)
 }
 
 export function urlOf(part: MediaPart): string {
@@ -33,10 +51,10 @@ export function urlOf(part: MediaPart): string {
 }
 
 export const isImage = (part: MediaPart, inline: Inline | undefined): boolean =>
-  part.type === 'image' || /^image\//i.test(inline?.mediaType ?? part.mediaType ?? '')
+  inline ? inline.mediaType.startsWith('image/') : part.type === 'image' || /^image\//i.test(part.mediaType ?? '')
 
 /** The contents of a text file. The vendors take only PDF as a file's bytes. */
 export function textOf(inline: Inline | undefined): string | undefined {
-  if (inline === undefined || !/^(text\/|application\/(json|xml|yaml)\b)/i.test(inline.mediaType)) return undefined
+  if (inline === undefined || !isTextType(inline.mediaType)) return undefined
   return new TextDecoder().decode(Buffer.from(inline.base64, 'base64'))
 }

@@ -1,6 +1,8 @@
 /** What a vendor's wire protocol has to offer, for a provider to be built on it. */
 
 import type { CompletionRequest, CompletionResponse, FinishReason, MediaPart, Part } from '../../internal.js'
+import type { TakesMedia } from './refused-media.js'
+import type { Remedy } from './remedies.js'
 
 export type Fields = Record<string, unknown>
 
@@ -17,6 +19,7 @@ export interface Endpoint {
 /** Adds the events of a stream up to the reply that the server would have sent whole. */
 export interface StreamReader {
   readonly id: string
+  readonly model?: string
   /** Whether the server has said that the reply is over. */
   readonly finished: boolean
   /** Returns the text that the event adds. */
@@ -24,13 +27,26 @@ export interface StreamReader {
   whole(): Fields
 }
 
-export interface Protocol {
+/** What a provider and a wrapped client both need of a protocol. */
+export interface Wire {
+  /** What the server holds for the request: nothing, something fixed, or something that the request may change. */
+  heldState(body: Fields): 'fixed' | 'changing' | undefined
+  readFormat(body: Fields): CompletionRequest['responseFormat']
+  takesMedia: TakesMedia
+  /** The last changes to a body, for what this model is known to refuse. */
+  fit?(body: Fields): Fields
+  remedies: readonly Remedy[]
+}
+
+export interface Protocol extends Wire {
   /** The request's body, without `model`, `stream` and `providerOptions`. */
   body(request: CompletionRequest, endpoint: Endpoint): Fields
   /** What a streamed request has besides. */
   streamFields: Fields
   reply(whole: Fields, endpoint: Endpoint): CompletionResponse
   reader(endpoint: Endpoint): StreamReader
+  /** Whether the SDK has refused to send a request unless it is streamed. */
+  demandsStream?(error: unknown): boolean
 }
 
 export const isMedia = (part: Part): part is MediaPart => part.type === 'image' || part.type === 'file'

@@ -1,5 +1,6 @@
 /** What `OpenAIProvider` and `AnthropicProvider` share. */
 
+import type { RequestTraits } from '../../internal.js'
 import {
   aBoolean,
   aName,
@@ -10,6 +11,7 @@ import {
   ConfigurationError,
   checkCallOptions,
   copy,
+  equalsCopy,
   invalidRequest,
   isRecord,
   kindOf,
@@ -21,10 +23,22 @@ import {
   required,
   type StreamChunk,
 } from '../../internal.js'
-import { endpointOf, identityOf, type SdkClient } from './endpoint.js'
-import { checkReply, extraFields, failureOf, readEvents } from './exchange.js'
+import { addressOf, credentialOf, endpointOf, identityOf, optionsOf, type SdkClient } from './endpoint.js'
+import {
+  checkReply,
+  extraFields,
+  failureOf,
+  post,
+  type Resource,
+  readEvents,
+  requestIdOf,
+  withFields,
+} from './exchange.js'
 import { present, wellFormed } from './fields.js'
 import type { Endpoint, Fields, Protocol } from './protocol.js'
+import { withoutRefusedMedia } from './refused-media.js'
+import { Refusals } from './remedies.js'
+import { recordsIn, traitsOf } from './traits.js'
 
 export interface SdkProviderOptions<Client> {
   model: string
@@ -79,10 +93,13 @@ export abstract class SdkProvider implements Provider {
   readonly name: string
   readonly id: string
   readonly model: string
+  readonly url: string
+  readonly credential: string
   // Truly private, so that logging a provider does not log the client's key.
   readonly #connection: Connection
   readonly #endpoint: Endpoint
   readonly #defaults: Fields
+  readonly #refusals: Refusals
 
   protected constructor(options: SdkProviderOptions<unknown>, connection: Connection) {
     const { where, name, client } = connection
@@ -90,21 +107,33 @@ export abstract class SdkProvider implements Provider {
     this.#connection = connection
     this.#endpoint = endpointOf(where, name, client, lenient ? 'stop' : undefined)
     this.#defaults = copy(extraFields(name, providerOptions))
+    this.#refusals = new Refusals(optionsOf(client).defaultHeaders)
     this.name = name
+    this.url = addressOf(where, client)
+    this.credential = credentialOf(client, id !== undefined)
     this.model = model
     const variant = { ...settings, lenient: lenient || undefined, providerOptions }
     this.id = `${id ?? identityOf(this.#endpoint, client, variant)} ${model}`
   }
 
+  /** What `providerOptions` mean for the cache and for a fallback. */
+  traits({ providerOptions }: CompletionRequest): RequestTraits {
+    const fields = { ...this.#defaults, ...extraFields(this.name, providerOptions) }
+    return traitsOf(this.#connection.protocol, fields, recordsIn(fields.tools))
+  }
+
   async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
     const body = this.#body(request, options, false)
     try {
-      return this.#connection.protocol.reply(
-        checkReply(this.#endpoint, await this.#send(body, options)),
-        this.#endpoint,
-      )
+      const { data, headers } = await this.#send(body, options)
+      return this.#reply(checkReply(this.#endpoint, data), headers)
     } catch (error) {
-      throw failureOf(this.#endpoint, error, options.signal)
+      if (!this.#connection.protocol.demandsStream?.(error)) throw failureOf(this.#endpoint, error, options.signal)
+    }
+    const chunks = this.#chunks(request, options)
+    for (;;) {
+      const { done, value } = await chunks.next()
+      if (done) return value
     }
   }
 
@@ -112,37 +141,59 @@ export abstract class SdkProvider implements Provider {
    * Text goes out as it comes, and all else once the reply is whole. An event without text gives an empty chunk, which
    * shows an idle timeout that the model is at work.
    */
-  async *stream(request: CompletionRequest, options: CallOptions = {}): AsyncIterableIterator<StreamChunk> {
+  stream(request: CompletionRequest, options: CallOptions = {}): AsyncIterableIterator<StreamChunk> {
+    return this.#chunks(request, options)
+  }
+
+  async *#chunks(request: CompletionRequest, options: CallOptions): AsyncGenerator<StreamChunk, CompletionResponse> {
     const body = this.#body(request, options, true)
-    const { protocol } = this.#connection
-    const reader = protocol.reader(this.#endpoint)
-    const events = readEvents(this.#endpoint, reader, () => this.#send(body, options), options.signal)
-    for await (const [, content] of events) yield { id: reader.id, delta: content === '' ? {} : { content } }
-    const { id, toolCalls, parts, finishReason, usage } = protocol.reply(reader.whole(), this.#endpoint)
-    if (toolCalls || parts) yield { id, delta: present({ parts, toolCalls }) }
-    yield present({ id, delta: {}, finishReason, usage })
+    const reader = this.#connection.protocol.reader(this.#endpoint)
+    let headers: Headers | undefined
+    const open = async (): Promise<unknown> => {
+      const sent = await this.#send(body, options)
+      headers = sent.headers
+      return sent.data
+    }
+    for await (const [, content] of readEvents(this.#endpoint, reader, open, options.signal)) {
+      yield { id: reader.id, delta: content === '' ? {} : { content }, model: reader.model ?? this.model }
+    }
+    const reply = this.#reply(reader.whole(), headers)
+    const { id, toolCalls, parts, finishReason, usage, model, requestId } = reply
+    if (toolCalls || parts) yield { id, delta: present({ parts, toolCalls }), model }
+    yield present({ id, delta: {}, finishReason, usage, model, requestId })
+    return reply
   }
 
-  #send(body: Fields, { signal }: CallOptions): PromiseLike<unknown> {
-    return this.#connection.resource.create(body as never, { signal, maxRetries: 0 })
+  #reply(whole: Fields, headers: Headers | undefined): CompletionResponse {
+    const reply = this.#connection.protocol.reply(whole, this.#endpoint)
+    return { model: this.model, ...reply, ...present({ requestId: requestIdOf(headers) }) }
   }
 
-  #body(request: CompletionRequest, options: CallOptions, stream: boolean): Fields {
-    const problem = isRecord(request)
-      ? messagesProblem(request.messages)
-      : `it must be an object, not ${kindOf(request)}`
+  #send(body: Fields, { signal }: CallOptions): ReturnType<typeof post> {
+    const { protocol, resource } = this.#connection
+    const outgoing = { body, options: { signal, maxRetries: 0 } }
+    return this.#refusals.send(protocol.remedies, outgoing, (each) => post(resource as Resource, each))
+  }
+
+  #body(given: CompletionRequest, options: CallOptions, stream: boolean): Fields {
+    const problem = isRecord(given) ? messagesProblem(given.messages) : `it must be an object, not ${kindOf(given)}`
     if (problem !== undefined) throw invalidRequest(problem)
     checkCallOptions(this.name, options)
     const { protocol } = this.#connection
-    const body = {
-      model: this.model,
-      ...(stream && protocol.streamFields),
-      ...this.#defaults,
-      ...protocol.body(mendRequest(request), this.#endpoint),
-      ...extraFields(this.name, request.providerOptions),
-      stream: stream || undefined,
-    }
+    const extra = extraFields(this.name, given.providerOptions)
+    const request = { ...mendRequest(given) }
+    request.messages = withoutRefusedMedia(request.messages, protocol.takesMedia)
+    // A format that was read from `providerOptions` goes as it was written there.
+    if (request.responseFormat && equalsCopy(request.responseFormat, this.traits(given).responseFormat))
+      request.responseFormat = undefined
+    const { tools, ...defaults } = this.#defaults
+    const base = withFields(
+      { model: this.model, ...(stream && protocol.streamFields), ...defaults },
+      protocol.body(request, this.#endpoint),
+    )
+    const body = { ...withFields(base, tools === undefined ? extra : { tools, ...extra }), stream: stream || undefined }
     // The copy refuses data that is too deep to walk.
-    return wellFormed(copy(present(body)))
+    const sendable = wellFormed(copy(present(body)))
+    return protocol.fit?.(sendable) ?? sendable
   }
 }

@@ -1,7 +1,9 @@
 /** One of a client's model endpoints, and its request as hooks see it. */
 
+import type { ResponseFormat } from '../../internal.js'
 import {
   type CompletionResponse,
+  equalsCopy,
   type JsonSchema,
   type Message,
   sameItems,
@@ -17,11 +19,19 @@ import {
   toolFrom,
   writeTools,
 } from '../kit/index.js'
-import { extraFields } from './exchange.js'
+import { extraFields, withFields } from './exchange.js'
 import { inRequest } from './fields.js'
-import type { Endpoint, Fields } from './protocol.js'
+import type { Endpoint, Fields, Wire } from './protocol.js'
+import { recordsIn, traitsOf } from './traits.js'
 
-export interface Route {
+export interface StreamAttempt {
+  open(): PromiseLike<unknown>
+  /** Ties the whole reply to the request that it came from, and gives it back. */
+  identify(whole: Fields): Fields
+  signal: AbortSignal | undefined
+}
+
+export interface Route extends Wire {
   /** Keeps the cache entries of routes apart. */
   name: string
   /** The fields of a body that `readMessages` reads. The first is the list of messages. */
@@ -37,14 +47,20 @@ export interface Route {
   maxTokensField(body: Fields, endpoint: Endpoint): string
   /** Why such a request would get round the middleware. */
   problem?(body: Fields): string | undefined
-  /** What the server holds for the request: nothing, a history that is fixed, or one that changes. */
-  heldState?(body: Fields): 'fixed' | 'changing' | undefined
+  /** The tools that the messages define, besides those in `tools`. */
+  inlineTools?(body: Fields): Fields[]
+  /** Whether the server has the request's tools already, and refuses them again. */
+  holdsTools?(body: Fields): boolean
+  /** Whether it asks for something that no other provider can be asked for. */
+  isExclusive(body: Fields): boolean
+  /** The fields that ask for that format. */
+  writeFormat(format: ResponseFormat | undefined, body: Fields): Fields
   /** What makes a stream report its usage. */
   usageFields?(body: Fields): Fields
   readReply(whole: Fields, endpoint: Endpoint): CompletionResponse
   /** `whole` is the reply before hooks changed it, or just the `model` for one that came from elsewhere. */
   writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields
-  readings(endpoint: Endpoint, open: () => PromiseLike<unknown>, signal?: AbortSignal): Readings<Fields, Fields>
+  readings(endpoint: Endpoint, attempt: StreamAttempt): Readings<Fields, Fields>
   writer(endpoint: Endpoint, body: Fields, emit: (event: Fields) => void): EventWriter<Fields, Fields>
 }
 
@@ -65,6 +81,14 @@ function readTool(route: Route, tool: Fields, isKeyed: boolean): Tool {
   return toolFrom({ ...offer, parameters: (parameters ?? {}) as JsonSchema }, tool, rest)
 }
 
+export const toolsIn = (route: Route, body: Fields): Fields[] => [
+  ...recordsIn(body.tools),
+  ...(route.inlineTools?.(body) ?? []),
+]
+
+/** A block or item that only its own server understands, such as a file's id. */
+const isOpaque = ({ parts }: Message): boolean => parts?.some(({ type }) => type === 'opaque') === true
+
 /** `isKeyed` says whether a cache will read it. */
 export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKeyed: boolean): TranslatedRequest {
   const request: TranslatedRequest = { messages: route.readMessages(body, endpoint) }
@@ -76,6 +100,14 @@ export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKe
     request.toolChoice = typeof choice === 'string' ? (choice as ToolChoice) : route.readChoice(choice as Fields)
   if (body.temperature != null) request.temperature = numberOrNothing(body.temperature)
   if (body[maxTokensField] != null) request.maxTokens = numberOrNothing(body[maxTokensField])
+  const tools = toolsIn(route, body)
+  Object.assign(request, traitsOf(route, body, tools))
+  const isPortable =
+    (choice == null || request.toolChoice !== undefined) &&
+    tools.every((tool) => route.readTool(tool).isFunction) &&
+    !route.isExclusive(body) &&
+    !request.messages.some(isOpaque)
+  if (!isPortable) request.fallback = false
   if (!isKeyed) return request
   const read = [...route.messageFields, 'tools', 'temperature', maxTokensField, 'stream', 'stream_options']
   const settings = Object.keys(body).filter((key) => body[key] !== undefined && !read.includes(key))
@@ -96,12 +128,14 @@ export function writeRequest(
   if (toolChoice !== source.toolChoice) written.tool_choice = toolChoice && route.writeChoice(toolChoice)
   if (temperature !== source.temperature) written.temperature = temperature
   if (maxTokens !== source.maxTokens) written[route.maxTokensField(body, endpoint)] = maxTokens
+  if (!equalsCopy(request.responseFormat, source.responseFormat))
+    Object.assign(written, route.writeFormat(request.responseFormat, written))
   const tools = writeTools(request.tools, route.writeTool)
-  if (!sameItems(tools, (body.tools ?? []) as Fields[])) {
+  if (!sameItems(tools, (body.tools ?? []) as Fields[]) && !route.holdsTools?.(body)) {
     // The vendors refuse these settings without tools.
     const none = { tools: undefined, tool_choice: undefined, parallel_tool_calls: undefined }
     Object.assign(written, tools.length > 0 ? { tools } : none)
   }
   if (providerOptions === undefined) return written
-  return { ...written, ...extraFields(endpoint.name, providerOptions), stream: body.stream }
+  return { ...withFields(written, extraFields(endpoint.name, providerOptions)), stream: body.stream }
 }

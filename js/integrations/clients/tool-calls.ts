@@ -14,13 +14,21 @@ export function readCall(id: string, name: string, given: unknown): ToolCall {
   return { id: id || newId('call'), name, ...readArguments(given) }
 }
 
+/** A model may call a tool by a name that no tool can have, and the vendors refuse that name in a history. */
+export const sendableName = (name: unknown): string =>
+  String(name)
+    .replace(/[^\w-]/g, '_')
+    .slice(0, 64) || 'unnamed'
+
 /** What `showUnreadable` puts in place of arguments. */
 const UNREADABLE = '{'
 
 /** For the caller of a wrapped client, who would take `{}` for the model's arguments and run the tool. */
 export function showUnreadable<T extends { toolCalls?: ToolCall[] }>(body: T): T {
   const show = (call: ToolCall): ToolCall =>
-    call.invalidArguments === undefined ? call : { ...call, arguments: UNREADABLE as never }
+    call.invalidArguments === undefined || Object.keys(call.arguments).length > 0
+      ? call
+      : { ...call, arguments: UNREADABLE as never }
   return body.toolCalls === undefined ? body : { ...body, toolCalls: body.toolCalls.map(show) }
 }
 

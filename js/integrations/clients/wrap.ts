@@ -19,12 +19,14 @@ import {
 } from '../../internal.js'
 import { type AdapterOptions, planFor } from '../kit/index.js'
 import { type Answer, ClientPromise } from './client-promise.js'
-import { endpointOf, identityOf, type SdkClient } from './endpoint.js'
-import { checkReply } from './exchange.js'
+import { addressOf, credentialOf, endpointOf, identityOf, optionsOf, type SdkClient } from './endpoint.js'
+import { checkReply, type Resource } from './exchange.js'
 import type { Fields } from './protocol.js'
+import { withoutRefusedMedia } from './refused-media.js'
+import { Refusals } from './remedies.js'
 import type { Route } from './route.js'
 import { runToolCalls, type ToolRunOptions } from './tool-runs.js'
-import { type Caller, type Resource, WrappedCall, type Wrapping } from './wrapped-call.js'
+import { type Caller, WrappedCall, type Wrapping } from './wrapped-call.js'
 
 export interface WrapOptions extends AdapterOptions {
   /** Tools to offer in every call, besides those that the middleware bring. `runToolCalls` runs both. */
@@ -93,7 +95,7 @@ function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: 
       const whole = checkReply(endpoint, reply)
       const route = vendor.routeOf(whole)
       const { messages, interrupts } = await runToolCalls(wrapping, route.readReply(whole, endpoint), given)
-      const written = route.writeMessages(messages, [], endpoint)
+      const written = route.writeMessages(withoutRefusedMedia(messages, route.takesMedia), [], endpoint)
       return { messages: written?.[route.messageFields[0] as string] ?? [], interrupts }
     },
   }
@@ -139,9 +141,21 @@ function whereabouts(
   { where, name }: Vendor,
   client: SdkClient,
   { id, lenient }: WrapOptions,
-): Pick<Wrapping, 'endpoint' | 'id'> {
+): Pick<Wrapping, 'endpoint' | 'id' | 'url' | 'credential' | 'refusals'> {
   const endpoint = endpointOf(where, name, client, lenient ? 'stop' : 'error')
-  return { endpoint, id: id ?? identityOf(endpoint, client, { lenient: lenient || undefined }) }
+  const keyed = client as Client
+  let known = { apiKey: keyed.apiKey, credential: credentialOf(client, id !== undefined) }
+  return {
+    endpoint,
+    id: id ?? identityOf(endpoint, client, { lenient: lenient || undefined }),
+    url: addressOf(where, client),
+    credential() {
+      if (known.apiKey !== keyed.apiKey)
+        known = { apiKey: keyed.apiKey, credential: credentialOf(client, id !== undefined) }
+      return known.credential
+    },
+    refusals: new Refusals(optionsOf(client).defaultHeaders),
+  }
 }
 
 export function wrapClient(

@@ -1,24 +1,27 @@
 /** One call of a wrapped client's `create`, through the pipeline. */
 
-import { type CallOptions, ConfigurationError, copy, type Plan, type Tool, unwatch, watch } from '../../internal.js'
+import { type CallOptions, ConfigurationError, copy, type Plan, redactNative, type Tool } from '../../internal.js'
 import {
   actsOnTools,
   callOptions,
   complete,
+  configurationId,
   type Exchange,
   ownsAttempts,
+  type Readings,
   type ReplyCodec,
   restOf,
-  STATEFUL,
   stream,
   type TranslatedRequest,
+  vendorRuns,
 } from '../kit/index.js'
 import { type Answer, streamAnswer, wholeAnswer } from './client-promise.js'
-import { plainHeaders } from './endpoint.js'
-import { checkReply, failureOf } from './exchange.js'
+import { credentialHeaders, plainHeaders } from './endpoint.js'
+import { checkReply, failureOf, post, type Resource, requestIdOf } from './exchange.js'
 import { inRequest } from './fields.js'
 import type { Endpoint, Fields } from './protocol.js'
-import { type Route, readRequest, writeRequest } from './route.js'
+import type { Outgoing, Refusals } from './remedies.js'
+import { type Route, readRequest, toolsIn, writeRequest } from './route.js'
 import { showUnreadable } from './tool-calls.js'
 
 export type Caller = Pick<CallOptions, 'principal' | 'metadata'>
@@ -29,6 +32,10 @@ export interface Wrapping {
   plan: Plan
   endpoint: Endpoint
   id: string
+  url: string
+  /** A client's key can be replaced at any time. */
+  credential(): string
+  refusals: Refusals
   caller: Caller
   /** The tools that every call is offered, and that `runToolCalls` runs. */
   tools: Tool[]
@@ -39,38 +46,96 @@ export interface Wrapping {
   ) => AsyncIterable<unknown>
 }
 
-export interface Resource {
-  create(body: Fields, options: Fields): PromiseLike<unknown> & { withResponse?(): Promise<Fields> }
-}
-
 /** Request options that cannot change a reply. */
 const UNKEYED = ['signal', 'timeout', 'streamIdleTimeout', 'maxRetries', 'idempotencyKey', 'headers', 'stream']
 UNKEYED.push('onRetry', 'onCallFinished', 'openTelemetry', '__span', '__metadata')
 
-/** The vendor runs these itself, out of any client's reach. */
-const SERVER_TOOL = /^(web_search|web_fetch|code_|file_search|image_generation|mcp|tool_search)/
-
 function codecOf(route: Route, endpoint: Endpoint, model: unknown): ReplyCodec<Fields> {
   return {
     name: route.name,
-    read: (whole) => route.readReply(whole, endpoint),
+    read(whole) {
+      const response = route.readReply(whole, endpoint)
+      const requestId = REQUEST_IDS.get(whole)
+      if (requestId !== undefined) response.requestId = requestId
+      return response
+    },
     write: (response, whole) =>
-      route.writeReply(whole ? response : showUnreadable(response), whole ?? { model }, endpoint),
+      route.writeReply(
+        whole ? response : showUnreadable(response),
+        whole ?? { model: response.model ?? model },
+        endpoint,
+      ),
     keep: (whole) => whole,
     restore: (kept) => copy(kept as Fields),
     markCached: (whole) => ({ ...whole, hookline: { cached: true } }),
   }
 }
 
-function refusalOf({ plan, tools }: Wrapping, route: Route, body: Fields, own: Tool[] = []): string | undefined {
-  if (plan.alternatives.length > 0 && route.heldState?.(body)) {
-    return 'a fallback cannot continue a conversation that the server holds. Send the whole history'
-  }
-  const twice = own.find(({ name }) => tools.some((tool) => tool.name === name))
-  if (twice !== undefined) return `two tools are named "${twice.name}"`
-  const bare = own.find((_, at) => !SERVER_TOOL.test(String((body.tools as Fields[])[at]?.type)))
+/** Of the replies that have just come from the server. */
+const REQUEST_IDS = new WeakMap<Fields, string | undefined>()
+
+/** Anthropic's `wait` runs nothing: it tells the caller that the model is idle. */
+const runsInCaller = (tool: Fields): boolean => !vendorRuns(tool) && !/^wait_\d/.test(String(tool.type))
+
+function refusalOf({ plan, tools }: Wrapping, route: Route, body: Fields): string | undefined {
+  const nameOf = (tool: Fields): string => String(route.readTool(tool).name ?? tool.type)
+  const own = toolsIn(route, body)
+  const twice = own.map(nameOf).find((name) => tools.some((tool) => tool.name === name))
+  if (twice !== undefined) return `two tools are named "${twice}"`
+  const bare = own.find(runsInCaller)
   if (bare === undefined || !actsOnTools(plan)) return route.problem?.(body)
-  return `the middleware acts on tool calls, but tool "${bare.name}" would run without it. Give the tool in the \`tools\` option, and run its calls with \`runToolCalls\``
+  return `the middleware acts on tool calls, but tool "${nameOf(bare)}" would run without it. Give the tool in the \`tools\` option, and run its calls with \`runToolCalls\``
+}
+
+/** The call may wait in a queue, and what was keyed, counted and checked has to be what is sent. */
+function snapshotOf(params: unknown, given: Fields): Outgoing {
+  // The SDKs let an option replace the whole body.
+  const { body: replaced, ...options } = given
+  if (options.query != null) options.query = copy(options.query)
+  if (options.headers != null)
+    options.headers = options.headers instanceof Headers ? new Headers(options.headers) : copy(options.headers)
+  return { body: copy({ ...inRequest.record(replaced ?? params, 'body') }), options }
+}
+
+/** A request's own headers and fields can name another key or account. */
+function credentialFor({ credential }: Wrapping, { body, options }: Outgoing): string {
+  const own = credentialHeaders(options.headers)
+  return own.length === 0 && body.workspace_id == null
+    ? credential()
+    : configurationId([credential(), own, body.workspace_id])
+}
+
+/**
+ * What the SDK's `Stream` reads from. It is no generator, whose `return` would do nothing before its first `next`. Only
+ * the stream and its controller hold `events`, so a stream that is dropped can be collected.
+ */
+function iteratorOf(
+  first: IteratorResult<Fields>,
+  events: AsyncIterator<Fields>,
+  controller: AbortController,
+): () => AsyncIterator<Fields> {
+  let unread: IteratorResult<Fields> | undefined = first
+  let isConsumed = false
+  const leave = async (): Promise<IteratorResult<Fields>> => {
+    unread = undefined
+    await events.return?.()
+    return { done: true, value: undefined }
+  }
+  controller.signal.addEventListener('abort', leave)
+  const iterator: AsyncIterableIterator<Fields> = {
+    next() {
+      const result = unread
+      unread = undefined
+      return result === undefined ? events.next() : Promise.resolve(result)
+    },
+    return: leave,
+    [Symbol.asyncIterator]: () => iterator,
+  }
+  return () => {
+    if (isConsumed) throw new Error('Cannot iterate over a consumed stream, use `.tee()` to split the stream.')
+    isConsumed = true
+    return iterator
+  }
 }
 
 export class WrappedCall {
@@ -83,21 +148,23 @@ export class WrappedCall {
   private headers: Headers | undefined
 
   constructor(wrapping: Wrapping, route: Route, resource: Resource, params: unknown, given: Fields = {}) {
-    const { where, plan, endpoint, id, tools } = wrapping
-    // The SDKs let an option replace the whole body.
-    const { body: replaced, ...options } = given
-    const body = inRequest.record(replaced ?? params, 'body')
+    const { where, plan, endpoint, id, url, tools } = wrapping
+    const snapshot = snapshotOf(params, given)
+    const { body, options } = snapshot
     const request = readRequest(route, endpoint, body, plan.order.sharesAttempts)
-    const refusal = refusalOf(wrapping, route, body, request.tools)
+    const refusal = refusalOf(wrapping, route, body)
     if (refusal !== undefined) throw new ConfigurationError(`${where}: ${refusal}`)
     if (tools.length > 0) request.tools = [...(request.tools ?? []), ...tools]
-    if (plan.order.sharesAttempts) {
-      const isChanging = route.heldState?.(body) === 'changing'
-      request.native = isChanging
-        ? STATEFUL
-        : [request.native, restOf(options, ...UNKEYED), plainHeaders(options.headers)]
-    }
+    if (plan.order.sharesAttempts)
+      request.native = [request.native, restOf(options, ...UNKEYED), plainHeaders(options.headers)]
     const model = typeof body.model === 'string' ? body.model : undefined
+    const target = {
+      name: endpoint.name,
+      model,
+      id: `${id} ${model}`,
+      url,
+      credential: credentialFor(wrapping, snapshot),
+    }
     this.wrapping = wrapping
     this.route = route
     this.resource = resource
@@ -106,7 +173,7 @@ export class WrappedCall {
     this.exchange = {
       plan,
       codec: codecOf(route, endpoint, model),
-      target: { name: endpoint.name, model, id: `${id} ${model}` },
+      target,
       request,
       options: callOptions(where, wrapping.caller, options.signal as AbortSignal | undefined),
     }
@@ -120,7 +187,10 @@ export class WrappedCall {
     const { endpoint } = this.wrapping
     const data = await complete(this.exchange, async (request, signal) => {
       try {
-        return checkReply(endpoint, await this.send(request, signal))
+        const { data, headers } = await this.send(request, signal)
+        const whole = checkReply(endpoint, data)
+        REQUEST_IDS.set(whole, requestIdOf(headers))
+        return whole
       } catch (error) {
         throw failureOf(endpoint, error, signal)
       }
@@ -132,51 +202,43 @@ export class WrappedCall {
   private async streamed(): Promise<Answer<AsyncIterable<unknown>>> {
     const { route, body, exchange } = this
     const { endpoint, Stream } = this.wrapping
-    const controller = new AbortController()
-    const outer = exchange.options.signal
-    if (outer !== undefined) watch(outer, controller)
-    const release = (): void => outer && unwatch(outer, controller)
     const events = stream<Fields, Fields>(
-      { ...exchange, options: { ...exchange.options, signal: controller.signal } },
-      (request, signal) => route.readings(endpoint, () => this.send(request, signal), signal),
+      exchange,
+      (request, signal) => this.readings(request, signal),
       (emit) => route.writer(endpoint, body, emit),
     )
-    const first = await events.next().catch((error: unknown) => {
-      release()
-      throw error
-    })
-    let isConsumed = false
-    async function* iterator(): AsyncGenerator<Fields> {
-      if (isConsumed) throw new Error('Cannot iterate over a consumed stream, use `.tee()` to split the stream.')
-      isConsumed = true
-      try {
-        if (!first.done) yield first.value
-        yield* events
-      } catch (error) {
-        if (!controller.signal.aborted || outer?.aborted) throw error
-      } finally {
-        release()
-        await events.return?.()
-      }
-    }
-    return streamAnswer(
-      new Stream(iterator, controller),
-      this.headers,
-      { ...this.options, body, stream: true },
-      controller,
-    )
+    const first = await events.next()
+    const controller = new AbortController()
+    const data = new Stream(iteratorOf(first, events, controller), controller)
+    return streamAnswer(data, this.headers, { ...this.options, body, stream: true }, controller)
   }
 
-  private async send(request: TranslatedRequest, signal: AbortSignal | undefined): Promise<unknown> {
-    const { route, body, exchange } = this
-    const written = writeRequest(route, this.wrapping.endpoint, body, exchange.request, request)
+  private readings(request: TranslatedRequest, signal: AbortSignal | undefined): Readings<Fields, Fields> {
+    let requestId: string | undefined
+    const open = async (): Promise<unknown> => {
+      const { data, headers } = await this.send(request, signal)
+      requestId = requestIdOf(headers)
+      return data
+    }
+    const identify = (whole: Fields): Fields => {
+      REQUEST_IDS.set(whole, requestId)
+      return whole
+    }
+    return this.route.readings(this.wrapping.endpoint, { open, identify, signal })
+  }
+
+  private async send(request: TranslatedRequest, signal: AbortSignal | undefined): ReturnType<typeof post> {
+    const { route, body, exchange, resource } = this
+    const { endpoint, refusals } = this.wrapping
+    const written = writeRequest(route, endpoint, body, exchange.request, request)
     // Limits, budgets and the cache need the usage, whether or not the caller has asked for it.
     if (body.stream && exchange.plan.order.decidesModel) Object.assign(written, route.usageFields?.(written))
-    const sent = this.resource.create(written, { ...this.options, signal })
-    // A client that another library has wrapped may give a plain promise.
-    if (sent.withResponse === undefined) return sent
-    const { data, response } = await sent.withResponse()
-    this.headers = (response as Response).headers
-    return data
+    const outgoing = {
+      body: redactNative(request, route.fit?.(written) ?? written),
+      options: { ...this.options, signal },
+    }
+    const sent = await refusals.send(route.remedies, outgoing, (each) => post(resource, each))
+    this.headers = sent.headers
+    return sent
   }
 }

@@ -41,6 +41,7 @@ function quoteInexact(json: string): string {
 /**
  * Takes JSON text or what it was parsed to. No text at all is how many servers write "no arguments". Give the text
  * where there is one: it tells a number that was rounded from one that was not, and keeps its digits, as a string.
+ * Without the text, such a number becomes `null`. The other arguments stay, so that redaction can restore them.
  */
 export function readArguments(given: unknown): Arguments {
   let value = given
@@ -58,7 +59,13 @@ export function readArguments(given: unknown): Arguments {
   } catch {
     return invalid(`they are more than ${MAX_DEPTH / 2} levels deep`)
   }
-  if (typeof given !== 'string') return hasNumber(args, mayBeRounded) ? invalid(INEXACT) : { arguments: args }
+  if (typeof given !== 'string') {
+    if (!hasNumber(args, mayBeRounded)) return { arguments: args }
+    const json = JSON.stringify(args, (_, each: unknown) =>
+      typeof each === 'number' && mayBeRounded(each) ? null : each,
+    )
+    return { arguments: JSON.parse(json), invalidArguments: INEXACT }
+  }
   const quoted = hasNumber(args, isLarge) ? quoteInexact(given) : given
   return quoted === given ? { arguments: args } : { arguments: JSON.parse(quoted), invalidArguments: INEXACT }
 }

@@ -2,7 +2,8 @@
 
 import { copy } from '../../internal.js'
 import { readEvents } from '../clients/exchange.js'
-import type { Endpoint, Fields } from '../clients/protocol.js'
+import { type Endpoint, type Fields, owns } from '../clients/protocol.js'
+import type { StreamAttempt } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
 import { type Body, type EventWriter, type Readings, restOf } from '../kit/index.js'
 import { REASONING_FIELDS, writeReasoning } from './chat-messages.js'
@@ -21,15 +22,16 @@ const PARTIAL_FIELDS = ['tool_calls', 'audio', ...REASONING_FIELDS]
 
 export async function* chatReadings(
   endpoint: Endpoint,
-  open: () => PromiseLike<unknown>,
-  signal?: AbortSignal,
+  { open, identify, signal }: StreamAttempt,
 ): Readings<Fields, Fields> {
   const reader = new ChatReader(endpoint)
   const closing: Fields[] = []
   for await (let [event, content] of readEvents(endpoint, reader, open, signal)) {
     const choice = choiceOf(event)
     const delta = (choice?.delta ?? {}) as Fields
-    const partial = PARTIAL_FIELDS.some((field) => isFilled(delta[field]))
+    const partial =
+      PARTIAL_FIELDS.some((field) => isFilled(delta[field])) ||
+      (Array.isArray(delta.content) && delta.content.some(({ type }) => type !== 'text'))
     if (reader.finished && content === '' && !partial) {
       closing.push(event)
       continue
@@ -41,7 +43,7 @@ export async function* chatReadings(
     }
     yield { event, delta: content === '' ? undefined : { content }, echo: partial, partial }
   }
-  yield { reply: reader.whole(), closing: reader.finished ? closing : undefined }
+  yield { reply: identify(reader.whole()), closing: reader.finished ? closing : undefined }
 }
 
 export class ChatWriter implements EventWriter<Fields, Fields> {
@@ -61,6 +63,10 @@ export class ChatWriter implements EventWriter<Fields, Fields> {
     this.head = { model }
   }
 
+  answeredBy(model: string): void {
+    this.head = { ...this.head, model }
+  }
+
   pass(event: Fields): void {
     this.head = event
     this.hasRole ||= choiceOf(event) !== undefined
@@ -71,6 +77,10 @@ export class ChatWriter implements EventWriter<Fields, Fields> {
     this.head = template ?? this.head
     const reasoning = restOf(writeReasoning(this.endpoint, parts))
     if (reasoning !== undefined) this.send(reasoning)
+    const blocks = parts?.flatMap((part) =>
+      part.type === 'opaque' && owns(this.endpoint, part.provider) ? [part.data] : [],
+    )
+    if (blocks?.length) this.send({ content: blocks })
     if (content) this.send({ content })
     this.owesCalls ||= toolCalls.length > 0
   }
@@ -84,7 +94,7 @@ export class ChatWriter implements EventWriter<Fields, Fields> {
     }
     const { message, logprobs, ...choice } = choiceOf(reply) as Fields
     const { hookline } = reply
-    this.head = { ...reply, ...this.head }
+    this.head = { ...reply, ...this.head, model: reply.model ?? this.head.model }
     this.send({}, choice, hookline === undefined ? undefined : { hookline })
     if (this.wantsUsage && reply.usage) this.emit({ ...this.chunk(), choices: [], usage: reply.usage })
   }

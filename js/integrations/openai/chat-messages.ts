@@ -5,13 +5,16 @@ import type { FieldReader } from '../clients/fields.js'
 import { inlineOf, isImage, textOf, urlOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
 import { argumentsText, readCall } from '../clients/tool-calls.js'
+import type { CacheMark } from '../clients/traits.js'
 import { type Body, type Dialect, mediaAt, type ReadBody, readBlocks, restOf, writeBlocks } from '../kit/index.js'
 
 /** Where compatible servers put the model's reasoning: as text, and as signed data that they need back. */
 export const REASONING_FIELDS = ['reasoning_content', 'reasoning', 'reasoning_details', 'extra_content']
 
-const AUDIO_FORMATS = new Map([
+export const AUDIO_FORMATS = new Map([
   ['audio/wav', 'wav'],
+  ['audio/x-wav', 'wav'],
+  ['audio/mp3', 'mp3'],
   ['audio/mpeg', 'mp3'],
 ])
 
@@ -72,7 +75,8 @@ function writeToolCall(endpoint: Endpoint, call: ToolCall, template?: Fields): F
 function readReasoning(endpoint: Endpoint, message: Fields): Part[] {
   return REASONING_FIELDS.flatMap((field): Part[] => {
     const value = message[field]
-    if (!value) return []
+    // A thinking model wants the field back with its tool calls, even when it is empty.
+    if (!value && !(value === '' && (message.tool_calls as unknown[] | undefined)?.length)) return []
     const [text, data] = typeof value === 'string' ? [value, { field }] : ['', { field, value }]
     return [{ type: 'reasoning', text, provider: endpoint.tag, data }]
   })
@@ -125,6 +129,8 @@ export function writeMessage(endpoint: Endpoint, body: Body, template: Fields, s
 
 /** The `messages` of a request, as they are written. */
 export class ChatMessages {
+  /** The prompt-cache marks, by the place of the message that each follows. */
+  readonly marks = new Map<number, CacheMark>()
   private readonly endpoint: Endpoint
   private readonly messages: Fields[] = []
   /** Only a user's message can hold images and files, so those of other messages follow in one. */
@@ -137,6 +143,7 @@ export class ChatMessages {
   add(message: Message, origin?: Fields, changed = true): void {
     if (message.role !== 'tool') this.addMedia()
     this.messages.push(origin !== undefined && !changed ? origin : this.write(message, origin))
+    if (message.cacheMark) this.marks.set(this.messages.length - 1, message.cacheMark)
   }
 
   finish(): Fields[] {

@@ -1,14 +1,24 @@
 /** Chat Completions, for a wrapped client. */
 
 import { type CompletionResponse, equalsCopy, isRecord, type Message } from '../../internal.js'
+import { withMarkOf } from '../clients/cache-marks.js'
 import { inRequest } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { isPlainText, type Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
 import { messageFrom, plainMessage, restOf, resultFrom, writeMessages } from '../kit/index.js'
-import { FINISH, maxTokensFieldFor, readCompletion, writeChoice, writeTool } from './chat.js'
+import {
+  chatWire,
+  FINISH,
+  maxTokensFieldFor,
+  readCompletion,
+  writeChoice,
+  writeResponseFormat,
+  writeTool,
+} from './chat.js'
 import { ChatWriter, chatReadings } from './chat-events.js'
 import { ChatMessages, readMessage, writeMessage } from './chat-messages.js'
+import { CHAT_WORDS, writeUsage } from './usage.js'
 
 /** The SDK's helper orders a message's fields by the chunks that it came in, which differ for a cache hit. */
 const sorted = (_key: string, value: unknown): unknown =>
@@ -21,9 +31,11 @@ function readOne(endpoint: Endpoint, message: Fields, at: number): Message {
   }
   const body = readMessage(endpoint, message, inRequest, `messages[${at}]`, '\n')
   const rest = JSON.stringify(restOf(message, 'content', 'parsed'), sorted)
-  if (role === 'tool' || role === 'function')
-    return resultFrom(message.tool_call_id as string, false, body, message, rest)
-  return messageFrom(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
+  const read =
+    role === 'tool' || role === 'function'
+      ? resultFrom(message.tool_call_id as string, false, body, message, rest)
+      : messageFrom(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
+  return withMarkOf(message.content, read)
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
@@ -35,11 +47,6 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
   const template = isRewritten ? { ...restOf(old, 'audio', 'annotations'), refusal: null } : old
   const message = writeMessage(endpoint, template.refusal ? { ...response, content: '' } : response, template, '')
   const { usage, finishReason } = response
-  const counts = usage && {
-    prompt_tokens: usage.promptTokens,
-    completion_tokens: usage.completionTokens,
-    total_tokens: usage.totalTokens,
-  }
   const finish_reason = finishReason === before?.finishReason ? choice.finish_reason : FINISH.write(finishReason)
   return {
     object: 'chat.completion',
@@ -47,11 +54,12 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
     ...whole,
     id: response.id || newId('chatcmpl'),
     choices: [{ index: 0, ...choice, message, logprobs: isRewritten ? null : choice.logprobs, finish_reason }],
-    usage: equalsCopy(usage, before?.usage) ? whole.usage : counts,
+    usage: equalsCopy(usage, before?.usage) ? whole.usage : usage && writeUsage(usage, CHAT_WORDS),
   }
 }
 
 export const chatRoute: Route = {
+  ...chatWire,
   name: 'openai-chat',
   messageFields: ['messages'],
   readMessages: (body, endpoint) =>
@@ -77,6 +85,10 @@ export const chatRoute: Route = {
     if (functions != null) return 'middleware cannot see the deprecated `functions`. Use `tools`'
     return Number(n) > 1 ? 'middleware sees one reply to a call, so `n` must be 1. Make several calls' : undefined
   },
+  isExclusive: (body) =>
+    body.parallel_tool_calls === false ||
+    ['stop', 'audio', 'logprobs', 'web_search_options', 'moderation'].some((field) => body[field]),
+  writeFormat: writeResponseFormat,
   usageFields: (body) => ({ stream_options: { ...(body.stream_options as Fields), include_usage: true } }),
   readReply: readCompletion,
   writeReply,

@@ -1,13 +1,23 @@
 /** The protocol of Chat Completions. */
 
-import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../internal.js'
+import type { ResponseFormat } from '../../internal.js'
+import { type CompletionRequest, type CompletionResponse, isRecord, type ToolChoice } from '../../internal.js'
+import { throwIfFailed } from '../clients/exchange.js'
 import { completed, inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
-import type { Endpoint, Fields, Protocol } from '../clients/protocol.js'
+import { inlineOf, isImage } from '../clients/media.js'
+import type { Endpoint, Fields, Protocol, Wire } from '../clients/protocol.js'
+import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
+import { forOpenAi } from '../clients/tool-schemas.js'
+import { recordsIn } from '../clients/traits.js'
 import { type Offer, writeTools } from '../kit/index.js'
-import { ChatMessages, readMessage } from './chat-messages.js'
+import { markStyleFor, withMarks } from './chat-marks.js'
+import { AUDIO_FORMATS, ChatMessages, readMessage } from './chat-messages.js'
 import { ChatReader } from './chat-reader.js'
+import { CHAT_REMEDIES, fitToModel } from './chat-remedies.js'
+import { readFormat, writeFormat } from './format.js'
+import { CHAT_WORDS, readUsage } from './usage.js'
 
 export type MaxTokensField = 'max_tokens' | 'max_completion_tokens'
 
@@ -17,13 +27,27 @@ export const FINISH = new FinishReasons('choices[0].finish_reason', {
   length: 'length',
   content_filter: 'content_filter',
   function_call: 'tool_calls',
-  // Together and Mistral.
+  // The words of compatible servers, and of the vendors behind gateways.
   eos: 'stop',
+  eos_token: 'stop',
+  end_turn: 'stop',
+  stop_sequence: 'stop',
+  tool_use: 'tool_calls',
   model_length: 'length',
+  max_tokens: 'length',
+  safety: 'content_filter',
+  recitation: 'content_filter',
+  sensitive: 'content_filter',
 })
 
-export function writeTool({ name, description, parameters }: Offer, origin?: Fields): Fields {
-  return { ...origin, type: 'function', function: { ...(origin?.function as Fields), name, description, parameters } }
+export function writeTool(offer: Offer, origin?: Fields): Fields {
+  return { ...origin, type: 'function', function: { ...(origin?.function as Fields), ...forOpenAi(offer) } }
+}
+
+export function writeResponseFormat(format: ResponseFormat | undefined): Fields {
+  if (format === undefined) return { response_format: undefined }
+  const { type, ...json_schema } = writeFormat(format)
+  return { response_format: type === 'json_schema' ? { type, json_schema } : { type } }
 }
 
 export const writeChoice = (choice: ToolChoice): unknown =>
@@ -32,10 +56,15 @@ export const writeChoice = (choice: ToolChoice): unknown =>
 export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const choice = read.record(read.records(whole.choices, 'choices')[0], 'choices[0]')
-  const message = read.record(choice.message, 'choices[0].message')
+  const usage = readUsage(read, whole.usage, CHAT_WORDS)
+  throwIfFailed(endpoint, choice, usage)
+  const message = read.record(
+    choice.message ?? (FINISH.isFailure(choice.finish_reason) ? {} : undefined),
+    'choices[0].message',
+  )
   const body = readMessage(endpoint, message, read, 'choices[0].message', '')
   const refusal = read.string(message.refusal ?? '', 'choices[0].message.refusal')
-  const finishReason = FINISH.read(endpoint, choice.finish_reason, body.toolCalls !== undefined)
+  const finishReason = FINISH.read(endpoint, choice.finish_reason, body.toolCalls !== undefined, usage)
   const last = body.toolCalls?.at(-1)
   // A call that was cut off before its first argument would pass for one that has none.
   if (finishReason === 'length' && last && Object.keys(last.arguments).length === 0) last.invalidArguments = CUT_OFF
@@ -45,17 +74,41 @@ export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionRes
     content: body.content + refusal,
     finishReason: refusal ? 'content_filter' : finishReason,
   }
-  return completed(reply, body, read.usage(whole.usage, ['prompt_tokens'], 'completion_tokens'))
+  return completed(reply, body, whole.model, usage)
 }
 
-export function chatProtocol(maxTokensField: MaxTokensField): Protocol {
+export const chatWire: Wire = {
+  heldState: ({ messages }) => (recordsIn(messages).some(({ audio }) => audio != null) ? 'fixed' : undefined),
+  readFormat: ({ response_format: format }) =>
+    isRecord(format) ? readFormat({ ...(format.json_schema as Fields), type: format.type }) : undefined,
+  takesMedia(part, role) {
+    const inline = inlineOf(part)
+    if (inline === undefined) return isImage(part, inline)
+    // Compatible servers take more, and a user knows which one they are talking to.
+    return role === 'user' || isCommonMedia(part) || AUDIO_FORMATS.has(inline.mediaType)
+  },
+  fit: fitToModel,
+  remedies: CHAT_REMEDIES,
+}
+
+export function chatProtocol(model: string, maxTokensField: MaxTokensField): Protocol {
+  const markStyle = markStyleFor(model)
   return {
-    body({ messages, tools, toolChoice, temperature, maxTokens }: CompletionRequest, endpoint: Endpoint): Fields {
+    ...chatWire,
+    body(
+      { messages, tools, toolChoice, temperature, maxTokens, responseFormat }: CompletionRequest,
+      endpoint: Endpoint,
+    ): Fields {
       const offered = tools?.length ? writeTools(tools, writeTool) : undefined
       const list = new ChatMessages(endpoint)
+      // OpenAI refuses to be asked for any JSON unless a message has the word.
+      const lacksWord =
+        responseFormat && !responseFormat.schema && !messages.some(({ content }) => /json/i.test(content))
+      if (lacksWord) list.add({ role: 'system', content: 'Answer in JSON.' })
       for (const message of messages) list.add(message)
       return present({
-        messages: list.finish(),
+        messages: withMarks(list.finish(), list.marks, markStyle),
+        ...writeResponseFormat(responseFormat),
         tools: offered,
         tool_choice: offered && toolChoice && writeChoice(toolChoice),
         temperature,

@@ -25,7 +25,10 @@ export class OpenAIProvider extends SdkProvider {
     const maxTokensField = oneOf('max_tokens', 'max_completion_tokens')
     checkOptions(where, options, { ...providerRules(anOpenAiClient), maxTokensField })
     const client = clientFor(where, options, OpenAI)
-    const protocol = chatProtocol(options.maxTokensField ?? maxTokensFieldFor(client.baseURL, options.model))
+    const protocol = chatProtocol(
+      options.model,
+      options.maxTokensField ?? maxTokensFieldFor(client.baseURL, options.model),
+    )
     super(options, { where, name: 'openai', client, protocol, resource: client.chat.completions })
   }
 }

@@ -1,12 +1,15 @@
 /** The events of OpenAI's Responses API, on their way through the pipeline to the caller of a wrapped client. */
 
 import { copy, isRecord } from '../../internal.js'
-import { failedReply, readEvents } from '../clients/exchange.js'
+import { failedReply, readEvents, throwIfFailed } from '../clients/exchange.js'
 import { inReply } from '../clients/fields.js'
 import type { Endpoint, Fields, StreamReader } from '../clients/protocol.js'
+import type { StreamAttempt } from '../clients/route.js'
 import { newId, showUnreadable } from '../clients/tool-calls.js'
 import { type Body, type Dialect, type EventWriter, type Readings, restOf, writeBlocks } from '../kit/index.js'
 import { itemsAt, outputText } from './responses-items.js'
+
+import { RESPONSES_WORDS, readUsage } from './usage.js'
 
 const OPENING = new Set<unknown>(['response.created', 'response.queued', 'response.in_progress'])
 const ENDING = new Set<unknown>(['response.completed', 'response.incomplete', 'response.failed'])
@@ -34,10 +37,11 @@ class ResponsesReader implements StreamReader {
     const read = inReply(this.endpoint)
     if (type === 'response.output_text.delta' || type === 'response.refusal.delta')
       return read.string(event.delta, 'delta')
-    if (type === 'error') throw failedReply(this.endpoint, event)
+    if (type === 'error') throw failedReply(this.endpoint, isRecord(event.error) ? event.error : event)
     if (type === 'response.output_item.done') this.items.push(read.record(event.item, 'item'))
     if (OPENING.has(type) || ENDING.has(type)) this.response = read.record(event.response, 'response')
-    if (isRecord(this.response.error)) throw failedReply(this.endpoint, this.response.error)
+    if (this.response.error)
+      throwIfFailed(this.endpoint, this.response, readUsage(read, this.response.usage, RESPONSES_WORDS))
     this.finished ||= ENDING.has(type)
     return ''
   }
@@ -53,8 +57,7 @@ class ResponsesReader implements StreamReader {
 
 export async function* responsesReadings(
   endpoint: Endpoint,
-  open: () => PromiseLike<unknown>,
-  signal?: AbortSignal,
+  { open, identify, signal }: StreamAttempt,
 ): Readings<Fields, Fields> {
   const reader = new ResponsesReader(endpoint)
   const dialect = itemsAt(endpoint, inReply(endpoint))
@@ -71,14 +74,14 @@ export async function* responsesReadings(
       yield { event, delta: call ? { toolCalls: [call] } : part && { parts: [part] }, echo: true }
     }
   }
-  yield { reply: reader.whole(), closing: reader.finished ? closing : undefined }
+  yield { reply: identify(reader.whole()), closing: reader.finished ? closing : undefined }
 }
 
 /** Either all of the server's events pass, or only those that open the stream, and the rest are written here. */
 export class ResponsesWriter implements EventWriter<Fields, Fields> {
   private readonly dialect: Dialect<Fields>
   private readonly emit: (event: Fields) => void
-  private readonly model: unknown
+  private model: unknown
   private sequence = 0
   private items = 0
   private id: unknown
@@ -89,6 +92,10 @@ export class ResponsesWriter implements EventWriter<Fields, Fields> {
     this.dialect = itemsAt(endpoint, inReply(endpoint))
     this.model = model
     this.emit = emit
+  }
+
+  answeredBy(model: string): void {
+    this.model = model
   }
 
   pass(event: Fields): void {

@@ -1,6 +1,7 @@
 /** Between the items of OpenAI's Responses API and our messages. */
 
 import type { Message } from '../../internal.js'
+import { withMarkOf } from '../clients/cache-marks.js'
 import { type FieldReader, inRequest, present } from '../clients/fields.js'
 import { inlineOf, isImage, urlOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
@@ -69,7 +70,7 @@ export const itemsAt = (endpoint: Endpoint, read: FieldReader): Dialect<Fields> 
         },
       }
     }
-    if (item.role !== 'assistant') return opaque(endpoint, item)
+    if (!isMessage(item) || item.role !== 'assistant') return opaque(endpoint, item)
     if (typeof content === 'string') return { text: content, rest: restOf(item, 'role', 'content') }
     const blocks = read.records(content, 'message.content')
     const text = blocks.map((block) => read.string(block.text ?? block.refusal, 'message.content[].text')).join('')
@@ -110,6 +111,9 @@ const isResult = ({ type, output }: Fields): boolean =>
   type === 'custom_tool_call_output' ||
   (typeof output === 'string' && /_output$/.test(String(type)))
 
+/** Some other items have a role too, such as `additional_tools`. */
+const isMessage = ({ type, role }: Fields): boolean => role !== undefined && (type ?? 'message') === 'message'
+
 function readContent(endpoint: Endpoint, content: unknown, path: string): ReadBody {
   if (typeof content === 'string') return { content }
   return readBlocks(contentAt(endpoint), inRequest.records(content, path), '\n')
@@ -122,7 +126,7 @@ export function readInput({ instructions, input }: Fields, endpoint: Endpoint): 
   const items = typeof input === 'string' ? [{ role: 'user', content: input }] : inRequest.records(input ?? [], 'input')
   const dialect = itemsAt(endpoint, inRequest)
   const isOfTurn = (item: Fields | undefined): boolean =>
-    item !== undefined && (item.role === undefined ? !isResult(item) : item.role === 'assistant')
+    item !== undefined && (isMessage(item) ? item.role === 'assistant' : !isResult(item))
   for (let at = 0; at < items.length; at++) {
     const item = items[at] as Fields
     const { role } = item
@@ -134,11 +138,19 @@ export function readInput({ instructions, input }: Fields, endpoint: Endpoint): 
       messages.push(messageFrom('assistant', readBlocks(dialect, turn, '\n'), turn))
     } else if (role === undefined) {
       const body = readContent(endpoint, item.output, `input[${at}].output`)
-      messages.push(resultFrom((item.call_id ?? item.id) as string, false, body, item, restOf(item, 'output')))
+      messages.push(
+        withMarkOf(
+          item.output,
+          resultFrom((item.call_id ?? item.id) as string, false, body, item, restOf(item, 'output')),
+        ),
+      )
     } else {
       const body = readContent(endpoint, item.content, `input[${at}].content`)
       messages.push(
-        messageFrom(role === 'developer' ? 'system' : (role as 'user'), body, item, restOf(item, 'content')),
+        withMarkOf(
+          item.content,
+          messageFrom(role === 'developer' ? 'system' : (role as 'user'), body, item, restOf(item, 'content')),
+        ),
       )
     }
   }

@@ -1,20 +1,28 @@
 /** OpenAI's Responses API, for a wrapped client. */
 
-import { type CompletionResponse, equalsCopy } from '../../internal.js'
+import { type CompletionResponse, equalsCopy, isRecord } from '../../internal.js'
 import { completed, inReply } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
+import { isCommonMedia, refusedMedia } from '../clients/refused-media.js'
 import type { Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
+import { forOpenAi, refusedSchema } from '../clients/tool-schemas.js'
+import { recordsIn } from '../clients/traits.js'
 import { readBlocks, writeBlocks, writeMessages } from '../kit/index.js'
+import { readFormat, writeFormat } from './format.js'
 import { outputTextOf, ResponsesWriter, responsesReadings } from './responses-events.js'
 import { Input, itemsAt, type Origin, readInput } from './responses-items.js'
+import { RESPONSES_WORDS, readUsage, writeUsage } from './usage.js'
 
 /** The `status`, or the reason why it is "incomplete". */
 const FINISH = new FinishReasons('status', {
   completed: 'stop',
   max_output_tokens: 'length',
   content_filter: 'content_filter',
+  max_messages: 'length',
+  reasoning_deadline_exceeded: 'length',
+  steered: 'length',
 })
 
 function readReply(whole: Fields, endpoint: Endpoint): CompletionResponse {
@@ -23,9 +31,22 @@ function readReply(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const body = readBlocks(itemsAt(endpoint, read), output)
   const word = (whole.incomplete_details as Fields | null)?.reason ?? whole.status
   const refuses = output.some(({ content }) => Array.isArray(content) && content.some((block) => block.refusal))
-  const finishReason = refuses ? 'content_filter' : FINISH.read(endpoint, word, body.toolCalls !== undefined)
-  const usage = read.usage(whole.usage, ['input_tokens'], 'output_tokens')
-  return completed({ id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason }, body, usage)
+  const usage = readUsage(read, whole.usage, RESPONSES_WORDS)
+  const finishReason = refuses ? 'content_filter' : FINISH.read(endpoint, word, body.toolCalls !== undefined, usage)
+  return completed(
+    { id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason },
+    body,
+    whole.model,
+    usage,
+  )
+}
+
+/** The tools that an item adds. `mcp_list_tools` only reports those of a server that the vendor calls. */
+function toolsOf({ type, tools }: Fields): Fields[] {
+  if (type === 'additional_tools' || type === 'tool_search_output') return recordsIn(tools)
+  return type === 'configuration_update' && isRecord(tools)
+    ? [...recordsIn(tools.add), ...recordsIn(tools.replace)]
+    : []
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
@@ -37,13 +58,6 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
     status: isComplete ? 'completed' : 'incomplete',
     incomplete_details: isComplete ? null : { reason: FINISH.write(finishReason) },
   }
-  const counts = usage && {
-    input_tokens: usage.promptTokens,
-    input_tokens_details: { cached_tokens: 0 },
-    output_tokens: usage.completionTokens,
-    output_tokens_details: { reasoning_tokens: 0 },
-    total_tokens: usage.totalTokens,
-  }
   return {
     object: 'response',
     created_at: Math.floor(Date.now() / 1000),
@@ -53,7 +67,7 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
     id: response.id || newId('resp'),
     output,
     output_text: outputTextOf(output),
-    usage: equalsCopy(usage, before?.usage) ? whole.usage : counts,
+    usage: equalsCopy(usage, before?.usage) ? whole.usage : usage && writeUsage(usage, RESPONSES_WORDS),
   }
 }
 
@@ -73,14 +87,25 @@ export const responsesRoute: Route = {
     isFunction: type === 'function',
   }),
   // This API takes a schema as strict unless it is told otherwise, and would make every argument required.
-  writeTool: (offer, origin) => ({ strict: false, ...origin, type: 'function', ...offer }),
+  writeTool: (offer, origin) => ({ strict: false, ...origin, type: 'function', ...forOpenAi(offer) }),
   readChoice: ({ type, name }) => (type === 'function' ? { name: String(name) } : undefined),
   writeChoice: (choice) => (typeof choice === 'object' ? { type: 'function', name: choice.name } : choice),
   maxTokensField: () => 'max_output_tokens',
   problem: ({ background }) =>
     background ? 'a `background` reply is fetched later, where middleware cannot see it' : undefined,
+  // A stored prompt may bring any tool, and without a version it may be edited.
   heldState: (body) =>
-    body.conversation ? 'changing' : body.previous_response_id || body.prompt ? 'fixed' : undefined,
+    body.conversation || body.prompt || recordsIn(body.input).some(({ type }) => type === 'mcp_approval_response')
+      ? 'changing'
+      : body.previous_response_id
+        ? 'fixed'
+        : undefined,
+  inlineTools: ({ input }) => recordsIn(input).flatMap(toolsOf),
+  isExclusive: (body) => body.parallel_tool_calls === false || Boolean(body.top_logprobs || body.moderation),
+  readFormat: ({ text }) => (isRecord(text) && isRecord(text.format) ? readFormat(text.format) : undefined),
+  writeFormat: (format, { text }) => ({ text: { ...(text as Fields), format: format && writeFormat(format) } }),
+  takesMedia: isCommonMedia,
+  remedies: [refusedSchema, refusedMedia],
   readReply,
   writeReply,
   readings: responsesReadings,

@@ -148,7 +148,7 @@ function* signatures(request, memory) {
       if (drops || own.length === 0 || own.some(({ boundTo }) => boundTo === undefined)) continue
       const before = promptOf.messages({ ...request, messages: request.messages.slice(0, index) }).at(-1)?.digest
       if (!own.some(({ boundTo }) => boundTo === before))
-        yield `messages.${index}: the \`thinking\` block is bound to a different conversation`
+        yield `messages.${index}: the \`thinking\` block is bound to a different conversation. Remove it, or ask for "drop_block"`
     }
   }
 }

@@ -1,0 +1,101 @@
+/**
+ * A vendor refuses a whole request for one item in it, and a history or a list of tools brings that item back in every
+ * later request. So a refusal that names such an item is answered by sending the request again without it.
+ */
+
+import { equalsCopy, isRecord, messageOf } from '../../internal.js'
+import type { Fields } from './protocol.js'
+
+/** What goes to the SDK's `create`. */
+export interface Outgoing {
+  body: Fields
+  options: Fields
+}
+
+export interface Remedy {
+  /** What was done, for the warning. */
+  notice: string
+  /** Names what the server's `reason` blames. `isRepeat` says that this remedy has been tried in this call. */
+  blame(reason: string, body: Fields, isRepeat: boolean): string[]
+  mend(outgoing: Outgoing, blamed: ReadonlySet<string>, clientHeaders: unknown): Outgoing
+}
+
+/** A remedy for a rule of the server, which then holds for all of every request. */
+export function standingRemedy(refusal: RegExp, notice: string, mend: (body: Fields) => Fields): Remedy {
+  return {
+    notice,
+    blame: (reason) => (refusal.test(reason) ? ['all'] : []),
+    mend: ({ body, options }) => ({ body: { ...body, ...mend(body) }, options }),
+  }
+}
+
+const MAX_RESENDS = 4
+const MAX_REMEMBERED = 1024
+const MAX_REASON = 2000
+/** What a server could not fetch or take may work later. */
+const REMEMBER_MS = 60 * 60 * 1000
+
+/** A refusal costs nothing and has done nothing. llama.cpp gives some with status 500. */
+function reasonOf(error: unknown): string | undefined {
+  if (!isRecord(error) || ![400, 415, 422, 500].includes(error.status as number)) return undefined
+  return `${messageOf(error).slice(0, MAX_REASON)} ${error.code ?? ''} ${error.param ?? ''}`
+}
+
+interface Finding {
+  model: unknown
+  remedy: Remedy
+  item: string
+  until: number
+}
+
+/** What one server has refused. An item is remembered only once a request has been accepted without it. */
+export class Refusals {
+  private findings: Finding[] = []
+  private readonly clientHeaders: unknown
+
+  constructor(clientHeaders: unknown) {
+    this.clientHeaders = clientHeaders
+  }
+
+  async send<T>(remedies: readonly Remedy[], given: Outgoing, post: (outgoing: Outgoing) => Promise<T>): Promise<T> {
+    const { model } = given.body
+    if (this.findings.length > 0) this.findings = this.findings.filter(({ until }) => until > Date.now())
+    const known = this.findings.filter((finding) => finding.model === model && remedies.includes(finding.remedy))
+    const found: Finding[] = []
+    const warnings: string[] = []
+    for (;;) {
+      const findings = [...known, ...found]
+      const outgoing = findings.length === 0 ? given : this.mend(remedies, given, findings)
+      try {
+        const result = await post(outgoing)
+        if (found.length > 0) this.findings = [...this.findings, ...found].slice(-MAX_REMEMBERED)
+        for (const text of warnings)
+          process.emitWarning(text, { type: 'HooklineWarning', code: 'HOOKLINE_REQUEST_MENDED' })
+        return result
+      } catch (error) {
+        const reason = warnings.length < MAX_RESENDS ? reasonOf(error) : undefined
+        if (reason === undefined) throw error
+        const until = Date.now() + REMEMBER_MS
+        const fresh = remedies.flatMap((remedy) => {
+          const blamed = itemsOf(remedy, findings)
+          const items = remedy.blame(reason, outgoing.body, itemsOf(remedy, found).size > 0)
+          return items.filter((item) => !blamed.has(item)).map((item) => ({ model, remedy, item, until }))
+        })
+        if (fresh[0] === undefined || equalsCopy(this.mend(remedies, given, [...findings, ...fresh]), outgoing))
+          throw error
+        for (const finding of fresh) found.push(finding)
+        warnings.push(`Model "${model}" refused a request, so ${fresh[0].remedy.notice}. It said: ${reason.trim()}`)
+      }
+    }
+  }
+
+  private mend(remedies: readonly Remedy[], given: Outgoing, findings: Finding[]): Outgoing {
+    return remedies.reduce((outgoing, remedy) => {
+      const blamed = itemsOf(remedy, findings)
+      return blamed.size > 0 ? remedy.mend(outgoing, blamed, this.clientHeaders) : outgoing
+    }, given)
+  }
+}
+
+const itemsOf = (remedy: Remedy, findings: Finding[]): Set<string> =>
+  new Set(findings.flatMap((finding) => (finding.remedy === remedy ? finding.item : [])))

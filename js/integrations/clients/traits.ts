@@ -1,0 +1,20 @@
+/** What the cache and a fallback have to know of a request in the vendor's own form. */
+
+import { isRecord, type Message, type RequestTraits } from '../../internal.js'
+import { vendorActs } from '../kit/index.js'
+import type { Fields, Wire } from './protocol.js'
+
+export type CacheMark = NonNullable<Message['cacheMark']>
+
+export const recordsIn = (list: unknown): Fields[] => (Array.isArray(list) ? list.filter(isRecord) : [])
+
+/** `tools` are all the definitions in `body`. */
+export function traitsOf(wire: Wire, body: Fields, tools: Fields[]): RequestTraits {
+  const traits: RequestTraits = {}
+  const held = wire.heldState(body)
+  const format = wire.readFormat(body)
+  if (held === 'changing' || tools.some(vendorActs)) traits.cache = false
+  if (held !== undefined) traits.fallback = false
+  if (format !== undefined) traits.responseFormat = format
+  return traits
+}
