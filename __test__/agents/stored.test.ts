@@ -21,5 +21,9 @@ it('collects and continues the tasks that format 1 holds', async () => {
     { status: 'failed', error: expect.stringContaining('needs approval') },
   ])
   for (const taskId of Object.values(ids)) await call('continue_task', { taskId, instructions: 'Go on.' })
-  expect(worker.requests.map(toolTexts)).toEqual([['Seen é😀'], ['Seen é😀'], ['Seen é😀', expect.stringContaining('was not run')]])
+  expect(worker.requests.map(toolTexts)).toEqual([
+    ['Seen é😀'],
+    ['Seen é😀'],
+    ['Seen é😀', expect.stringContaining('was not run')],
+  ])
 })
