@@ -88,6 +88,12 @@ describe.each(STRICT)('$vendor', ({ make }) => {
     expect(JSON.stringify(lastSent())).toContain(JPEG)
   })
 
+  test("an image is not blamed for a refusal that quotes a tool's name", async () => {
+    server.script([{ status: 400, error: { message: "Invalid schema for function 'draw_image'" } }])
+    await make().complete({ ...history(turnOf('a', [photo(JPEG)])), tools: [{ ...weather, name: 'draw_image' }] })
+    expect(JSON.stringify(lastSent())).toContain(JPEG)
+  })
+
   const branch = (name: string) => ({ type: 'object', properties: { [name]: { type: 'string' } }, required: [name] })
 
   test.each([
@@ -133,6 +139,15 @@ describe("another model's tool calls", () => {
     await provider.complete(odd)
     await provider.complete(odd)
     expect(refusals()).toEqual([true, true, false, false])
+  })
+
+  test('turn off thinking for their turn alone, where Claude demands it', async () => {
+    const message = 'messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `tool_use`'
+    server.script([{ status: 400, error: { message } }])
+    const provider = anthropic(server, { providerOptions: { thinking: { type: 'enabled', budget_tokens: 1024 } } })
+    await provider.complete(history(turnOf('a')))
+    await provider.complete(history(turnOf('a'), ask().messages))
+    expect(server.requests.map(({ body }) => body.thinking?.type)).toEqual(['enabled', undefined, 'enabled'])
   })
 
   test('get a signature from a Gemini under another name, once it asks', async () => {

@@ -7,7 +7,7 @@ import { isRecord } from '../../internal.js'
 import { headerEntries } from '../clients/endpoint.js'
 import type { Fields } from '../clients/protocol.js'
 import { refusedMedia } from '../clients/refused-media.js'
-import type { Remedy } from '../clients/remedies.js'
+import { type Remedy, standingRemedy } from '../clients/remedies.js'
 import { refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
 import { configurationId } from '../kit/index.js'
@@ -66,4 +66,18 @@ const invalidThinking: Remedy = {
   },
 }
 
-export const MESSAGES_REMEDIES: Remedy[] = [refusedSchema, refusedMedia, boundThinking, invalidThinking]
+/** A turn in which the model thinks has to begin with thinking, and one that another model began does not. */
+const unthoughtTurn = standingRemedy(
+  /Expected `thinking` or `redacted_thinking`/,
+  'thinking is off for the rest of a turn that began without it',
+  ({ messages }) => {
+    const turns = recordsIn(messages)
+    const asked = turns.findLastIndex(
+      ({ role, content }) => role === 'user' && recordsIn(content)[0]?.type !== 'tool_result',
+    )
+    const first = turns[asked + 1]
+    return first === undefined || sealOf(recordsIn(first.content)[0] ?? {}) !== undefined ? {} : { thinking: undefined }
+  },
+)
+
+export const MESSAGES_REMEDIES: Remedy[] = [refusedSchema, boundThinking, invalidThinking, unthoughtTurn, refusedMedia]

@@ -75,16 +75,11 @@ export class Refusals {
       } catch (error) {
         const reason = warnings.length < MAX_RESENDS ? reasonOf(error) : undefined
         if (reason === undefined) throw error
-        const until = Date.now() + REMEMBER_MS
-        const fresh = remedies.flatMap((remedy) => {
-          const blamed = itemsOf(remedy, findings)
-          const items = remedy.blame(reason, outgoing.body, itemsOf(remedy, found).size > 0)
-          return items.filter((item) => !blamed.has(item)).map((item) => ({ model, remedy, item, until }))
-        })
-        if (fresh[0] === undefined || equalsCopy(this.mend(remedies, given, [...findings, ...fresh]), outgoing))
-          throw error
-        for (const finding of fresh) found.push(finding)
-        warnings.push(`Model "${model}" refused a request, so ${fresh[0].remedy.notice}. It said: ${reason.trim()}`)
+        const [remedy, items] = diagnose(remedies, reason, outgoing.body, known, found) ?? []
+        if (remedy === undefined || items === undefined) throw error
+        for (const item of items) found.push({ model, remedy, item, until: Date.now() + REMEMBER_MS })
+        if (equalsCopy(this.mend(remedies, given, [...known, ...found]), outgoing)) throw error
+        warnings.push(`Model "${model}" refused a request, so ${remedy.notice}. It said: ${reason.trim()}`)
       }
     }
   }
@@ -95,6 +90,22 @@ export class Refusals {
       return blamed.size > 0 ? remedy.mend(outgoing, blamed, this.clientHeaders) : outgoing
     }, given)
   }
+}
+
+/** The first remedy that blames something new. A reason may quote words that fit a later one, such as a tool's name. */
+function diagnose(
+  remedies: readonly Remedy[],
+  reason: string,
+  body: Fields,
+  known: Finding[],
+  found: Finding[],
+): [Remedy, string[]] | undefined {
+  for (const remedy of remedies) {
+    const blamed = itemsOf(remedy, [...known, ...found])
+    const items = remedy.blame(reason, body, itemsOf(remedy, found).size > 0).filter((item) => !blamed.has(item))
+    if (items.length > 0) return [remedy, items]
+  }
+  return undefined
 }
 
 const itemsOf = (remedy: Remedy, findings: Finding[]): Set<string> =>

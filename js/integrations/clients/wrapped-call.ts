@@ -17,6 +17,7 @@ import {
 } from '../kit/index.js'
 import { type Answer, streamAnswer, wholeAnswer } from './client-promise.js'
 import { credentialHeaders, plainHeaders } from './endpoint.js'
+import { iteratorOf } from './event-iterator.js'
 import { checkReply, failureOf, post, type Resource, requestIdOf } from './exchange.js'
 import { inRequest } from './fields.js'
 import type { Endpoint, Fields } from './protocol.js'
@@ -103,39 +104,6 @@ function credentialFor({ credential }: Wrapping, { body, options }: Outgoing): s
   return own.length === 0 && body.workspace_id == null
     ? credential()
     : configurationId([credential(), own, body.workspace_id])
-}
-
-/**
- * What the SDK's `Stream` reads from. It is no generator, whose `return` would do nothing before its first `next`. Only
- * the stream and its controller hold `events`, so a stream that is dropped can be collected.
- */
-function iteratorOf(
-  first: IteratorResult<Fields>,
-  events: AsyncIterator<Fields>,
-  controller: AbortController,
-): () => AsyncIterator<Fields> {
-  let unread: IteratorResult<Fields> | undefined = first
-  let isConsumed = false
-  const leave = async (): Promise<IteratorResult<Fields>> => {
-    unread = undefined
-    await events.return?.()
-    return { done: true, value: undefined }
-  }
-  controller.signal.addEventListener('abort', leave)
-  const iterator: AsyncIterableIterator<Fields> = {
-    next() {
-      const result = unread
-      unread = undefined
-      return result === undefined ? events.next() : Promise.resolve(result)
-    },
-    return: leave,
-    [Symbol.asyncIterator]: () => iterator,
-  }
-  return () => {
-    if (isConsumed) throw new Error('Cannot iterate over a consumed stream, use `.tee()` to split the stream.')
-    isConsumed = true
-    return iterator
-  }
 }
 
 export class WrappedCall {

@@ -69,7 +69,6 @@ export function fitToModel(body: Fields): Fields {
 
 export const CHAT_REMEDIES: Remedy[] = [
   refusedSchema,
-  refusedMedia,
   standingRemedy(/thought_signature/, "other models' tool calls get a stand-in signature", signCalls),
   standingRemedy(
     /reasoning_content.*(missing|passed back)|(missing|lacks).*reasoning_content/i,
@@ -91,4 +90,5 @@ export const CHAT_REMEDIES: Remedy[] = [
     "a message is put between a tool's result and the user's",
     answerResults,
   ),
+  refusedMedia,
 ]
