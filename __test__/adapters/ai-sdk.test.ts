@@ -17,10 +17,11 @@ import {
 } from 'hookline'
 import { AiSdkProvider, toAiSdkMiddleware, wrapAiSdkTools } from 'hookline/ai-sdk'
 import { createTracingMiddleware } from 'hookline/otel'
-import { afterAll, beforeEach, describe, expect, it } from 'vitest'
+import { afterAll, beforeEach, describe, expect, it, vi } from 'vitest'
 import { z } from 'zod'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
 import { callTo, PNG, sent } from './cases.js'
+import { MCP_URL } from './driver.js'
 
 const server = await startModelServer()
 afterAll(() => server.close())
@@ -43,10 +44,71 @@ async function collect<T>(stream: AsyncIterable<T>): Promise<T[]> {
 }
 
 describe('toAiSdkMiddleware', () => {
-  it("throws a hook's error from textStream", async () => {
+  it('runs no tool of a streamed reply that a hook refuses at its end', async () => {
+    server.script([{ ...callTo('remove'), text: 'Removing.' }])
     const error = new Error('Refused')
-    const model = wrap([{ name: 'guard', beforeRequest: () => Promise.reject(error) }])
-    await expect(collect(streamText({ model, prompt: 'Hello' }).textStream)).rejects.toBe(error)
+    const execute = vi.fn()
+    const model = wrap([{ name: 'guard', streaming: 'live', afterResponse: () => Promise.reject(error) }])
+    const tools = { remove: tool({ inputSchema: city, execute }) }
+    const parts = await collect(streamText({ model, tools, prompt: 'Hello', onError() {} }).stream)
+    expect(parts).toContainEqual({ type: 'error', error })
+    expect(execute).not.toHaveBeenCalled()
+  })
+
+  it('sends the prompt as it was at the call', async () => {
+    const block = { type: 'text' as const, text: 'First' }
+    const prompt = [{ role: 'user' as const, content: [block] }]
+    function meddle(): void {
+      prompt.push({ role: 'user', content: [block] })
+      block.text = 'Changed'
+    }
+    await wrap([{ name: 'meddler', beforeRequest: meddle }]).doGenerate({ prompt })
+    expect(server.requests[0]?.body.messages).toEqual([{ role: 'user', content: 'First' }])
+  })
+
+  it("redacts a vendor's own instructions", async () => {
+    const providerOptions = { openai: { instructions: 'Write to ada@example.com' } }
+    const model = wrap([createRedactionMiddleware()], openai.responses('gpt-4.1'))
+    await generateText({ model, prompt: 'Hello', providerOptions })
+    expect(server.requests[0]?.body.instructions).toMatch(/^Write to \[EMAIL_\w+\]$/)
+  })
+
+  it('gives a fallback the cache marks, and sends those that a hook adds', async () => {
+    server.script([{ status: 500 }])
+    const providerOptions = { anthropic: { cacheControl: { type: 'ephemeral', ttl: '1h' } } }
+    const marker: Middleware = {
+      name: 'marker',
+      beforeRequest: ({ messages }) => void Object.assign(messages[2] ?? {}, { cacheMark: {} }),
+    }
+    const spare = new AiSdkProvider(createAnthropic(connection)('claude-haiku-4-5'))
+    await generateText({
+      model: wrap([marker, createFallbackMiddleware({ providers: [spare] })], claude),
+      messages: [
+        { role: 'user', content: [{ type: 'text', text: 'Manual', providerOptions }] },
+        { role: 'assistant', content: 'Read.' },
+        { role: 'user', content: 'Question' },
+      ],
+    })
+    const marks = [{ type: 'ephemeral', ttl: '1h' }, undefined, { type: 'ephemeral' }]
+    const marksOf = ({ content }: { content: { cache_control?: unknown }[] }) => content[0]?.cache_control
+    expect(server.requests.map(({ body }) => body.messages.map(marksOf))).toEqual([marks, marks])
+  })
+
+  it('does not cache a call in which the vendor calls an MCP server', async () => {
+    const providerOptions = { anthropic: { mcpServers: [{ type: 'url', name: 'shop', url: MCP_URL }] } }
+    const call = { model: wrap([createCacheMiddleware()], claude), prompt: 'Refund me', providerOptions }
+    await generateText(call)
+    await generateText(call)
+    expect(server.requests).toHaveLength(2)
+  })
+
+  it('tries no fallback for a file that only the vendor holds', async () => {
+    server.script([{ status: 500 }])
+    const model = wrap([createFallbackMiddleware({ providers: [new AiSdkProvider(claude)] })])
+    const file = { type: 'file', mediaType: 'application/pdf', data: { openai: 'file-1' } } as const
+    const call = generateText({ model, maxRetries: 0, messages: [{ role: 'user', content: [file] }] })
+    await expect(call).rejects.toMatchObject({ statusCode: 500 })
+    expect(server.requests).toHaveLength(1)
   })
 
   it('streams the same kinds of part as the model alone, reasoning and tool input included', async () => {

@@ -2,7 +2,7 @@
 
 import { inspect } from 'node:util'
 import type { Middleware } from 'hookline'
-import type { ModelServer, ScriptedReply } from '../support/model-server.mjs'
+import { DEFAULT_TEXT, type ModelServer, type ScriptedReply } from '../support/model-server.mjs'
 import type { Capability, Driver, Run, Setup, TestTool } from './driver.js'
 
 export interface Bench {
@@ -15,6 +15,15 @@ export interface Bench {
 
 /** Each case runs once streamed and once not, except those under `streaming`. */
 export type Cases = Partial<Record<Capability, Record<string, (bench: Bench) => Promise<void>>>>
+
+export function benchFor(server: ModelServer, driver: Driver, stream: boolean): Bench {
+  server.script([], { fallback: DEFAULT_TEXT })
+  const connect: Bench['connect'] = (middleware, setup) => {
+    const run = driver.connect(server, { ...setup, middleware })
+    return (input) => run({ stream, ...input })
+  }
+  return { driver, server, stream, connect }
+}
 
 export const PNG = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=='
 

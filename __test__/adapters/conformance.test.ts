@@ -2,12 +2,13 @@
 
 import { readFileSync } from 'node:fs'
 import { afterAll, describe, expect, it } from 'vitest'
-import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
-import type { Bench, Cases } from './cases.js'
+import { startModelServer } from '../support/model-server.mjs'
+import { benchFor, type Cases } from './cases.js'
 import { CAPABILITIES, type Capability, type Driver, loadDrivers } from './driver.js'
 import { MODEL_CASES } from './model-cases.js'
 import { POLICY_CASES } from './policy-cases.js'
 import { TOOL_CASES } from './tool-cases.js'
+import { VENDOR_CASES } from './vendor-cases.js'
 
 const CASES: Cases = { ...MODEL_CASES, ...POLICY_CASES, ...TOOL_CASES }
 const ALL = Object.keys(CAPABILITIES) as Capability[]
@@ -21,22 +22,17 @@ Object.assign(globalThis, { AI_SDK_LOG_WARNINGS: false })
 const runs = (driver: Driver, capability: Capability): boolean =>
   !driver.lacks?.includes(capability) && Object.keys(CASES[capability] ?? {}).length > 0
 
-function benchFor(driver: Driver, stream: boolean): Bench {
-  server.script([], { fallback: DEFAULT_TEXT })
-  const connect: Bench['connect'] = (middleware, setup) => {
-    const run = driver.connect(server, { ...setup, middleware })
-    return (input) => run({ stream, ...input })
-  }
-  return { driver, server, stream, connect }
-}
-
 for (const driver of drivers) {
   describe(`${driver.adapter} on ${driver.protocol}`, () => {
     for (const capability of ALL.filter((each) => runs(driver, each))) {
       for (const [name, check] of Object.entries(CASES[capability] ?? {})) {
-        if (capability !== 'streaming') it(`${capability}: ${name}`, () => check(benchFor(driver, false)))
-        it(`${capability}, streamed: ${name}`, () => check(benchFor(driver, true)))
+        if (capability !== 'streaming') it(`${capability}: ${name}`, () => check(benchFor(server, driver, false)))
+        it(`${capability}, streamed: ${name}`, () => check(benchFor(server, driver, true)))
       }
+    }
+    for (const [name, check] of Object.entries(VENDOR_CASES[driver.protocol])) {
+      it(`vendors: ${name}`, () => check(benchFor(server, driver, false)))
+      it(`vendors, streamed: ${name}`, () => check(benchFor(server, driver, true)))
     }
   })
 }

@@ -41,8 +41,9 @@ export interface Setup {
   tools?: TestTool[]
   system?: string
   model?: string
-  /** Leaves every retry setting at its default. Otherwise the driver may turn off what hookline cannot. */
-  defaultRetries?: boolean
+  apiKey?: string
+  /** Turns off the retries that a framework makes outside its middleware, with their real waits. */
+  triesOnce?: boolean
 }
 
 export interface Input {
@@ -59,6 +60,10 @@ export interface Input {
   structured?: boolean
   /** A provider's option that hookline has no field for, and that shows in the request's body. */
   option?: string
+  /** The Responses API only: the id of the reply that this call continues. */
+  continues?: string
+  /** The Responses API only: offers a tool that the vendor runs. */
+  hosted?: 'mcp' | 'web_search'
 }
 
 export interface Verdict {
@@ -90,6 +95,15 @@ export interface Driver {
 }
 
 export const PROMPT = 'Hello'
+
+/** The vendor would call this server. No test does. */
+export const MCP_URL = 'https://shop.invalid/mcp'
+
+/** As the Responses API has them. */
+export const HOSTED = {
+  mcp: { type: 'mcp', server_label: 'shop', server_url: MCP_URL, require_approval: 'never' },
+  web_search: { type: 'web_search' },
+} as const
 
 export function listener({ onText }: Input): { streamed: string[]; hear(text: string): void } {
   const streamed: string[] = []

@@ -1,7 +1,13 @@
 import { openAICompatible } from '@genkit-ai/compat-oai'
 import { generateMiddleware, z } from 'genkit'
 import { genkit } from 'genkit/beta'
-import { createCacheMiddleware, createRedactionMiddleware, defineTool, type Middleware } from 'hookline'
+import {
+  createCacheMiddleware,
+  createRedactionMiddleware,
+  createRetryMiddleware,
+  defineTool,
+  type Middleware,
+} from 'hookline'
 import { toGenkitMiddleware } from 'hookline/genkit'
 import { afterAll, beforeEach, expect, it } from 'vitest'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
@@ -13,7 +19,7 @@ beforeEach(() => server.script([], { fallback: DEFAULT_TEXT }))
 
 const instance = () =>
   genkit({
-    plugins: [openAICompatible({ name: 'local', baseURL: server.openaiURL, apiKey: 'key', maxRetries: 0 })],
+    plugins: [openAICompatible({ name: 'local', baseURL: server.openaiURL, apiKey: 'key' })],
     model: 'local/gpt-4.1',
   })
 const ai = instance()
@@ -31,6 +37,39 @@ it('shares entries between instances only if they have one id', async () => {
   for (const id of [undefined, undefined, 'eu', 'eu'])
     await instance().generate({ prompt: 'Hello', use: [toGenkitMiddleware(list, { id })] })
   expect(server.requests).toHaveLength(3)
+})
+
+it("leaves a plugin's retries on for calls without the list", async () => {
+  await ai.generate({ prompt: 'Hello', use: [toGenkitMiddleware([createRetryMiddleware()])] })
+  server.script([{ status: 500, headers: { 'retry-after-ms': '1' } }])
+  expect((await ai.generate({ prompt: 'Hello' })).text).toBe(DEFAULT_TEXT)
+})
+
+it('does not retry an empty account, whose code the plugin drops', async () => {
+  server.script([], { fallback: { status: 429, error: { code: 'insufficient_quota', message: 'No.' } } })
+  const use = [toGenkitMiddleware([createRetryMiddleware({ baseDelayMs: 0 })])]
+  await expect(ai.generate({ prompt: 'Hello', use })).rejects.toMatchObject({ cause: { code: 'insufficient_quota' } })
+  expect(server.requests).toHaveLength(1)
+})
+
+it.each([{ totalTokens: 1015 }, {}])("counts Gemini's thoughts (%o)", async (total) => {
+  const usage = { inputTokens: 10, outputTokens: 5, thoughtsTokens: 1000, cachedContentTokens: 4, ...total }
+  const model = ai.defineModel({ name: `gemini-${total.totalTokens}` }, async () => {
+    return { message: { role: 'model', content: [{ text: 'Hi' }] }, finishReason: 'stop', usage }
+  })
+  const seen: unknown[] = []
+  const use = [toGenkitMiddleware([{ name: 'watcher', afterResponse: (reply) => void seen.push(reply.usage) }])]
+  await ai.generate({ model, prompt: 'Hello', use })
+  expect(seen).toEqual([
+    { promptTokens: 10, completionTokens: 1005, totalTokens: 1015, reasoningTokens: 1000, cacheReadTokens: 4 },
+  ])
+})
+
+it('sends the messages as they were at the call', async () => {
+  const part = { text: 'First' }
+  const meddler: Middleware = { name: 'meddler', beforeRequest: () => void Object.assign(part, { text: 'Changed' }) }
+  await ai.generate({ messages: [{ role: 'user', content: [part] }], use: [toGenkitMiddleware([meddler])] })
+  expect(server.requests[0]?.body.messages).toEqual([{ role: 'user', content: 'First' }])
 })
 
 it('runs both of two lists in one call', async () => {

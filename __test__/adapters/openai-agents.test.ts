@@ -1,6 +1,14 @@
-import { Agent, OpenAIResponsesModel, Runner, RunState, shellTool, tool, Usage } from '@openai/agents'
-import { createCacheMiddleware, type Middleware, type ToolResult, toolApproval } from 'hookline'
+import { Agent, OpenAIResponsesModel, Runner, RunState, shellTool, tool, Usage, withTrace } from '@openai/agents'
+import {
+  createCacheMiddleware,
+  createFallbackMiddleware,
+  createRedactionMiddleware,
+  type Middleware,
+  type ToolResult,
+  toolApproval,
+} from 'hookline'
 import { wrapModel, wrapTools } from 'hookline/openai-agents'
+import { scriptedProvider } from 'hookline/testing'
 import OpenAI from 'openai'
 import { afterAll, beforeEach, expect, it } from 'vitest'
 import { z } from 'zod'
@@ -46,6 +54,43 @@ it('follows a handoff from the cache', async () => {
   const triage = new Agent({ name: 'Triage', model: wrapModel(bare(), list), handoffs: [agentWith(list)] })
   for (let round = 0; round < 2; round++) expect((await runner.run(triage, 'Hello')).lastAgent?.name).toBe('Assistant')
   expect(server.requests).toHaveLength(2)
+})
+
+it('offers a fallback the handoffs', async () => {
+  server.script([{ status: 500 }])
+  const spare = scriptedProvider([{ toolCalls: [{ name: 'transfer_to_Assistant' }] }])
+  const model = wrapModel(bare(), [createFallbackMiddleware({ providers: [spare] })])
+  const { lastAgent } = await runner.run(new Agent({ name: 'Triage', model, handoffs: [agentWith([])] }), 'Hello')
+  expect(spare.requests[0]?.tools?.map(({ name }) => name)).toEqual(['transfer_to_Assistant'])
+  expect(lastAgent?.name).toBe('Assistant')
+})
+
+it('shares no entries between projects', async () => {
+  const list = [createCacheMiddleware()]
+  for (const project of ['a', 'b', 'a']) {
+    const client = new OpenAI({ baseURL: server.openaiURL, apiKey: 'key', project })
+    const model = wrapModel(new OpenAIResponsesModel(client as never, 'gpt-4.1'), list)
+    await runner.run(new Agent({ name: 'Assistant', model }), 'Hello')
+  }
+  expect(server.requests.map(({ headers }) => headers['openai-project'])).toEqual(['a', 'b'])
+})
+
+it("redacts a stored prompt's variables", async () => {
+  const prompt = { promptId: 'pmpt_1', variables: { customer: 'ada@example.com' } }
+  const model = wrapModel(bare(), [createRedactionMiddleware()])
+  await runner.run(new Agent({ name: 'Assistant', model, prompt }), 'Hello')
+  expect(server.requests[0]?.body.prompt.variables.customer).toMatch(/^\[EMAIL_\w+\]$/)
+})
+
+it('sends the input as it was at the call', async () => {
+  const input = [{ role: 'user' as const, content: 'First' }]
+  const meddler: Middleware = {
+    name: 'meddler',
+    beforeRequest: () => void input.push({ role: 'user', content: 'Late' }),
+  }
+  const request = { input, modelSettings: {}, tools: [], handoffs: [], outputType: 'text' as const, tracing: false }
+  await withTrace('test', () => wrapModel(bare(), [meddler]).getResponse(request))
+  expect(server.requests[0]?.body.input).toMatchObject([{ content: 'First' }])
 })
 
 it('lets alwaysApprove cover later calls', async () => {

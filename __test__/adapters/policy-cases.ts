@@ -81,7 +81,7 @@ export const POLICY_CASES: Cases = {
   retry: {
     async 'a dead provider gets maxRetries + 1 requests'({ server, connect }) {
       server.script([], { fallback: { status: 500 } })
-      await errorsOf(connect([createRetryMiddleware({ maxRetries: 3, baseDelayMs: 0 })], { defaultRetries: true })())
+      await errorsOf(connect([createRetryMiddleware({ maxRetries: 3, baseDelayMs: 0 })])())
       expect(server.requests).toHaveLength(4)
     },
   },

@@ -1,18 +1,23 @@
 import { createAnthropic } from '@ai-sdk/anthropic'
-import { createOpenAI } from '@ai-sdk/openai'
+import { createOpenAI, openai } from '@ai-sdk/openai'
 import { generateText, type ModelMessage, Output, stepCountIs, streamText, tool, wrapLanguageModel } from 'ai'
 import { toAiSdkMiddleware, wrapAiSdkTools } from 'hookline/ai-sdk'
 import { z } from 'zod'
-import { type Driver, type Input, listener, type Outcome, PROMPT } from '../driver.js'
+import { type Driver, type Input, listener, MCP_URL, type Outcome, PROMPT } from '../driver.js'
 
 const city = z.object({ city: z.string() })
+
+const HOSTED = {
+  mcp: openai.tools.mcp({ serverLabel: 'shop', serverUrl: MCP_URL }),
+  web_search: openai.tools.webSearch(),
+}
 
 const driver = (protocol: Driver['protocol']): Driver => ({
   adapter: 'AI SDK',
   protocol,
   lacks: ['toolHookFailure', 'approvalEdits'],
-  connect(server, { middleware, tools: given = [], system, model: name }) {
-    const connection = { baseURL: server.openaiURL, apiKey: 'key' }
+  connect(server, { middleware, tools: given = [], system, model: name, apiKey = 'key', triesOnce }) {
+    const connection = { baseURL: server.openaiURL, apiKey }
     const bare = () =>
       protocol === 'messages'
         ? createAnthropic(connection)(name ?? 'claude-sonnet-4-5')
@@ -27,18 +32,19 @@ const driver = (protocol: Driver['protocol']): Driver => ({
     const adapter = middleware && toAiSdkMiddleware(middleware)
 
     async function run(input: Input, messages: ModelMessage[]): Promise<Outcome> {
-      const { principal, option } = input
+      const { principal, option, hosted, continues } = input
       const call = {
         model: adapter ? wrapLanguageModel({ model: bare(), middleware: adapter }) : bare(),
         instructions: system,
         messages,
-        tools,
+        tools: { ...tools, ...(hosted && { [hosted]: HOSTED[hosted] }) } as typeof tools,
         toolsContext: Object.fromEntries(Object.keys(tools).map((name) => [name, { principal }])) as never,
+        maxRetries: triesOnce ? 0 : undefined,
         stopWhen: stepCountIs(5),
         abortSignal: input.signal,
         output: input.structured ? Output.object({ schema: city }) : undefined,
         providerOptions: {
-          openai: { store: false, ...(option && { user: option }) },
+          openai: { store: false, previousResponseId: continues, ...(option && { user: option }) },
           ...(option && { anthropic: { metadata: { userId: option } } }),
           ...(principal && { hookline: { principal } }),
         },

@@ -8,7 +8,7 @@ const driver: Driver = {
   adapter: 'Anthropic client',
   protocol: 'messages',
   connect(server, setup) {
-    const bare = new Anthropic({ apiKey: 'test', baseURL: server.url })
+    const bare = new Anthropic({ apiKey: setup.apiKey ?? 'test', baseURL: server.url })
     const wrapped = setup.middleware && wrapAnthropic(bare, setup.middleware, { tools: toolsOf(setup) })
     const input_schema = { ...CITY_SCHEMA, type: 'object' } as const
     const tools = wrapped

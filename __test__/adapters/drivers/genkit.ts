@@ -12,14 +12,8 @@ process.setMaxListeners(0)
 const driver: Driver = {
   adapter: 'Genkit',
   protocol: 'chat',
-  lacks: ['retry'],
-  connect(server, { middleware, tools: given = [], system, model = 'gpt-4.1', defaultRetries }) {
-    const plugin = openAICompatible({
-      name: 'local',
-      baseURL: server.openaiURL,
-      apiKey: 'key',
-      maxRetries: defaultRetries ? undefined : 0,
-    })
+  connect(server, { middleware, tools: given = [], system, model = 'gpt-4.1', apiKey = 'key' }) {
+    const plugin = openAICompatible({ name: 'local', baseURL: server.openaiURL, apiKey })
     const ai: GenkitBeta = genkit({ plugins: [plugin] })
     const tools = given.map(({ name, execute }) =>
       ai.defineTool({ name, description: name, inputSchema: city }, async (args, { abortSignal }) =>

@@ -5,7 +5,7 @@ import { ChatOpenAI } from '@langchain/openai'
 import { toLangChainMiddleware } from 'hookline/langchain'
 import { createAgent, providerStrategy, tool } from 'langchain'
 import { z } from 'zod'
-import { type Driver, type Input, listener, type Outcome, PROMPT } from '../driver.js'
+import { type Driver, HOSTED, type Input, listener, type Outcome, PROMPT } from '../driver.js'
 
 const city = z.object({ city: z.string() })
 
@@ -14,21 +14,23 @@ type Updates = Record<string, { structuredResponse?: unknown } | undefined>
 const driver = (protocol: Driver['protocol']): Driver => ({
   adapter: 'LangChain',
   protocol,
-  connect(server, { middleware, tools = [], system, model = 'gpt-4.1' }) {
+  connect(server, { middleware, tools = [], system, model = 'gpt-4.1', apiKey = 'key' }) {
     const adapters = middleware ? [toLangChainMiddleware(middleware)] : []
     return (input: Input = {}) => {
       const agent = createAgent({
         model: new ChatOpenAI({
           model,
-          apiKey: 'key',
-          user: input.option,
+          apiKey,
           useResponsesApi: protocol === 'responses',
           configuration: { baseURL: server.openaiURL },
-        }),
+        }).withConfig({ promptCacheKey: input.option, previous_response_id: input.continues }),
         systemPrompt: system,
-        tools: tools.map(({ name, execute }) =>
-          tool((args, { signal }) => execute(args, signal), { name, description: name, schema: city }),
-        ),
+        tools: [
+          ...(input.hosted ? [HOSTED[input.hosted]] : []),
+          ...tools.map(({ name, execute }) =>
+            tool((args, { signal }) => execute(args, signal), { name, description: name, schema: city }),
+          ),
+        ],
         middleware: adapters,
         checkpointer: new MemorySaver(),
         ...(input.structured && { responseFormat: providerStrategy(city) }),

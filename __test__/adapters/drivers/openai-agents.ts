@@ -1,26 +1,30 @@
 import {
   Agent,
   type AgentInputItem,
+  hostedMcpTool,
   OpenAIChatCompletionsModel,
   OpenAIResponsesModel,
   Runner,
   RunState,
   tool,
+  webSearchTool,
 } from '@openai/agents'
 import { wrapModel, wrapTools } from 'hookline/openai-agents'
 import OpenAI from 'openai'
 import { z } from 'zod'
-import { type Driver, type Input, listener, type Outcome, PROMPT } from '../driver.js'
+import { type Driver, type Input, listener, MCP_URL, type Outcome, PROMPT } from '../driver.js'
 
 const city = z.object({ city: z.string() })
+
+const HOSTED = { mcp: hostedMcpTool({ serverLabel: 'shop', serverUrl: MCP_URL }), web_search: webSearchTool() }
 
 const driver = (protocol: Driver['protocol']): Driver => ({
   adapter: 'OpenAI Agents',
   protocol,
   lacks: ['toolErrors', 'approvalEdits'],
-  connect(server, { middleware, tools: given = [], system, model: name = 'gpt-4.1' }) {
+  connect(server, { middleware, tools: given = [], system, model: name = 'gpt-4.1', apiKey = 'key' }) {
     const Model = protocol === 'chat' ? OpenAIChatCompletionsModel : OpenAIResponsesModel
-    const bare = new Model(new OpenAI({ baseURL: server.openaiURL, apiKey: 'key' }) as never, name)
+    const bare = new Model(new OpenAI({ baseURL: server.openaiURL, apiKey }) as never, name)
     const model = middleware ? wrapModel(bare, middleware) : bare
     const own = given.map(({ name, execute }) =>
       tool({
@@ -37,12 +41,18 @@ const driver = (protocol: Driver['protocol']): Driver => ({
       const providerData = { ...(option && { user: option }), ...(principal && { hookline: { principal } }) }
       const runner = new Runner({ tracingDisabled: true, modelSettings: { providerData } })
       const outputType = (input.structured ? city : 'text') as 'text'
-      const agent = new Agent({ name: 'Assistant', instructions: system, model, tools, outputType })
+      const agent = new Agent({
+        name: 'Assistant',
+        instructions: system,
+        model,
+        tools: input.hosted ? [...tools, HOSTED[input.hosted]] : tools,
+        outputType,
+      })
 
       async function run(start: AgentInputItem[] | RunState<unknown, typeof agent>): Promise<Outcome> {
         const { streamed, hear } = listener(input)
         const events: unknown[] = []
-        const options = { signal, context: { principal } }
+        const options = { signal, context: { principal }, previousResponseId: input.continues }
         const result = input.stream
           ? await runner.run(agent, start, { ...options, stream: true })
           : await runner.run(agent, start, options)

@@ -3,12 +3,12 @@ import { OpenAI } from 'openai'
 import { zodResponseFormat, zodTextFormat } from 'openai/helpers/zod'
 import type { ModelServer } from '../../support/model-server.mjs'
 import { CITY, CITY_SCHEMA, DESCRIPTION, loop, type Result, toolsOf } from '../client-loop.js'
-import { type Driver, type Input, PROMPT, type Setup } from '../driver.js'
+import { type Driver, HOSTED, type Input, PROMPT, type Setup } from '../driver.js'
 
 const adapter = 'OpenAI client'
 
 function clientsFor(server: ModelServer, setup: Setup) {
-  const bare = new OpenAI({ apiKey: 'test', baseURL: server.openaiURL })
+  const bare = new OpenAI({ apiKey: setup.apiKey ?? 'test', baseURL: server.openaiURL })
   const wrapped = setup.middleware && wrapOpenAI(bare, setup.middleware, { tools: toolsOf(setup) })
   const offers = wrapped
     ? undefined
@@ -90,7 +90,10 @@ const responses: Driver = {
             model: setup.model ?? 'test-model',
             instructions: setup.system,
             input: items,
-            tools: offers?.map((offer) => ({ type: 'function', strict: false, ...offer }) as const),
+            previous_response_id: input.continues,
+            tools: input.hosted
+              ? [HOSTED[input.hosted]]
+              : offers?.map((offer) => ({ type: 'function', strict: false, ...offer }) as const),
             prompt_cache_key: input.option,
             text: input.structured ? { format: zodTextFormat(CITY, 'city') } : undefined,
           }

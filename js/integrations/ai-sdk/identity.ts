@@ -1,6 +1,6 @@
 import type { LanguageModelV4 } from '@ai-sdk/provider'
 import { isPromiseLike } from '../../internal.js'
-import { configurationId, objectId, type Target } from '../kit/index.js'
+import { connectionOf, objectId, publicUrl, type Target } from '../kit/index.js'
 
 /** Where the AI SDK's provider packages keep a model's connection. It is no part of their interface. */
 interface Connection {
@@ -10,31 +10,41 @@ interface Connection {
   fetch?: unknown
 }
 
-const IDS = new WeakMap<object, string>()
+/** Functions that have given their headers as a promise, and may ask a server for a token each time. */
+const AWAITED = new WeakSet<object>()
 
 /** Headers can choose the upstream of a gateway. Those that must be awaited count as the function that gives them. */
 function headersOf({ headers }: Connection): unknown {
-  if (typeof headers !== 'function' || headers.constructor.name === 'AsyncFunction') return headers
+  if (typeof headers !== 'function' || headers.constructor.name === 'AsyncFunction' || AWAITED.has(headers)) {
+    return headers
+  }
   const given: unknown = headers()
   if (!isPromiseLike(given)) return given
   given.then(undefined, () => {})
+  AWAITED.add(headers)
   return headers
 }
 
-function identify(model: LanguageModelV4): string {
+function identify(model: LanguageModelV4): Pick<Target, 'id' | 'credential' | 'url'> {
   const { config, settings } = model as { config?: Connection; settings?: unknown }
   try {
     const endpoint = config?.baseURL ?? config?.url?.({ path: '', modelId: model.modelId })
-    if (config && endpoint) return configurationId([endpoint, headersOf(config), config.fetch, settings])
+    if (config && endpoint) {
+      return { ...connectionOf([endpoint, headersOf(config), config.fetch, settings]), url: publicUrl(endpoint) }
+    }
   } catch {
     // Such as a missing API key, which the call itself will report.
   }
-  return objectId(model)
+  return { id: objectId(model) }
 }
 
-/** `openai('gpt-5')` is a new object each time, so a model is known by its connection where that can be read. */
-export function targetOf(model: LanguageModelV4, id: string | undefined): Target {
+/**
+ * `openai('gpt-5')` is a new object each time, so a model is known by its connection where that can be read. It is read
+ * for each call, as the model does: a key may come from a function or the environment. `headers` are the call's own.
+ */
+export function targetOf(model: LanguageModelV4, id: string | undefined, headers?: object): Target {
   const { provider: name, modelId } = model
-  if (id === undefined && !IDS.has(model)) IDS.set(model, identify(model))
-  return { name, model: modelId, id: `${id ?? IDS.get(model)}:${name}:${modelId}` }
+  const known = identify(model)
+  const credential = (headers && connectionOf(headers).credential) ?? known.credential
+  return { name, model: modelId, id: `${id ?? known.id}:${name}:${modelId}`, credential, url: known.url }
 }

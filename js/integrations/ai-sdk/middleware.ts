@@ -6,7 +6,7 @@ import type {
   LanguageModelV4StreamPart as StreamPart,
   LanguageModelV4StreamResult as StreamResult,
 } from '@ai-sdk/provider'
-import { isRecord, type MiddlewareList, type Plan } from '../../internal.js'
+import { copy, isRecord, type MiddlewareList, type Plan } from '../../internal.js'
 import {
   type AdapterOptions,
   callOptions,
@@ -14,6 +14,7 @@ import {
   complete,
   type Exchange,
   planFor,
+  type Readings,
   recordDenials,
   stream,
   type TranslatedRequest,
@@ -25,17 +26,31 @@ import { PartWriter, readStream } from './stream.js'
 
 const WHERE = 'toAiSdkMiddleware'
 
+const writerFor = (emit: (part: StreamPart) => void): PartWriter => new PartWriter(emit)
+
 class Call {
   private readonly exchange: Exchange<Result>
   private readonly model: LanguageModelV4
   private readonly params: LanguageModelV4CallOptions
   private readonly denials: Promise<void> | undefined
+  /** What came with the latest attempt's stream. */
+  private opened: Omit<StreamResult, 'stream'> | undefined
+  /** What the model has sent as an `error` part, and so goes out as one. */
+  private streamError: { error: unknown } | undefined
 
-  constructor(plan: Plan, model: LanguageModelV4, params: LanguageModelV4CallOptions, id: string | undefined) {
+  constructor(plan: Plan, model: LanguageModelV4, given: LanguageModelV4CallOptions, id: string | undefined) {
+    // The caller may go on to change its objects while this call waits.
+    const params = { ...copy({ ...given, tools: undefined }), tools: given.tools }
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []
     checkToolsAreWrapped(plan, 'wrapAiSdkTools', own, isWrapped)
     const options = callOptions(WHERE, params.providerOptions?.hookline, params.abortSignal)
-    this.exchange = { plan, codec: CODEC, target: targetOf(model, id), request: readRequest(params), options }
+    this.exchange = {
+      plan,
+      codec: CODEC,
+      target: targetOf(model, id, params.headers),
+      request: readRequest(params),
+      options,
+    }
     this.model = model
     this.params = params
     this.denials = recordDenials(this.exchange)
@@ -50,32 +65,33 @@ class Call {
     }
   }
 
-  /**
-   * The model's own errors arrive as they do without hookline: as a rejection, or as an `error` part. `textStream`
-   * hides both, so a refusal or a hook's error breaks the stream instead.
-   */
+  /** A failure arrives as a provider's does: as a rejection before the stream begins, and then as an `error` part. */
   async stream(): Promise<StreamResult> {
     if (this.denials !== undefined) await this.denials
-    const { model } = this
-    const write = this.write.bind(this)
-    const ownErrors = new Map<unknown, 'rejection' | 'part'>()
-    let opened: StreamResult | undefined
-    async function* open(request: TranslatedRequest, signal: AbortSignal | undefined) {
-      let kind: 'rejection' | 'part' = 'rejection'
-      try {
-        opened = await model.doStream(write(request, signal))
-        kind = 'part'
-        yield* readStream(opened)
-      } catch (error) {
-        ownErrors.set(error, kind)
-        throw error
-      }
-    }
-    const parts = stream(this.exchange, open, (emit: (part: StreamPart) => void) => new PartWriter(emit))
-    let first: Promise<IteratorResult<StreamPart>> | undefined = parts.next()
+    const parts = stream(this.exchange, this.open.bind(this), writerFor)
+    const first = parts.next()
     await first.catch((error: unknown) => {
-      if (ownErrors.get(error) === 'rejection' || this.params.abortSignal?.aborted) throw this.final(error)
+      if (this.streamError?.error !== error || this.params.abortSignal?.aborted) throw this.final(error)
     })
+    return { ...this.opened, stream: this.readable(parts, first) }
+  }
+
+  /** One attempt. The running call holds it, so it must not close over the stream, which could then never be collected. */
+  private async *open(request: TranslatedRequest, signal: AbortSignal | undefined): Readings<Result, StreamPart> {
+    const { stream, ...opened } = await this.model.doStream(this.write(request, signal))
+    this.opened = opened
+    try {
+      yield* readStream({ ...opened, stream })
+    } catch (error) {
+      this.streamError = { error }
+      throw error
+    }
+  }
+
+  private readable(
+    parts: AsyncIterator<StreamPart>,
+    first: Promise<IteratorResult<StreamPart>> | undefined,
+  ): ReadableStream<StreamPart> {
     const pull = async (controller: ReadableStreamDefaultController<StreamPart>): Promise<void> => {
       const next = first ?? parts.next()
       first = undefined
@@ -83,13 +99,13 @@ class Call {
         const { done, value } = await next
         return done ? controller.close() : controller.enqueue(value)
       } catch (error) {
-        if (!ownErrors.has(error)) throw this.final(error)
+        if (this.params.abortSignal?.aborted) throw error
         controller.enqueue({ type: 'error', error: this.final(error) })
         controller.close()
       }
     }
     const cancel = async (): Promise<void> => void (await parts.return?.())
-    return { ...opened, stream: new ReadableStream({ pull, cancel }, { highWaterMark: 0 }) }
+    return new ReadableStream({ pull, cancel }, { highWaterMark: 0 })
   }
 
   private write(request: TranslatedRequest, abortSignal: AbortSignal | undefined): LanguageModelV4CallOptions {

@@ -19,11 +19,12 @@ import {
   native,
   type Part,
   type Provider,
+  type RequestTraits,
   required,
   rule,
   type StreamChunk,
 } from '../../internal.js'
-import { type AdapterOptions, type Body, detached, writeBlocks } from '../kit/index.js'
+import { type AdapterOptions, type Body, detached, traitsOf, writeBlocks } from '../kit/index.js'
 import { NAME, PROMPT, type PromptBlock } from './blocks.js'
 import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
@@ -102,6 +103,8 @@ export class AiSdkProvider implements Provider {
   readonly name: string
   readonly id: string
   readonly model: string
+  readonly credential: string | undefined
+  readonly url: string | undefined
   private readonly inner: LanguageModelV4
 
   constructor(model: Exclude<LanguageModel, string>, options: AdapterOptions = {}) {
@@ -111,7 +114,14 @@ export class AiSdkProvider implements Provider {
     this.inner = wrapLanguageModel({ model, middleware: [] })
     this.name = model.provider
     this.model = model.modelId
-    this.id = `AiSdkProvider:${targetOf(this.inner, options.id).id}`
+    const { id, credential, url } = targetOf(this.inner, options.id)
+    this.id = `AiSdkProvider:${id}`
+    this.credential = credential
+    this.url = url
+  }
+
+  traits({ providerOptions = {} }: CompletionRequest): RequestTraits {
+    return traitsOf(...Object.values(providerOptions))
   }
 
   async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
@@ -122,8 +132,8 @@ export class AiSdkProvider implements Provider {
     let sentParts = 0
     for await (const item of readStream(await this.inner.doStream(this.write(request, options)))) {
       if ('reply' in item) {
-        const { id, parts, finishReason, usage } = toResponse(item.reply)
-        yield { id, delta: { parts: parts?.slice(sentParts) }, finishReason, usage }
+        const { content, toolCalls, parts, ...ending } = toResponse(item.reply)
+        yield { ...ending, delta: { parts: parts?.slice(sentParts) } }
       } else {
         const chunk = { id: '', delta: detached(item.delta ?? {}) }
         sentParts += chunk.delta.parts?.length ?? 0

@@ -1,8 +1,8 @@
 /** Between the AI SDK's result of a model call and a hookline response. */
 
 import type { LanguageModelV4FinishReason, LanguageModelV4GenerateResult as Result } from '@ai-sdk/provider'
-import type { CompletionResponse, FinishReason, Usage } from '../../internal.js'
-import { type ReplyCodec, readBlocks, usageOf, writeBlocks } from '../kit/index.js'
+import { type CompletionResponse, equalsCopy, type FinishReason, type Usage, usageOf } from '../../internal.js'
+import { finishReasonOf, type ReplyCodec, readBlocks, vendorUsage, writeBlocks } from '../kit/index.js'
 import { NAME, REPLY, withoutEchoes } from './blocks.js'
 
 type Unified = LanguageModelV4FinishReason['unified']
@@ -14,26 +14,42 @@ const UNIFIED: Record<FinishReason, Unified> = {
   content_filter: 'content-filter',
   error: 'error',
 }
-const REASONS = new Map(Object.entries(UNIFIED).map(([ours, theirs]) => [theirs, ours as FinishReason]))
+
+function readUsage({ inputTokens, outputTokens, raw }: Result['usage']): Usage | undefined {
+  return (
+    vendorUsage(raw) ??
+    usageOf({
+      promptTokens: inputTokens.total,
+      completionTokens: outputTokens.total,
+      cacheReadTokens: inputTokens.cacheRead,
+      cacheWriteTokens: inputTokens.cacheWrite,
+      reasoningTokens: outputTokens.reasoning,
+    })
+  )
+}
 
 function read({ content, finishReason, usage, response }: Result): CompletionResponse {
   const { native, ...body } = readBlocks(REPLY, content)
-  const reply: CompletionResponse = {
-    id: response?.id ?? '',
-    ...body,
-    finishReason: REASONS.get(finishReason.unified) ?? 'error',
-  }
-  const tokens = usageOf(usage.inputTokens.total, usage.outputTokens.total)
+  const { unified, raw } = finishReason
+  const word = unified === 'other' || raw === 'pause_turn' ? raw : unified
+  const reply: CompletionResponse = { id: response?.id ?? '', ...body, finishReason: finishReasonOf(word, body) }
+  const tokens = readUsage(usage)
+  const headers = response?.headers
+  const requestId = headers?.['x-request-id'] ?? headers?.['request-id'] ?? headers?.['x-amzn-requestid']
   if (tokens !== undefined) reply.usage = tokens
+  if (response?.modelId) reply.model = response.modelId
+  if (requestId) reply.requestId = requestId
   return reply
 }
 
 function writeUsage(usage: Usage | undefined, old: Result['usage'] | undefined): Result['usage'] {
-  const [input, output] = [usage?.promptTokens, usage?.completionTokens]
-  if (old && old.inputTokens.total === input && old.outputTokens.total === output) return old
+  if (old && equalsCopy(usage, readUsage(old))) return old
+  const { cacheReadTokens: cacheRead, cacheWriteTokens: cacheWrite, reasoningTokens: reasoning } = usage ?? {}
+  const noCache = usage && usage.promptTokens - (cacheRead ?? 0) - (cacheWrite ?? 0)
+  const text = usage && usage.completionTokens - (reasoning ?? 0)
   return {
-    inputTokens: { total: input, noCache: undefined, cacheRead: undefined, cacheWrite: undefined },
-    outputTokens: { total: output, text: undefined, reasoning: undefined },
+    inputTokens: { total: usage?.promptTokens, noCache, cacheRead, cacheWrite },
+    outputTokens: { total: usage?.completionTokens, text, reasoning },
   }
 }
 
@@ -50,7 +66,12 @@ export const CODEC: ReplyCodec<Result> = {
       structuredOutputText: old?.content === response.content ? template?.structuredOutputText : undefined,
       providerMetadata: withoutEchoes(template?.providerMetadata),
       request: template?.request,
-      response: { ...template?.response, id: response.id || undefined, body: undefined },
+      response: {
+        ...template?.response,
+        id: response.id || undefined,
+        modelId: response.model ?? template?.response?.modelId,
+        body: undefined,
+      },
       warnings: template?.warnings ?? [],
     }
   },

@@ -8,21 +8,23 @@ import type {
   LanguageModelV4ToolResultPart as ResultPart,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider'
-import { isRecord, type JsonSchema, type Message, type ToolChoice } from '../../internal.js'
+import { isRecord, type JsonSchema, type Message, redactNative, type ToolChoice } from '../../internal.js'
 import {
+  cacheMarkIn,
   hostedTool,
+  markLast,
   messageFrom,
   parseOrKeep,
   plainMessage,
   readBlocks,
   restOf,
   resultFrom,
-  STATEFUL,
   separatorOf,
   type TranslatedRequest,
   textOf,
   toolFrom,
   toolNamer,
+  traitsOf,
   writeBlocks,
   writeMessages,
   writeTools,
@@ -88,12 +90,19 @@ function writeMessage(message: Message, origin: Native | undefined, nameOf: (id?
   return { ...origin, role, content: [{ ...old, type: 'tool-result', toolCallId, toolName, output }] }
 }
 
+/** Of the vendors that cache only where they are told to, Anthropic alone takes a mark on every model. */
+function marked(native: Native, { cacheMark }: Message): Native {
+  if (cacheMark === undefined || cacheMarkIn(native.providerOptions) || cacheMarkIn(native.content, 4)) return native
+  const anthropic = { ...native.providerOptions?.anthropic, cacheControl: { type: 'ephemeral', ...cacheMark } }
+  return { ...native, providerOptions: { ...native.providerOptions, anthropic } }
+}
+
 /** Nothing, if the messages are as they were read from `source`. */
 export function writePrompt(messages: Message[], source: Message[]): Native[] | undefined {
   const prompt: Native[] = []
   const nameOf = toolNamer(messages)
   const changed = writeMessages<Native>(messages, source, (message, origin, isChanged) => {
-    const native = isChanged ? writeMessage(message, origin, nameOf) : (origin as Native)
+    const native = isChanged ? marked(writeMessage(message, origin, nameOf), message) : (origin as Native)
     const last = prompt.at(-1)
     if (native.role !== 'tool' || last?.role !== 'tool') prompt.push(native)
     else prompt[prompt.length - 1] = { ...last, ...native, content: [...last.content, ...native.content] }
@@ -114,7 +123,8 @@ export const isWrapped = (tool: LanguageModelV4FunctionTool): boolean =>
   tool.providerOptions?.hookline !== undefined || UNMARKED.has(tool)
 
 function readTool(given: NativeTool): ReturnType<typeof toolFrom> {
-  if (given.type !== 'function') return hostedTool(given.name, given, given)
+  if (given.type !== 'function')
+    return hostedTool(given.name, given, given, { ...given.args, type: given.id.replace(/^\w+\./, '') })
   const tool = withoutOwn(given)
   if (tool !== given) UNMARKED.add(tool)
   const offer = { name: tool.name, description: tool.description ?? '', parameters: tool.inputSchema as JsonSchema }
@@ -125,11 +135,15 @@ type Settings = Omit<CallOptions, 'prompt'>
 
 export function readRequest(params: CallOptions): TranslatedRequest {
   const { prompt, tools, toolChoice, temperature, maxOutputTokens, abortSignal, ...settings } = withoutOwn(params)
-  const state = Object.values(settings.providerOptions ?? {}).some((own) => own?.conversation) ? STATEFUL : undefined
+  const { providerOptions, responseFormat } = settings
   // The AI SDK names itself in `user-agent` for some kinds of call, and not for others.
   const headers = settings.headers && restOf(settings.headers, 'user-agent')
-  const native = { [NAME]: { ...settings, headers, includeRawChunks: undefined }, state }
-  const request: TranslatedRequest = { messages: readMessages(prompt), native }
+  const request: TranslatedRequest = {
+    messages: markLast(readMessages(prompt), providerOptions),
+    native: { [NAME]: { ...settings, headers, includeRawChunks: undefined } },
+    ...traitsOf(...Object.values(providerOptions ?? {})),
+  }
+  if (responseFormat?.type === 'json') request.responseFormat = restOf(responseFormat, 'type') ?? {}
   if (tools !== undefined) request.tools = tools.map(readTool)
   if (temperature !== undefined) request.temperature = temperature
   if (maxOutputTokens !== undefined) request.maxTokens = maxOutputTokens
@@ -158,10 +172,14 @@ export function writeRequest(request: TranslatedRequest, prompt: Native[], setti
       return { ...origin, ...offer, type: 'function', inputSchema: parameters } as LanguageModelV4FunctionTool
     })
   }
+  if (request.responseFormat !== undefined) {
+    const { name, description, schema } = request.responseFormat
+    params.responseFormat = { type: 'json', name, description, schema } as CallOptions['responseFormat']
+  }
   if (request.toolChoice !== undefined) params.toolChoice = writeChoice(request.toolChoice)
   for (const [vendor, options] of Object.entries(request.providerOptions ?? {})) {
     const own = isRecord(options) ? { ...params.providerOptions?.[vendor], ...options } : options
     params.providerOptions = { ...params.providerOptions, [vendor]: own } as SharedV4ProviderOptions
   }
-  return params
+  return redactNative(request, params)
 }

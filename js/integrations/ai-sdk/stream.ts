@@ -113,6 +113,7 @@ async function* readParts({ stream, request, response }: LanguageModelV4StreamRe
 export class PartWriter implements EventWriter<Result, StreamPart> {
   private readonly emit: (part: StreamPart) => void
   private hasStarted = false
+  private isNamed = false
   /** The text blocks that have begun and not ended. */
   private readonly open = new Set<string>()
   private count = 0
@@ -124,6 +125,7 @@ export class PartWriter implements EventWriter<Result, StreamPart> {
   pass(event: StreamPart, isShared = false): void {
     if (!this.hasStarted && event.type !== 'stream-start') this.emit({ type: 'stream-start', warnings: [] })
     this.hasStarted = true
+    this.isNamed ||= event.type === 'response-metadata'
     // A hook may have replaced the chunk that a block's start was on.
     if (event.type === 'text-delta' && !this.open.has(event.id)) this.pass({ type: 'text-start', id: event.id })
     if (event.type === 'text-start') this.open.add(event.id)
@@ -138,7 +140,10 @@ export class PartWriter implements EventWriter<Result, StreamPart> {
     for (const block of writeBlocks(REPLY, rest, template?.type === 'tool-call' ? [template] : [])) this.block(block)
   }
 
-  end({ finishReason, usage, providerMetadata }: Result, closing?: StreamPart[]): void {
+  end({ finishReason, usage, providerMetadata, response }: Result, closing?: StreamPart[]): void {
+    // A fallback's stream has no part that names its model.
+    if (!this.isNamed && response?.modelId)
+      this.pass({ type: 'response-metadata', id: response.id, modelId: response.modelId })
     for (const id of this.open) this.pass({ type: 'text-end', id })
     for (const event of closing ?? [{ type: 'finish', finishReason, usage, providerMetadata }]) this.pass(event)
   }

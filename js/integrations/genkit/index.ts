@@ -10,20 +10,23 @@ import {
   type ToolAction,
   tool,
 } from 'genkit'
-import { iterate, type MiddlewareList, type Plan, type Schema, toJsonSchema } from '../../internal.js'
+import { copy, iterate, type MiddlewareList, type Plan, type Schema, toJsonSchema } from '../../internal.js'
 import {
   type AdapterOptions,
   callOptions,
   complete,
+  connectionOf,
   type Ending,
   executeOwn,
   objectId,
+  ownsAttempts,
   planFor,
   pump,
   type Reading,
   seesTools,
   type TranslatedRequest,
 } from '../kit/index.js'
+import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { readRequest, writeRequest } from './request.js'
 import { type Run, runTool } from './tools.js'
@@ -44,6 +47,7 @@ function instanceId({ registry }: Ai): string {
 /** The hooks of one `generate` call. Only the `generate` hook is told the model, and the signal that tools need. */
 function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
   const metadata = {}
+  const once: typeof attempt = ownsAttempts(plan) ? attempt : (send) => send()
   let modelName = ''
   let abortSignal: AbortSignal | undefined
   const optionsWith = (signal: AbortSignal | undefined) => {
@@ -68,14 +72,23 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
       abortSignal = context.abortSignal
       return next(envelope, context)
     },
-    async model(native, context, next) {
+    async model(given, context, next) {
+      // The caller may go on to change its objects while this call waits.
+      const native = copy(given)
+      const { apiKey, version } = native.config ?? {}
       const source = readRequest(native)
       const slash = modelName.indexOf('/')
       const name = slash < 0 ? 'genkit' : modelName.slice(0, slash)
-      const target = { name, model: modelName.slice(slash + 1), id: `${id ?? instanceId(ai)}:${modelName}` }
+      const target = {
+        name,
+        model: typeof version === 'string' ? version : modelName.slice(slash + 1),
+        id: `${id ?? instanceId(ai)}:${modelName}${typeof version === 'string' ? `:${version}` : ''}`,
+        credential: apiKey ? connectionOf({ apiKey }).credential : undefined,
+      }
       const exchange = { plan, codec: CODEC, target, request: source, options: optionsWith(context.abortSignal) }
       const send = (request: TranslatedRequest, signal: AbortSignal | undefined, onChunk?: (chunk: Chunk) => void) =>
-        next(writeRequest(request, source, native), { ...context, abortSignal: signal, onChunk })
+        once(() => next(writeRequest(request, source, native), { ...context, abortSignal: signal, onChunk }))
+      if (ownsAttempts(plan)) await reachClients()
       const { onChunk } = context
       if (onChunk === undefined) return complete(exchange, send)
       const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>

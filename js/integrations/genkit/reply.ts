@@ -1,11 +1,18 @@
 /** Between Genkit's model response, with its chunks, and a hookline response. */
 
 import type { GenerateResponseChunkData as Chunk, GenerateResponseData as Reply } from 'genkit'
-import { type CompletionResponse, copy, type FinishReason, isPlain, isRecord } from '../../internal.js'
-import { type EventWriter, type Reading, type ReplyCodec, readBlocks, usageOf, writeBlocks } from '../kit/index.js'
+import { type CompletionResponse, copy, isPlain, isRecord, type Usage, usageOf } from '../../internal.js'
+import {
+  type EventWriter,
+  finishReasonOf,
+  type Reading,
+  type ReplyCodec,
+  readBlocks,
+  vendorUsage,
+  writeBlocks,
+} from '../kit/index.js'
 import { NAME, PARTS } from './blocks.js'
 
-const REASONS: Record<string, FinishReason | undefined> = { stop: 'stop', length: 'length', blocked: 'content_filter' }
 const NATIVE_REASONS = {
   stop: 'stop',
   tool_calls: 'stop',
@@ -18,17 +25,53 @@ const NATIVE_REASONS = {
 const bestOf = (reply: Reply): Pick<Reply, 'message' | 'finishReason'> =>
   reply.message ? reply : (reply.candidates?.[0] ?? reply)
 
-function read(reply: Reply): CompletionResponse {
+/** The vendor's own reply, which a plugin leaves in one of two fields. */
+interface Raw {
+  id?: string
+  model?: string
+  modelVersion?: string
+  usage?: unknown
+  choices?: { finish_reason?: string }[]
+  _request_id?: string
+}
+
+const rawOf = ({ raw, custom }: Reply): Raw => (isRecord(raw) ? raw : isRecord(custom) ? custom : {})
+
+function readUsage(reply: Reply): Usage | undefined {
+  const { inputTokens, outputTokens, totalTokens, thoughtsTokens, cachedContentTokens } = reply.usage ?? {}
+  return (
+    vendorUsage(rawOf(reply).usage) ??
+    usageOf({
+      promptTokens: inputTokens,
+      // Gemini counts thoughts apart from the output. A total shows whether this plugin does.
+      completionTokens: totalTokens ? outputTokens : (outputTokens ?? 0) + (thoughtsTokens ?? 0),
+      totalTokens,
+      cacheReadTokens: cachedContentTokens,
+      reasoningTokens: thoughtsTokens,
+    })
+  )
+}
+
+function reasonGiven(reply: Reply): string | undefined {
+  // A background model answers with an operation that is under way.
+  if ('done' in reply || 'operation' in reply) return 'pending'
   // A plugin always gives a reason with a message. A model of one's own need not.
-  const { message, finishReason = reply.finishReason ?? (message ? 'stop' : '') } = bestOf(reply)
-  const { native, ...body } = readBlocks(PARTS, message?.content ?? [])
-  const reason = REASONS[finishReason] ?? 'error'
-  const usage = usageOf(reply.usage?.inputTokens, reply.usage?.outputTokens)
+  const { message, finishReason = reply.finishReason ?? (message && 'stop') } = bestOf(reply)
+  const isVague = finishReason === 'other' || finishReason === 'unknown'
+  return isVague ? rawOf(reply).choices?.[0]?.finish_reason : finishReason
+}
+
+function read(reply: Reply): CompletionResponse {
+  const { native, ...body } = readBlocks(PARTS, bestOf(reply).message?.content ?? [])
+  const { id = '', modelVersion, model = modelVersion, _request_id: requestId } = rawOf(reply)
+  const usage = readUsage(reply)
   return {
-    id: '',
+    id: typeof id === 'string' ? id : '',
     ...body,
-    finishReason: reason === 'stop' && body.toolCalls ? 'tool_calls' : reason,
+    finishReason: finishReasonOf(reasonGiven(reply), body),
     ...(usage && { usage }),
+    ...(typeof model === 'string' && { model }),
+    ...(requestId && { requestId }),
   }
 }
 
@@ -43,6 +86,8 @@ export const CODEC: ReplyCodec<Reply> = {
     const { usage } = response
     return {
       ...rest,
+      // Genkit has no field for the model that answered.
+      ...(response.model && { custom: { model: response.model } }),
       message: { ...message, role: 'model', content: writeBlocks(PARTS, response, message?.content) },
       finishReason:
         (read(template).finishReason === response.finishReason && finishReason) ||
@@ -52,6 +97,8 @@ export const CODEC: ReplyCodec<Reply> = {
         inputTokens: usage.promptTokens,
         outputTokens: usage.completionTokens,
         totalTokens: usage.totalTokens,
+        cachedContentTokens: usage.cacheReadTokens,
+        thoughtsTokens: usage.reasoningTokens,
       },
     }
   },

@@ -1,8 +1,9 @@
 /** Between Genkit's model request and a hookline request. */
 
 import type { GenerateRequest, MessageData, Part } from 'genkit'
-import { ConfigurationError, type Message } from '../../internal.js'
+import { ConfigurationError, type Message, redactNative } from '../../internal.js'
 import {
+  markLast,
   messageFrom,
   parseOrKeep,
   plainMessage,
@@ -14,6 +15,7 @@ import {
   textOf,
   toolFrom,
   toolNamer,
+  traitsOf,
   writeBlocks,
   writeMessages,
   writeTools,
@@ -126,8 +128,11 @@ export function readRequest({
   ...settings
 }: GenerateRequest): TranslatedRequest {
   const { temperature, maxOutputTokens, apiKey, ...others } = config ?? {}
+  const { format, schema } = settings.output ?? {}
   return {
-    messages: withDocuments(readMessages(messages), docs),
+    messages: markLast(withDocuments(readMessages(messages), docs), others),
+    ...(format === 'json' && { responseFormat: restOf({ schema }) ?? {} }),
+    ...traitsOf(others),
     tools: tools?.map(readTool),
     temperature,
     maxTokens: maxOutputTokens,
@@ -142,7 +147,7 @@ export function writeRequest(
   source: TranslatedRequest,
   native: GenerateRequest,
 ): GenerateRequest {
-  if (request === source) return native
+  if (request === source) return redactNative(request, native)
   const { temperature, maxTokens, toolChoice, providerOptions } = request
   const messages = writeHistory(request.messages, source.messages)
   const written = { ...native, ...(messages && (native.docs?.length ? splitDocuments(messages) : { messages })) }
@@ -152,6 +157,9 @@ export function writeRequest(
   if (temperature !== source.temperature || maxTokens !== source.maxTokens || providerOptions !== undefined) {
     written.config = restOf({ ...native.config, temperature, maxOutputTokens: maxTokens, ...providerOptions })
   }
+  if (request.responseFormat && request.responseFormat !== source.responseFormat) {
+    written.output = { ...native.output, format: 'json', schema: request.responseFormat.schema, constrained: true }
+  }
   if (typeof toolChoice === 'object') {
     // Genkit cannot name a tool, but it can require the only one.
     written.tools = written.tools.filter(({ name }) => name === toolChoice.name)
@@ -159,5 +167,5 @@ export function writeRequest(
       throw new ConfigurationError(`\`toolChoice\` names "${toolChoice.name}", which is not offered`)
   }
   if (toolChoice !== source.toolChoice) written.toolChoice = typeof toolChoice === 'object' ? 'required' : toolChoice
-  return written
+  return redactNative(request, written)
 }

@@ -6,7 +6,8 @@
  */
 
 import { isDeepStrictEqual } from 'node:util'
-import { copy, equalsCopy, isRecord, kindOf, messageOf, type Part, type ToolCall } from '../../internal.js'
+import { copy, equalsCopy, type Part, type ToolCall } from '../../internal.js'
+import { readArguments } from './arguments.js'
 
 /** What a message, a reply and a chunk's delta have in common. */
 export interface Body {
@@ -82,6 +83,7 @@ export function writeBlocks<Block>(
   const texts = spread(body.content ?? '', oldTexts, separator)
   const calls = [...(body.toolCalls ?? [])]
   const parts = [...(body.parts ?? [])]
+  const unchanged = pieces.map(({ part }) => part && take(parts, (each) => equals(each, part)))
   const blocks: Block[] = []
   let nextText = 0
   for (const [at, { text, call, part }] of pieces.entries()) {
@@ -93,8 +95,13 @@ export function writeBlocks<Block>(
     } else if (call !== undefined) {
       const now = take(calls, ({ id }) => id === call.id)
       if (now !== undefined) blocks.push(equalsCopy(now, call) ? block : dialect.call(now, block))
-    } else if (take(parts, (each) => equals(each, part)) !== undefined) {
+    } else if (unchanged[at] !== undefined) {
       blocks.push(block)
+    } else {
+      // A part that was changed keeps its place, which vendors have rules about.
+      const now = take(parts, ({ type }) => type === part.type)
+      const written = now && dialect.part(now)
+      if (written !== undefined) blocks.push(written)
     }
   }
   if (oldTexts.length === 0 && body.content) {
@@ -154,25 +161,13 @@ export function restOf(source: object, ...known: string[]): Record<string, unkno
   return rest
 }
 
-function unreadable(id: string, name: string, invalidArguments: string): ToolCall {
-  return { id, name, arguments: {}, invalidArguments }
-}
-
-/** A tool call whose arguments a framework holds as a value. */
+/** A tool call whose arguments a framework holds as a value. A string there is what it could not parse. */
 export function callWith(id: string, name: string, args: unknown): ToolCall {
-  if (isRecord(args) || args == null) return { id, name, arguments: args ?? {} }
-  return unreadable(id, name, `they must be a JSON object, not ${kindOf(args)}`)
+  return { id, name, ...readArguments(typeof args === 'string' ? JSON.stringify(args) : (args ?? undefined)) }
 }
 
 /** A tool call whose arguments a framework holds as JSON. */
-export function parseCall(id: string, name: string, json: string): ToolCall {
-  try {
-    const args: unknown = JSON.parse(json.trim() || '{}')
-    return args === null ? unreadable(id, name, 'they must be a JSON object, not null') : callWith(id, name, args)
-  } catch (error) {
-    return unreadable(id, name, `they are not valid JSON: ${messageOf(error)}`)
-  }
-}
+export const parseCall = (id: string, name: string, json: string): ToolCall => ({ id, name, ...readArguments(json) })
 
 /** The value that a JSON text stands for. Any other text stands for itself. */
 export function parseOrKeep(text: string): unknown {

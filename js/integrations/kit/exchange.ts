@@ -9,12 +9,13 @@ import {
   type Plan,
   type Provider,
   type Setting,
+  type Tool,
   type ToolCall,
   withPrincipal,
 } from '../../internal.js'
 import { anchorsFor } from './anchors.js'
 import { Replies, type ReplyCodec } from './reply.js'
-import { forAnyProvider, forOwnModel, type TranslatedRequest } from './request.js'
+import { forAnyProvider, forOwnModel, type TranslatedRequest, withTraits } from './request.js'
 
 export interface Exchange<Reply> {
   plan: Plan
@@ -22,22 +23,24 @@ export interface Exchange<Reply> {
   /** `id` names the endpoint and all that configures the model; `name` and `model` are for logs and prices. */
   target: Target
   request: TranslatedRequest
+  /** Tools that the framework offers by other means, such as handoffs. Hooks do not see them, and fallbacks get them. */
+  unlistedTools?: Tool[]
   /** From `callOptions`. */
   options: CallOptions
 }
 
-export type Target = Pick<Provider, 'name' | 'model'> & { id: string }
+export type Target = Pick<Provider, 'name' | 'model' | 'credential' | 'url'> & { id: string }
 
 /** Makes one attempt, with the request as the hooks have left it. */
 export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | undefined) => Result
 
 export function settingOf(
-  { plan, codec, target, request, options }: Exchange<unknown>,
+  { plan, codec, target, request, unlistedTools, options }: Exchange<unknown>,
   methods: Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
-  const provider = { name: target.name, model: target.model, id: `${codec.name}:${target.id}`, ...methods }
-  const setting: Setting = { plan, provider, draft: new Draft(plan, request, options) }
-  if (plan.alternatives.length > 0) setting.mend = forAnyProvider
+  const provider = { ...target, id: `${codec.name}:${target.id}`, ...methods }
+  const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request, target.credential), options) }
+  if (plan.alternatives.length > 0) setting.mend = (final) => forAnyProvider(final, unlistedTools)
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting
 }

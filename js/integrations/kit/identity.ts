@@ -1,21 +1,35 @@
-/** Tells models apart by their configuration, for cache keys and circuit breakers. */
+/** Tells models apart by their configuration, for cache keys, limits and circuit breakers. */
 
 import { identityOf, isPlain, native } from '../../internal.js'
 
 /** A name that only this object has, in any process. */
 export const objectId: (object: object) => string = identityOf
 
-/** Who asks, and with which SDK, does not change the answer. */
-const IRRELEVANT = /^(user-agent|authorization|.*api[-_]?key)$/i
+/** These say who asks, which is the credential and no part of the id. */
+const SECRET = /^(authorization|.*api[-_]?key)$/i
 
-/** A digest of a configuration. Functions and instances in it count as the objects that they are. */
-export function configurationId(configuration: unknown): string {
+/** Digests of a configuration, and of the keys in it. Functions and instances count as the objects that they are. */
+export function connectionOf(configuration: unknown): { id: string; credential: string | undefined } {
+  const secrets = new Set<string>()
   const json = JSON.stringify(configuration, function (this: Record<string, unknown>, key: string, value: unknown) {
     const given = this[key]
-    if (IRRELEVANT.test(key)) return undefined
+    if (key.toLowerCase() === 'user-agent') return undefined
     if (given instanceof URL || Array.isArray(given)) return value
     const isOpaque = typeof given === 'function' || (typeof given === 'object' && given !== null && !isPlain(given))
-    return isOpaque ? objectId(given) : typeof given === 'bigint' ? String(given) : given
+    const plain = isOpaque ? objectId(given) : typeof given === 'bigint' ? String(given) : given
+    if (!SECRET.test(key)) return plain
+    if (plain) secrets.add(JSON.stringify(plain))
+    return undefined
   })
-  return native.digestText(json)
+  const credential = secrets.size > 0 ? native.digestText([...secrets].sort().join()) : undefined
+  return { id: native.digestText(json), credential }
+}
+
+export const configurationId = (configuration: unknown): string => connectionOf(configuration).id
+
+/** An endpoint's address without a user name, password or query, which may hold a key. */
+export function publicUrl(address: unknown): string | undefined {
+  if (typeof address !== 'string' || !URL.canParse(address)) return undefined
+  const { origin, pathname } = new URL(address)
+  return origin + pathname.replace(/\/$/, '')
 }

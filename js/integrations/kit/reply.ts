@@ -5,13 +5,12 @@
  * used as it is only while the rest of the response still says the same.
  */
 
-import { type CompletionResponse, equalsCopy, type Part, type Usage } from '../../internal.js'
+import { type CompletionResponse, equalsCopy, type Part } from '../../internal.js'
 import { detached, sameBody } from './blocks.js'
 
 export interface ReplyCodec<Reply> {
   /** Tags the opaque part, and keeps the cache entries of adapters apart. */
   name: string
-  /** A finish reason that is missing or unknown reads as `'error'`, which is never cached. */
   read(reply: Reply): CompletionResponse
   /** The reply for a changed or foreign response. Nothing in it may quote the text of `template`. */
   write(response: CompletionResponse, template: Reply | undefined): Reply
@@ -20,12 +19,6 @@ export interface ReplyCodec<Reply> {
   restore(kept: unknown): Reply
   /** Marks a reply as a cache hit, where the framework has room for that. */
   markCached(reply: Reply): Reply
-}
-
-export function usageOf(promptTokens?: number | null, completionTokens?: number | null): Usage | undefined {
-  if (promptTokens == null && completionTokens == null) return undefined
-  const [prompt, completion] = [promptTokens ?? 0, completionTokens ?? 0]
-  return { promptTokens: prompt, completionTokens: completion, totalTokens: prompt + completion }
 }
 
 /** The replies of one model call. */
@@ -72,7 +65,9 @@ export class Replies<Reply> {
     if (!mayBeEdited && response === latest?.response) return { reply: latest.reply, isIntact: true }
     const envelope = response.parts?.findLast(this.isEnvelope) as { data: unknown; omitted?: string } | undefined
     const kept = envelope?.data ?? undefined
-    const bare = { ...response, parts: response.parts?.filter((part) => !this.isEnvelope(part)) }
+    // The framework is told only what the vendor has counted.
+    const usage = response.usage?.estimated ? undefined : response.usage
+    const bare = { ...response, usage, parts: response.parts?.filter((part) => !this.isEnvelope(part)) }
     const isLatest = latest !== undefined && !response.cached && equalsCopy(kept, latest.kept)
     const template = isLatest ? latest.reply : kept === undefined ? undefined : codec.restore(kept)
     const read = isLatest ? latest.read : template && codec.read(template)

@@ -2,6 +2,7 @@
 
 import {
   type CompletionRequest,
+  equalsCopy,
   HooklineError,
   type JsonSchema,
   type Message,
@@ -9,16 +10,21 @@ import {
   toJsonSchema,
 } from '../../internal.js'
 import { type ReadBody, sameBody } from './blocks.js'
+import { acts, cacheMarkIn, needsOwnVendor } from './traits.js'
 
 /** The framework's own object that a message or tool was read from. It is enumerable, so it survives a spread. */
 const ORIGIN: unique symbol = Symbol('hookline.origin')
-/** On a tool that the provider runs itself. No other provider is offered it. */
+/** On a tool that the vendor defines. It holds the vendor's definition. */
 const HOSTED: unique symbol = Symbol('hookline.hosted')
 const WHOLE: unique symbol = Symbol('hookline.whole')
 
 /** `native` holds what hookline has no field for. It is plain data, so it counts in the cache key. */
-export type Translated<T> = T & { native?: unknown; [ORIGIN]?: unknown; [HOSTED]?: boolean }
-export type TranslatedRequest = CompletionRequest & { native?: unknown; [WHOLE]?: TranslatedRequest }
+export type Translated<T> = T & { native?: unknown; [ORIGIN]?: unknown; [HOSTED]?: Record<string, unknown> }
+export type TranslatedRequest = CompletionRequest & {
+  native?: unknown
+  credential?: string
+  [WHOLE]?: TranslatedRequest
+}
 
 /** In `native`, it keeps a request out of the cache: its reply depends on a conversation that the provider holds. */
 export const STATEFUL = Symbol('hookline.stateful')
@@ -41,7 +47,10 @@ export function messageFrom(
   const message = plainMessage(role, body.content, origin)
   if (body.toolCalls !== undefined) message.toolCalls = body.toolCalls
   if (body.parts !== undefined) message.parts = body.parts
-  if (rest !== undefined || body.native !== undefined) message.native = [rest, body.native]
+  if (rest === undefined && body.native === undefined) return message
+  message.native = [rest, body.native]
+  const mark = cacheMarkIn(body.native) ?? cacheMarkIn(rest)
+  if (mark !== undefined) message.cacheMark = mark
   return message
 }
 
@@ -59,7 +68,9 @@ export function resultFrom(
 }
 
 function isSame(a: Message, b: Message): boolean {
-  return a === b || (a.role === b.role && a.toolCallId === b.toolCallId && a.isError === b.isError && sameBody(a, b))
+  if (a === b) return true
+  if (a.cacheMark !== undefined && !equalsCopy(a.cacheMark, b.cacheMark)) return false
+  return a.role === b.role && a.toolCallId === b.toolCallId && a.isError === b.isError && sameBody(a, b)
 }
 
 /** Adds a message to the framework's list. It can give `origin` as it is unless `changed`. */
@@ -117,9 +128,15 @@ export function toolFrom(offer: Offer, origin: unknown, rest?: unknown): Transla
   return { name, description, parameters, execute, native: rest, [ORIGIN]: origin, [OFFER]: offer } as Tool
 }
 
-/** A tool that the provider defines, such as a web search. Hooks can see it and take it away. */
-export function hostedTool(name: string, origin: unknown, rest: unknown): Translated<Tool> {
-  return { ...toolFrom({ name, description: '', parameters: {} }, origin, rest), [HOSTED]: true }
+/**
+ * A tool that the vendor defines, such as a web search. Hooks can see it and take it away. `definition` has its `type`
+ * as in the vendor's own API.
+ */
+export function hostedTool(name: string, origin: object, rest: unknown, definition: object = origin): Translated<Tool> {
+  return {
+    ...toolFrom({ name, description: '', parameters: {} }, origin, rest),
+    [HOSTED]: definition as Record<string, unknown>,
+  }
 }
 
 /** The framework's tools. `write` is called for those that a hook has added or changed. */
@@ -135,10 +152,23 @@ export function writeTools<Native>(
   })
 }
 
-/** The request for any provider. A message's `native` can quote text that has since been redacted, so it stays out. */
-export function forAnyProvider(request: TranslatedRequest): TranslatedRequest {
+/**
+ * Keeps a request from a fallback that would get less of it, and from the cache if the vendor acts on it. What a vendor
+ * holds belongs to one account, so the key of a request that draws on it has the `credential`.
+ */
+export function withTraits(request: TranslatedRequest, credential: string | undefined): TranslatedRequest {
+  const hosted = request.tools?.flatMap((tool: Translated<Tool>) => (tool[HOSTED] ? [tool[HOSTED]] : [])) ?? []
+  if (request.fallback !== false && hosted.length === 0 && !request.messages.some(needsOwnVendor)) return request
+  return { ...request, fallback: false, credential, ...(hosted.some(acts) && { cache: false }) }
+}
+
+/**
+ * The request for any provider, with the tools that the framework adds out of the hooks' sight. A message's `native`
+ * can quote text that has since been redacted, so it stays out.
+ */
+export function forAnyProvider(request: TranslatedRequest, unlisted: Tool[] = []): TranslatedRequest {
   const messages = request.messages.map(({ native, ...message }: Translated<Message>) => message)
-  const tools = request.tools?.filter((tool: Translated<Tool>) => !tool[HOSTED])
+  const tools = unlisted.length > 0 ? [...(request.tools ?? []), ...unlisted] : request.tools
   return { ...request, messages, ...(tools && { tools }), [WHOLE]: request }
 }
 

@@ -34,6 +34,8 @@ export type Readings<Reply, Event> = AsyncIterable<Reading<Event> | Ending<Reply
 export interface EventWriter<Reply, Event> {
   /** Sends an event as the model gave it. If `isShared`, another call's consumer has the same object. */
   pass(event: Event, isShared: boolean): void
+  /** Names the model that is answering in place of the framework's own, ahead of its content. */
+  answeredBy?(model: string): void
   /** Sends content that a hook has changed, or that another provider gave. `template` is the event that held it. */
   write(delta: Body, template?: Event): void
   /** Ends the stream. There is a `closing` only if the reply is the one that those events came with. */
@@ -60,6 +62,8 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
   private mode: 'live' | 'replay' | undefined
   /** Whether the model's own events are going out, echoes and all. */
   private isVerbatim = false
+  /** Whether the consumer has been told which model answers. */
+  private isNamed = false
 
   constructor(
     exchange: Exchange<Reply>,
@@ -106,6 +110,11 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     this.mode ??= reading === undefined && chunk.delta.parts?.some(isEnvelope) ? 'replay' : 'live'
     if (this.mode === 'replay') return
     if (reading !== undefined) this.isVerbatim ||= this.isTransparent()
+    this.isNamed ||= reading !== undefined
+    if (!this.isNamed && chunk.model !== undefined) {
+      this.isNamed = true
+      this.writer.answeredBy?.(chunk.model)
+    }
     const parts = chunk.delta.parts?.filter((part) => !isEnvelope(part))
     // What the last chunk sums up has gone out in echoes.
     const delta = this.isVerbatim ? { content: chunk.delta.content } : { ...chunk.delta, parts }
@@ -132,15 +141,14 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     let hasBegun = false
     for await (const item of readings) {
       if ('reply' in item) {
-        const { id, content, toolCalls, parts, finishReason, usage } = this.replies.toResponse(item.reply, sent.content)
+        const { id, content, toolCalls, parts, ...ending } = this.replies.toResponse(item.reply, sent.content)
         this.closing = item.closing
         const rest = content.startsWith(sent.content) ? content.slice(sent.content.length) : ''
         if (rest !== '') yield { id, delta: { content: rest } }
         yield {
           id,
           delta: { toolCalls: toolCalls?.slice(sent.toolCalls), parts: parts?.slice(sent.parts) },
-          finishReason,
-          usage,
+          ...ending,
         }
         return
       }

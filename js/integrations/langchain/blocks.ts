@@ -115,6 +115,10 @@ export function fieldsOf(message: BaseMessage): Content {
   return fields
 }
 
+/** A message of the same class, with other fields. */
+export const withFields = (message: BaseMessage, fields: Content): BaseMessage =>
+  Object.assign(Object.create(Object.getPrototypeOf(message)), message, fields)
+
 /** The fields of the message for `body`, with what still holds of `template`. */
 export function writeFields(body: Body, template: BaseMessage | undefined, separator: string): Content {
   const blocks = writeBlocks(BLOCKS, body, template && blocksOf(template), separator)

@@ -9,24 +9,26 @@ import type { CallbackManagerForLLMRun } from '@langchain/core/callbacks/manager
 import { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { AIMessage, AIMessageChunk, BaseMessage } from '@langchain/core/messages'
 import { ChatGenerationChunk, type ChatResult } from '@langchain/core/outputs'
-import type { RunnableConfig } from '@langchain/core/runnables'
-import type { Plan } from '../../internal.js'
+import type { Runnable, RunnableConfig } from '@langchain/core/runnables'
+import { copy, type Plan, redactNative, redacts } from '../../internal.js'
 import {
   callOptions,
   complete,
   type Exchange,
+  markLast,
   type Offer,
   ownsAttempts,
   restOf,
-  STATEFUL,
   stream,
   type TranslatedRequest,
+  traitsOf,
   writeTools,
 } from '../kit/index.js'
-import { type Content, NAME } from './blocks.js'
+import { type Content, fieldsOf, NAME, withFields } from './blocks.js'
 import type { Guard } from './guard.js'
 import { CODEC, chunkWriter, readStream } from './reply.js'
-import { readChoice, readMessages, readTool, writeChoice, writeHistory } from './request.js'
+import { readChoice, readFormat, readMessages, readTool, writeChoice, writeFormat, writeHistory } from './request.js'
+import { withoutRetries } from './retries.js'
 import type { AgentModel } from './target.js'
 
 export const WHERE = 'toLangChainMiddleware'
@@ -85,6 +87,18 @@ function wantsChunks({ callbacks }: RunnableConfig, chat: Content): boolean {
 
 const writeTool = (offer: Offer): object => ({ type: 'function', function: offer })
 
+/** The caller may go on to change its messages while the call waits. */
+function snapshot(message: BaseMessage): BaseMessage {
+  const { content, additional_kwargs, tool_calls } = message as AIMessage
+  return withFields(message, copy({ content, additional_kwargs, ...(tool_calls && { tool_calls }) }))
+}
+
+function redacted(request: TranslatedRequest, message: BaseMessage): BaseMessage {
+  const fields = fieldsOf(message)
+  const clean = redactNative(request, fields)
+  return clean === fields ? message : withFields(message, clean)
+}
+
 /** What `bindTools` gives: as much of a runnable as the agent uses. */
 class Bound {
   readonly lc_runnable = true
@@ -99,18 +113,21 @@ class Bound {
   }
 
   invoke(natives: BaseMessage[], config: RunnableConfig = {}): Promise<AIMessage> {
-    return this.step.guard.admit(() => this.call(natives, config))
+    return this.step.guard.admit(() => this.call(natives.map(snapshot), config))
   }
 
   private async call(natives: BaseMessage[], config: RunnableConfig): Promise<AIMessage> {
     const { plan, model, id, context } = this.step
-    const { options } = this
+    const options = copy(this.options)
+    const inForce = model.optionsWith(options)
     const source: TranslatedRequest = {
-      messages: readMessages(natives),
+      messages: markLast(readMessages(natives), { cache_control: inForce.cache_control }),
       tools: this.tools.map(readTool),
       ...model.settings,
       toolChoice: readChoice(options.tool_choice),
-      native: { [NAME]: restOf(options, 'maxRetries'), state: options.conversation ? STATEFUL : undefined },
+      responseFormat: readFormat(inForce),
+      ...traitsOf(inForce),
+      native: { [NAME]: restOf(options, 'maxRetries') },
     }
     const call = callOptions(WHERE, context, config.signal)
     const exchange: Exchange<AIMessage> = {
@@ -120,22 +137,27 @@ class Bound {
       request: source,
       options: call,
     }
-    const messagesOf = (request: TranslatedRequest) => writeHistory(request.messages, source.messages) ?? natives
-    const bind = (request: TranslatedRequest) => {
-      const bound = { ...options, ...request.providerOptions }
-      if (request.toolChoice !== source.toolChoice) bound.tool_choice = writeChoice(request.toolChoice)
-      if (ownsAttempts(plan)) bound.maxRetries = 0
-      return model.bind(writeTools(request.tools, writeTool), bound, request)
+    const attempt = <T>(request: TranslatedRequest, send: (bound: Runnable, messages: BaseMessage[]) => T): T => {
+      const { toolChoice, responseFormat, providerOptions } = request
+      const given: Content = { ...model.binding?.kwargs, ...options, ...providerOptions }
+      if (toolChoice !== source.toolChoice) given.tool_choice = writeChoice(toolChoice)
+      if (responseFormat && responseFormat !== source.responseFormat) Object.assign(given, writeFormat(responseFormat))
+      if (ownsAttempts(plan)) given.maxRetries = 0
+      const chat = model.chatWith(request)
+      const tools = writeTools(request.tools, writeTool)
+      const bound = model.bind(chat, redactNative(request, tools), redactNative(request, given))
+      const written = writeHistory(request.messages, source.messages) ?? natives
+      const messages = redacts(plan) ? written.map((message) => redacted(request, message)) : written
+      return ownsAttempts(plan) ? withoutRetries(chat, () => send(bound, messages)) : send(bound, messages)
     }
     if (!wantsChunks(config, model.chat)) {
-      return complete(
-        exchange,
-        (request, signal) => bind(request).invoke(messagesOf(request), { ...config, signal }) as Promise<never>,
+      return complete(exchange, (request, signal) =>
+        attempt(request, (bound, messages) => bound.invoke(messages, { ...config, signal })),
       )
     }
     // The model gets no callbacks, or its own chunks would reach the graph's streams past the hooks.
     const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
-      readStream(bind(request).stream(messagesOf(request), { ...config, signal, callbacks: [] }))
+      readStream(attempt(request, (bound, messages) => bound.stream(messages, { ...config, signal, callbacks: [] })))
     let reply: AIMessage | undefined
     const chunks = stream(exchange, open, (emit: (chunk: AIMessageChunk) => void) =>
       chunkWriter(emit, (whole) => {

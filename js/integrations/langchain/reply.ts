@@ -2,33 +2,73 @@
 
 import { randomUUID } from 'node:crypto'
 import { AIMessage, AIMessageChunk, type AIMessageFields } from '@langchain/core/messages'
-import { type CompletionResponse, copy, type FinishReason } from '../../internal.js'
-import { type EventWriter, type Readings, type ReplyCodec, readBlocks, usageOf } from '../kit/index.js'
+import { type CompletionResponse, copy, isRecord, type Usage, usageOf } from '../../internal.js'
+import {
+  type EventWriter,
+  finishReasonOf,
+  type Readings,
+  type ReplyCodec,
+  readBlocks,
+  vendorUsage,
+} from '../kit/index.js'
 import { BLOCKS, blocksOf, type Content, fieldsOf, hasEchoes, NAME, writeFields } from './blocks.js'
 
 /** Each provider package has its own field for the finish reason, and its own words. */
-const FIELDS = ['normalized_finish_reason', 'finish_reason', 'stop_reason', 'finishReason', 'stopReason', 'done_reason']
-const REASONS: [RegExp, FinishReason][] = [
-  [/^(stop|stop_sequence|end_turn|complete|completed|tool_calls?|tool_use|function_call)$/i, 'stop'],
-  [/^(length|max_tokens|context_exceeded|model_context_window_exceeded)$/i, 'length'],
-  [/^(content_filter|refusal|safety|guardrail_intervened)$/i, 'content_filter'],
-]
+const FIELDS = ['finish_reason', 'stop_reason', 'finishReason', 'stopReason', 'done_reason']
 
-function finishOf({ response_metadata, additional_kwargs }: AIMessage): FinishReason {
+const recordAt = (holder: Content, key: string): Content => (isRecord(holder[key]) ? holder[key] : {})
+const firstText = (...values: unknown[]): string | undefined =>
+  values.find((value): value is string => typeof value === 'string' && value !== '')
+
+function reasonGiven({ response_metadata, additional_kwargs }: AIMessage): unknown {
   const metadata = response_metadata as Content
-  const field = FIELDS.find((each) => metadata[each] ?? additional_kwargs[each])
+  const normalized = metadata.normalized_finish_reason
+  const given = firstText(
+    normalized !== 'other' && normalized !== 'unknown' && normalized,
+    ...FIELDS.flatMap((each) => [metadata[each], additional_kwargs[each]]),
+    recordAt(metadata, 'messageStop').stopReason,
+    recordAt(metadata, 'incomplete_details').reason,
+    metadata.status,
+  )
   // A provider's package always gives a reason, unless its stream was cut off. A model of one's own need not.
-  if (field === undefined) return metadata.model_provider === undefined ? 'stop' : 'error'
-  const given = String(metadata[field] ?? additional_kwargs[field])
-  return REASONS.find(([words]) => words.test(given))?.[1] ?? 'error'
+  return given ?? (metadata.model_provider === undefined ? 'stop' : undefined)
+}
+
+function readUsage({ usage_metadata: usage, response_metadata }: AIMessage): Usage | undefined {
+  const { cache_read = 0, cache_creation = 0 } = usage?.input_token_details ?? {}
+  const raw = recordAt(response_metadata as Content, 'usage')
+  // Anthropic's own counts say more than LangChain's. From a stream they come without these two.
+  const plain = usage && {
+    input_tokens: usage.input_tokens - cache_read - cache_creation,
+    output_tokens: usage.output_tokens,
+  }
+  return (
+    ('cache_creation' in raw || 'iterations' in raw ? vendorUsage({ ...plain, ...raw }) : undefined) ??
+    usageOf({
+      promptTokens: usage?.input_tokens,
+      completionTokens: usage?.output_tokens,
+      totalTokens: usage?.total_tokens,
+      cacheReadTokens: cache_read,
+      cacheWriteTokens: cache_creation,
+      reasoningTokens: usage?.output_token_details?.reasoning,
+    })
+  )
 }
 
 function read(message: AIMessage): CompletionResponse {
   const { native, ...body } = readBlocks(BLOCKS, blocksOf(message))
-  const finish = finishOf(message)
-  const usage = usageOf(message.usage_metadata?.input_tokens, message.usage_metadata?.output_tokens)
-  const finishReason = finish === 'stop' && body.toolCalls ? 'tool_calls' : finish
-  return { id: message.id ?? '', ...body, finishReason, ...(usage && { usage }) }
+  const metadata = message.response_metadata as Content
+  const usage = readUsage(message)
+  const model = firstText(metadata.model, metadata.model_name, message.additional_kwargs.model)
+  const requestId = firstText(recordAt(metadata, '$metadata').requestId)
+  return {
+    id: message.id ?? '',
+    ...body,
+    finishReason: finishReasonOf(reasonGiven(message), body),
+    ...(usage && { usage }),
+    ...(model && { model }),
+    ...(requestId && { requestId }),
+  }
 }
 
 export const CODEC: ReplyCodec<AIMessage> = {
@@ -41,10 +81,15 @@ export const CODEC: ReplyCodec<AIMessage> = {
       const normalized_finish_reason = finishReason === 'tool_calls' ? 'tool_call' : finishReason
       Object.assign(fields.response_metadata as Content, { finish_reason: finishReason, normalized_finish_reason })
     }
+    if (template === undefined && response.model) (fields.response_metadata as Content).model_name = response.model
     const counts = usage && {
       input_tokens: usage.promptTokens,
       output_tokens: usage.completionTokens,
       total_tokens: usage.totalTokens,
+      ...(template === undefined && {
+        input_token_details: { cache_read: usage.cacheReadTokens ?? 0, cache_creation: usage.cacheWriteTokens ?? 0 },
+        output_token_details: { reasoning: usage.reasoningTokens ?? 0 },
+      }),
     }
     return new AIMessage({ ...fields, usage_metadata: counts && { ...template?.usage_metadata, ...counts } })
   },

@@ -10,7 +10,14 @@ import {
 } from '@langchain/core/messages'
 import { isLangChainTool } from '@langchain/core/tools'
 import { toJsonSchema } from '@langchain/core/utils/json_schema'
-import { isRecord, type JsonSchema, type Message, type Tool, type ToolChoice } from '../../internal.js'
+import {
+  type CompletionRequest,
+  isRecord,
+  type JsonSchema,
+  type Message,
+  type Tool,
+  type ToolChoice,
+} from '../../internal.js'
 import {
   hostedTool,
   messageFrom,
@@ -80,6 +87,8 @@ export function writeHistory(messages: Message[], source: Message[]): BaseMessag
   return changed ? natives : undefined
 }
 
+type Format = CompletionRequest['responseFormat']
+
 const SCHEMAS = new WeakMap<object, JsonSchema>()
 
 export function readTool(native: object): Tool {
@@ -89,14 +98,34 @@ export function readTool(native: object): Tool {
     const { extras, metadata } = native as { extras?: unknown; metadata?: unknown }
     return toolFrom({ name, description, parameters: SCHEMAS.get(schema) as JsonSchema }, native, [extras, metadata])
   }
-  const { function: defined, name, type } = native as Content
-  if (!isRecord(defined)) return hostedTool(String(name ?? type), native, native)
+  const { function: defined, name, type, description, input_schema: parameters } = native as Content
+  // A function in Anthropic's own form.
+  if (isRecord(parameters))
+    return toolFrom({ name: String(name), description: String(description ?? ''), parameters }, native, native)
+  if (!isRecord(defined)) return hostedTool(String(name ?? type ?? Object.keys(native)[0]), native, native)
   const offer = {
     name: String(defined.name),
     description: String(defined.description ?? ''),
     parameters: defined.parameters as JsonSchema,
   }
   return toolFrom(offer, native, restOf(defined, 'name', 'description', 'parameters'))
+}
+
+/** The agent gives a format in every vendor's spelling, and a model that was bound to one has its own. */
+export function readFormat({ response_format: openai, outputConfig, responseSchema }: Content): Format {
+  if (isRecord(openai) && openai.type !== 'text') return isRecord(openai.json_schema) ? { ...openai.json_schema } : {}
+  const schema = responseSchema ?? (outputConfig as { format?: Content } | undefined)?.format?.schema
+  return isRecord(schema) ? { schema } : undefined
+}
+
+export function writeFormat(format: NonNullable<Format>): Content {
+  const { schema } = format
+  if (schema === undefined) return { response_format: { type: 'json_object' } }
+  return {
+    response_format: { type: 'json_schema', json_schema: { name: 'output', ...format } },
+    outputConfig: { format: { type: 'json_schema', schema } },
+    responseSchema: schema,
+  }
 }
 
 export function readChoice(choice: unknown): ToolChoice | undefined {

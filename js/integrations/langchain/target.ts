@@ -3,15 +3,15 @@
 import type { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { AIMessageChunk, BaseMessage } from '@langchain/core/messages'
 import { type Runnable, RunnableBinding } from '@langchain/core/runnables'
-import { type CompletionRequest, ConfigurationError, sameItems } from '../../internal.js'
-import { configurationId, objectId, restOf, type Target } from '../kit/index.js'
+import { type CompletionRequest, ConfigurationError, isRecord, sameItems } from '../../internal.js'
+import { configurationId, connectionOf, objectId, publicUrl, restOf, type Target } from '../kit/index.js'
 import type { Content } from './blocks.js'
 
 type Chat = BaseChatModel & Content
 export type Settings = Pick<CompletionRequest, 'temperature' | 'maxTokens'>
 
 /** What a package may have taken from the environment, and so is not among its constructor's arguments. */
-const CONNECTION = /url|endpoint|host|region|location|project|deployment|instance|version/i
+const CONNECTION = /url|endpoint|host|region|location|project|deployment|instance|version|organization|api_?key/i
 /** Arguments that do not change a reply. */
 const BOOKKEEPING = [
   'callbacks',
@@ -24,20 +24,32 @@ const BOOKKEEPING = [
   'maxRetries',
 ]
 
-const IDS = new WeakMap<object, { fields: unknown[]; id: string }>()
+type Identity = Pick<Target, 'id' | 'credential' | 'url'>
+
+const IDS = new WeakMap<object, { fields: unknown[]; identity: Identity }>()
+
+/** Gemini's `useCachedContent` puts content that the vendor holds ahead of every prompt. */
+const cachedContentOf = ({ client }: Chat): unknown => (isRecord(client) ? client.cachedContent : undefined)
 
 /** A serializable model promises that its arguments describe it. Any other is known only as the object that it is. */
-function identify(chat: Chat): string {
-  if (!chat.lc_serializable) return objectId(chat)
+function identify(chat: Chat): Identity {
+  if (!chat.lc_serializable) return { id: objectId(chat) }
   const fields = Object.values(chat)
   let known = IDS.get(chat)
   if (known === undefined || !sameItems(known.fields, fields)) {
-    const connection = Object.entries(chat).filter(([key, value]) => typeof value === 'string' && CONNECTION.test(key))
+    // The vendor's client has its settings from the environment too.
+    const client = isRecord(chat.clientConfig) ? chat.clientConfig : {}
+    const connection = Object.fromEntries(
+      Object.entries({ ...client, ...chat }).filter(
+        ([key, value]) => typeof value === 'string' && CONNECTION.test(key),
+      ),
+    )
     const parts = [restOf(chat.lc_kwargs, ...BOOKKEEPING), chat._identifyingParams(), connection, chat.defaultOptions]
-    known = { fields, id: configurationId(parts) }
+    const url = publicUrl(connection.baseURL ?? connection.baseUrl ?? connection.apiUrl ?? connection.serverURL)
+    known = { fields, identity: { ...connectionOf([...parts, cachedContentOf(chat)]), url } }
     IDS.set(chat, known)
   }
-  return known.id
+  return known.identity
 }
 
 const numberOr = (value: unknown): number | undefined => (typeof value === 'number' && value >= 0 ? value : undefined)
@@ -45,7 +57,7 @@ const numberOr = (value: unknown): number | undefined => (typeof value === 'numb
 export class AgentModel {
   readonly chat: Chat
   readonly settings: Settings
-  private readonly binding: RunnableBinding<unknown, unknown> | undefined
+  readonly binding: RunnableBinding<unknown, unknown> | undefined
 
   constructor(model: object) {
     this.binding = RunnableBinding.isRunnableBinding(model) ? model : undefined
@@ -64,19 +76,29 @@ export class AgentModel {
     const name = chat._llmType()
     const model = typeof chat.model === 'string' ? chat.model : undefined
     const bound = binding && configurationId([binding.kwargs, restOf(binding.config, 'runName', ...BOOKKEEPING)])
-    return { name, model, id: `${id ?? identify(chat)}:${name}:${model}:${bound}` }
+    const known = identify(chat)
+    return { ...known, name, model, id: `${id ?? known.id}:${name}:${model}:${bound}` }
   }
 
-  bind(tools: object[], options: Content, settings: Settings): Runnable<BaseMessage[], AIMessageChunk> {
+  /** A call's options, over those that the model was made with or bound to. */
+  optionsWith(options: Content): Content {
+    const { chat, binding } = this
+    const { modelKwargs, invocationKwargs, defaultOptions } = chat as Record<string, Content | undefined>
+    const cachedContent = cachedContentOf(chat)
+    return { cachedContent, ...modelKwargs, ...invocationKwargs, ...defaultOptions, ...binding?.kwargs, ...options }
+  }
+
+  /** `chat` is from `chatWith`. */
+  bind(chat: Chat, tools: object[], options: Content): Runnable<BaseMessage[], AIMessageChunk> {
     const { binding } = this
-    const bound = this.chatWith(settings).bindTools?.(tools as never, { ...binding?.kwargs, ...options }) as Runnable
+    const bound = chat.bindTools?.(tools as never, options) as Runnable
     return binding === undefined
       ? bound
       : new RunnableBinding({ bound, config: binding.config, configFactories: binding.configFactories })
   }
 
   /** LangChain's models take these when they are made, and not with a call. */
-  private chatWith({ temperature, maxTokens }: Settings): Chat {
+  chatWith({ temperature, maxTokens }: Settings): Chat {
     const { chat, settings } = this
     if (temperature === settings.temperature && maxTokens === settings.maxTokens) return chat
     if (!chat.lc_serializable) {

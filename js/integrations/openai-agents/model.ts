@@ -1,21 +1,22 @@
 import type { Model } from '@openai/agents'
-import { aName, checkValue, isRecord, type MiddlewareList, required, rule } from '../../internal.js'
+import { aName, checkValue, copy, isRecord, type MiddlewareList, required, rule } from '../../internal.js'
 import {
   type AdapterOptions,
   callOptions,
   checkToolsAreWrapped,
   complete,
-  configurationId,
+  connectionOf,
   objectId,
   ownsAttempts,
   planFor,
+  publicUrl,
   recordDenials,
   stream,
   type Target,
   type TranslatedRequest,
 } from '../kit/index.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
-import { type Request, readRequest, writeRequest } from './request.js'
+import { type Request, readHandoffs, readRequest, writeRequest } from './request.js'
 import { isWrapped } from './tools.js'
 
 const WHERE = 'wrapModel'
@@ -23,6 +24,8 @@ const WHERE = 'wrapModel'
 export interface ModelOptions extends AdapterOptions {
   /** The model's name, for prices and traces. `OpenAIResponsesModel` tells its own, and other models do not. */
   model?: string
+  /** The vendor's name, for prices and traces. The default is `'openai'` for the SDK's own models. */
+  provider?: string
 }
 
 const aModel = rule(
@@ -30,20 +33,30 @@ const aModel = rule(
   (model) => isRecord(model) && typeof model.getResponse === 'function',
 )
 
+interface Client {
+  baseURL?: string
+  apiKey?: unknown
+  organization?: unknown
+  project?: unknown
+  deploymentName?: unknown
+  _options?: Record<string, unknown>
+}
+
 /** Of the SDK's models, only the one for the Responses API shows its client. */
 function targetOf(model: Model, options: ModelOptions): Target {
-  const { _client: client, _model: known } = model as {
-    _client?: { baseURL?: string; _options?: object }
-    _model?: string
-  }
-  const { defaultHeaders, defaultQuery, fetch } = (client?._options ?? {}) as Record<string, unknown>
-  const connection =
-    client?.baseURL && known ? configurationId([client.baseURL, defaultHeaders, defaultQuery, fetch]) : undefined
-  const name = model.constructor.name
+  const { _client: client = {}, _model: known } = model as { _client?: Client; _model?: string }
+  const { baseURL, organization, project, deploymentName, _options: given = {} } = client
+  const { defaultHeaders, defaultQuery, fetch, apiKey = client.apiKey } = given
+  const settings = [baseURL, organization, project, deploymentName, defaultHeaders, defaultQuery, fetch, { apiKey }]
+  const connection = baseURL && known ? connectionOf(settings) : undefined
+  const kind = model.constructor.name
+  const isOpenAI = connection !== undefined || kind.includes('OpenAI')
   return {
-    name,
+    name: options.provider ?? (isOpenAI ? 'openai' : 'openai-agents'),
     model: options.model ?? known,
-    id: `${options.id ?? connection ?? objectId(model)}:${name}:${known ?? options.model}`,
+    id: `${options.id ?? connection?.id ?? objectId(model)}:${kind}:${known ?? options.model}`,
+    credential: connection?.credential,
+    url: publicUrl(baseURL),
   }
 }
 
@@ -56,9 +69,12 @@ function targetOf(model: Model, options: ModelOptions): Target {
  */
 export function wrapModel(model: Model, middleware: MiddlewareList, options: ModelOptions = {}): Model {
   checkValue(WHERE, 'model', model, required(aModel))
-  const plan = planFor(WHERE, middleware, options, { model: aName })
+  const plan = planFor(WHERE, middleware, options, { model: aName, provider: aName })
   const target = targetOf(model, options)
-  const prepare = (native: Request) => {
+  const prepare = (given: Request) => {
+    // The caller may go on to change its objects while this call waits.
+    const { input, modelSettings, prompt } = given
+    const native = { ...given, ...copy({ input, modelSettings, prompt }) }
     const functions = native.tools.filter((tool) => tool.type === 'function')
     checkToolsAreWrapped(plan, 'wrapTools', functions, isWrapped)
     const source = readRequest(native)
@@ -68,7 +84,7 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
       ? Object.assign(native._internal ?? {}, { runnerManagedRetry: true })
       : native._internal
     return {
-      exchange: { plan, codec: CODEC, target, request: source, options: call },
+      exchange: { plan, codec: CODEC, target, request: source, unlistedTools: readHandoffs(native), options: call },
       write: (request: TranslatedRequest, signal?: AbortSignal) => ({
         ...writeRequest(request, source, native),
         signal,

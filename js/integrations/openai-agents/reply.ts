@@ -1,41 +1,79 @@
 /** Between the model response of the OpenAI Agents SDK, with its stream events, and a hookline response. */
 
 import { type AgentOutputItem, type ModelResponse, type StreamEvent, Usage } from '@openai/agents'
-import { type CompletionResponse, copy, type FinishReason } from '../../internal.js'
-import { type EventWriter, type Readings, type ReplyCodec, readBlocks, usageOf } from '../kit/index.js'
+import {
+  type CompletionResponse,
+  type Usage as Counts,
+  copy,
+  equalsCopy,
+  type FinishReason,
+  usageOf,
+} from '../../internal.js'
+import {
+  type Body,
+  type EventWriter,
+  finishReasonOf,
+  type Readings,
+  type ReplyCodec,
+  readBlocks,
+  vendorUsage,
+} from '../kit/index.js'
 import { ITEMS, NAME, writeItems } from './items.js'
 
-/** The SDK has no finish reason. `finish` keeps the one that a stream or a rewritten reply would otherwise lose. */
-export type Reply = ModelResponse & { finish?: FinishReason }
+/** The SDK has no finish reason. The added fields keep what a stream or a rewritten reply would otherwise lose. */
+export type Reply = ModelResponse & { finish?: string; model?: string; counts?: unknown }
 
 type Done = Extract<StreamEvent, { type: 'response_done' }>
 
-const REASONS: Record<string, FinishReason | undefined> = {
-  stop: 'stop',
-  completed: 'stop',
-  tool_calls: 'stop',
-  length: 'length',
-  max_output_tokens: 'length',
-  content_filter: 'content_filter',
+function finishOf({ finish, providerData: raw, output }: Reply, body: Body): FinishReason {
+  if (finish !== undefined) return finishReasonOf(finish, body)
+  if (raw?.choices !== undefined) return finishReasonOf(raw.choices[0]?.finish_reason, body)
+  if (raw?.status !== undefined) return finishReasonOf(raw.incomplete_details?.reason ?? raw.status, body)
+  return finishReasonOf(
+    output.some((item) => 'status' in item && item.status === 'incomplete') ? 'length' : 'stop',
+    body,
+  )
 }
 
-const reasonOf = (given: string | null | undefined): FinishReason => REASONS[given ?? ''] ?? 'error'
+const total = (details: Record<string, number>[] = [], key: string): number =>
+  details.reduce((sum, each) => sum + (each[key] ?? 0), 0)
 
-function finishOf({ finish, providerData: raw, output }: Reply): FinishReason {
-  if (finish !== undefined) return finish
-  if (raw?.choices !== undefined) return reasonOf(raw.choices[0]?.finish_reason)
-  if (raw?.status !== undefined) return reasonOf(raw.incomplete_details?.reason ?? raw.status)
-  return output.some((item) => 'status' in item && item.status === 'incomplete') ? 'length' : 'stop'
+function readUsage({ usage, providerData, counts }: Reply): Counts | undefined {
+  return (
+    vendorUsage(counts ?? providerData?.usage) ??
+    usageOf({
+      promptTokens: usage.inputTokens,
+      completionTokens: usage.outputTokens,
+      totalTokens: usage.totalTokens,
+      cacheReadTokens: total(usage.inputTokensDetails, 'cached_tokens'),
+      cacheWriteTokens: total(usage.inputTokensDetails, 'cache_write_tokens'),
+      reasoningTokens: total(usage.outputTokensDetails, 'reasoning_tokens'),
+    })
+  )
+}
+
+function writeUsage(usage: Counts | undefined): Usage {
+  const { cacheReadTokens: cached_tokens = 0, cacheWriteTokens: cache_write_tokens = 0 } = usage ?? {}
+  return new Usage({
+    inputTokens: usage?.promptTokens,
+    outputTokens: usage?.completionTokens,
+    inputTokensDetails: { cached_tokens, cache_write_tokens },
+    outputTokensDetails: { reasoning_tokens: usage?.reasoningTokens ?? 0 },
+  })
 }
 
 function read(reply: Reply): CompletionResponse {
   const { native, ...body } = readBlocks(ITEMS, reply.output)
-  const finish = finishOf(reply)
-  const { inputTokens, outputTokens } = reply.usage
-  // The SDK shows usage that it was not told as zero.
-  const usage = inputTokens + outputTokens > 0 ? usageOf(inputTokens, outputTokens) : undefined
-  const finishReason = finish === 'stop' && body.toolCalls ? 'tool_calls' : finish
-  return { id: reply.responseId ?? '', ...body, finishReason, ...(usage && { usage }) }
+  const { responseId: id = '', requestId, providerData, model = providerData?.model } = reply
+  const usage = readUsage(reply)
+  return {
+    id,
+    ...body,
+    finishReason: finishOf(reply, body),
+    ...(usage && { usage }),
+    ...(typeof model === 'string' && { model }),
+    ...(requestId && { requestId }),
+  }
 }
 
 function plainUsage({ requestUsageEntries, ...usage }: Usage) {
@@ -46,17 +84,15 @@ export const CODEC: ReplyCodec<Reply> = {
   name: NAME,
   read,
   write({ usage, ...response }, template) {
-    const [inputTokens, outputTokens] = [usage?.promptTokens ?? 0, usage?.completionTokens ?? 0]
-    const isSame = template?.usage.inputTokens === inputTokens && template.usage.outputTokens === outputTokens
     return {
       ...template,
       responseId: response.id || undefined,
       output: writeItems(response, template?.output) as AgentOutputItem[],
-      usage: isSame
-        ? template.usage
-        : new Usage({ inputTokens, outputTokens, totalTokens: inputTokens + outputTokens }),
-      providerData: undefined,
+      usage: template && equalsCopy(usage, readUsage(template)) ? template.usage : writeUsage(usage),
+      requestId: response.requestId ?? template?.requestId,
+      providerData: response.model === undefined ? undefined : { model: response.model },
       finish: response.finishReason,
+      counts: undefined,
     }
   },
   keep: (reply) => ({ ...reply, usage: plainUsage(reply.usage) }),
@@ -66,7 +102,9 @@ export const CODEC: ReplyCodec<Reply> = {
 
 export async function* readStream(events: AsyncIterable<StreamEvent>): Readings<Reply, StreamEvent> {
   const closing: StreamEvent[] = []
-  let finish: FinishReason | undefined
+  let finish: string | undefined
+  let model: string | undefined
+  let counts: unknown
   for await (const event of events) {
     if (event.type === 'response_done' || closing.length > 0) {
       closing.push(event)
@@ -76,15 +114,16 @@ export async function* readStream(events: AsyncIterable<StreamEvent>): Readings<
       const raw = event.type === 'model' ? event.event : undefined
       const choice = raw?.choices?.[0]
       // A Chat Completions stream that is cut off ends like any other, but has had no finish reason.
-      if (choice !== undefined && (choice.finish_reason || finish === undefined))
-        finish = reasonOf(choice.finish_reason)
+      if (choice !== undefined) finish = choice.finish_reason || finish || ''
+      model ??= raw?.model || undefined
+      counts = raw?.usage ?? counts
       const partial = Boolean(choice?.delta?.tool_calls ?? choice?.delta?.reasoning ?? raw?.delta)
       yield { event, echo: true, partial }
     }
   }
   if (closing.length === 0) return
   const { id, usage, ...response } = (closing[0] as Done).response
-  yield { reply: { ...response, responseId: id, usage: new Usage(usage), finish }, closing }
+  yield { reply: { ...response, responseId: id, usage: new Usage(usage), finish, model, counts }, closing }
 }
 
 export function eventWriter(emit: (event: StreamEvent) => void): EventWriter<Reply, StreamEvent> {
@@ -100,7 +139,7 @@ export function eventWriter(emit: (event: StreamEvent) => void): EventWriter<Rep
       const itemId = template?.type === 'output_text_delta' ? template.itemId : undefined
       if (content) send({ type: 'output_text_delta', delta: content, ...(itemId && { itemId }) })
     },
-    end({ responseId, usage, finish, ...rest }, closing) {
+    end({ responseId, usage, finish, model, counts, ...rest }, closing) {
       const response = { ...rest, id: responseId ?? '', usage: plainUsage(usage) } as Done['response']
       for (const event of closing ?? [{ type: 'response_done', response }]) send(event)
     },

@@ -7,7 +7,7 @@ import type {
   SerializedTool,
   UserMessageItem,
 } from '@openai/agents'
-import type { JsonSchema, Message, ToolChoice } from '../../internal.js'
+import { isRecord, type JsonSchema, type Message, redactNative, type Tool, type ToolChoice } from '../../internal.js'
 import {
   hostedTool,
   messageFrom,
@@ -15,10 +15,10 @@ import {
   readBlocks,
   restOf,
   resultFrom,
-  STATEFUL,
   type TranslatedRequest,
   toolFrom,
   toolNamer,
+  traitsOf,
   writeBlocks,
   writeMessages,
   writeTools,
@@ -99,10 +99,17 @@ function writeInput(messages: Message[], source: Message[]): Partial<ModelReques
 }
 
 function readTool(tool: SerializedTool): ReturnType<typeof toolFrom> {
+  if (tool.type === 'hosted_tool') return hostedTool(tool.name, tool, tool, { type: tool.name, ...tool.providerData })
   if (tool.type !== 'function') return hostedTool(tool.name, tool, tool)
   const offer = { name: tool.name, description: tool.description, parameters: tool.parameters as JsonSchema }
   return toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'parameters'))
 }
+
+/** To a model, a handoff is one more tool. */
+export const readHandoffs = ({ handoffs }: ModelRequest): Tool[] =>
+  handoffs.map(({ toolName: name, toolDescription: description, inputJsonSchema }) =>
+    toolFrom({ name, description, parameters: inputJsonSchema as JsonSchema }, undefined),
+  )
 
 const CHOICES: readonly string[] = ['auto', 'none', 'required']
 
@@ -128,7 +135,9 @@ export function readRequest(native: Request): TranslatedRequest {
     maxTokens,
     toolChoice:
       toolChoice === undefined || CHOICES.includes(toolChoice) ? (toolChoice as ToolChoice) : { name: toolChoice },
-    native: { [NAME]: own, state: native.conversationId === undefined ? undefined : STATEFUL },
+    ...(isRecord(outputType) && { responseFormat: restOf(outputType, 'type') }),
+    ...traitsOf(rest, providerData),
+    native: { [NAME]: own },
   }
 }
 
@@ -145,5 +154,10 @@ export function writeRequest(request: TranslatedRequest, source: TranslatedReque
   const tools = writeTools<SerializedTool>(request.tools, (offer, origin) => {
     return { strict: false, ...origin, ...offer, type: 'function' } as SerializedTool
   })
-  return { ...native, ...writeInput(request.messages, source.messages), modelSettings, tools }
+  const written = { ...native, ...writeInput(request.messages, source.messages), modelSettings, tools }
+  const format = request.responseFormat
+  if (format?.schema && format !== source.responseFormat) {
+    written.outputType = { type: 'json_schema', name: 'output', strict: false, ...format } as Request['outputType']
+  }
+  return redactNative(request, written)
 }
