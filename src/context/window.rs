@@ -57,6 +57,8 @@ pub fn choose(outline: &[Entry], limits: Limits) -> Vec<Choice> {
     choices
 }
 
+type Measure = fn(Size) -> u64;
+
 struct Window<'a> {
     outline: &'a [Entry],
     limits: Limits,
@@ -161,7 +163,7 @@ impl<'a> Window<'a> {
         if sent.tokens < MIN_CACHED_TOKENS {
             return None;
         }
-        let measures: [(_, fn(Size) -> u64); 2] =
+        let measures: [(_, Measure); 2] =
             [(self.limits.max_messages, |size| size.messages), (self.limits.max_tokens, |size| size.tokens)];
         let limited = measures.into_iter().filter_map(|(max, measure)| Some((max?.max(1), measure)));
         let (max, measure) = limited.max_by_key(|&(max, measure)| measure(sent).saturating_mul(1000) / max)?;
