@@ -5,6 +5,7 @@
 
 export { mendRequest, toolMessage } from './agent/history.js'
 export * from './bridge/internal.js'
+export { redactAlone } from './builtins/redaction.js'
 export * from './data.js'
 export { unwatch, watch } from './driver/abort.js'
 export { describeError } from './driver/describe-error.js'

@@ -185,8 +185,8 @@ export interface RateLimitEffects<Call> {
 }
 
 export interface RedactionEffects<Call> {
-  /** Puts placeholders into the request. With `restore`, chunks get their values back as they go out. */
-  redact(call: Call, restore: boolean): Later<void>
+  /** Puts placeholders into the request. From then on, chunks are restored as they go out. */
+  redact(call: Call): Later<void>
   /** Restores the placeholders in the reply. */
   restore(call: Call): Later<void>
 }
@@ -334,7 +334,7 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     answer(task, wire, value: void) { },
   }],
   [3043039, {
-    perform: (task, wire) => (task.effectsAt(wire.number()) as RedactionEffects<unknown>).redact(task, wire.number() !== 0),
+    perform: (task, wire) => (task.effectsAt(wire.number()) as RedactionEffects<unknown>).redact(task),
     answer(task, wire, value: void) { },
   }],
   [1046655, {

@@ -58,13 +58,13 @@ describe('what is redacted', () => {
     }
   })
 
-  it('leaves other text, and its objects, as they are', async () => {
+  it('leaves other text as it is', async () => {
     const text =
       '2024-01-15 10:30:00, v1.2.3, 192.168.1.10, 4111 1111 1111 1112, 1700000000000, task-management-system-overview, @ann, 3.4111111111111111 \0\ud83d'
     const provider = echo()
     const request = ask(text)
     await through([createRedactionMiddleware()], provider).complete(request)
-    expect(provider.calls[0].request.messages[0]).toBe(request.messages[0])
+    expect(provider.calls[0].request.messages[0]).toStrictEqual(request.messages[0])
   })
 
   it('takes the user’s patterns with their JavaScript meaning, and a choice of detectors', async () => {

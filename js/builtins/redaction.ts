@@ -1,13 +1,16 @@
 import { isRecord } from '../data.js'
+import { Placeholders, type Redaction } from '../driver/placeholders.js'
 import type { RequestCall } from '../driver/request-call.js'
-import { Vault } from '../driver/vault.js'
+import { rewriteNative } from '../driver/texts.js'
 import { callNative, native } from '../native.js'
 import { aBoolean, aListOf, aName, checkOptions, oneOf, rule } from '../options.js'
+import { BUILTIN } from '../pipeline/brand.js'
+import type { Plan } from '../pipeline/plan.js'
 import type { RedactionEffects } from '../protocol.js'
 import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
 import { toLinearPattern } from './redaction-pattern.js'
 
-const KINDS = ['apiKey', 'privateKey', 'email', 'phone', 'card', 'iban'] as const
+const KINDS = ['apiKey', 'privateKey', 'email', 'phone', 'card', 'iban', 'secret'] as const
 
 export type SensitiveKind = (typeof KINDS)[number]
 
@@ -34,7 +37,7 @@ function labelOf(name: string): string {
 }
 
 /**
- * Replaces keys, emails, phone and card numbers and IBANs with placeholders before the provider sees them.
+ * Replaces keys, secrets, emails, phone and card numbers and IBANs with placeholders before the provider sees them.
  *
  * @example
  * createRedactionMiddleware({ patterns: { employeeId: /\bE-\d{6}\b/ } })
@@ -54,15 +57,25 @@ export function createRedactionMiddleware(options: RedactionOptions = {}): Model
     labelOf(name),
     toLinearPattern(pattern),
   ])
-  const redaction = callNative(() => new native.NativeRedaction(encodeOptions({ ...options, patterns })))
-  const scan = redaction.scan.bind(redaction)
-  const effects: RedactionEffects<RequestCall<unknown>> = {
-    redact(call, restore) {
-      const vault = call.vault ?? new Vault()
-      call.redact((messages) => vault.redact(messages, scan, call.principal ?? '', restore))
-      call.vault = vault
+  const engine = callNative(() => new native.NativeRedaction(encodeOptions({ ...options, patterns })))
+  const [candidate, unfinished] = engine.streamPatterns().map((source) => new RegExp(source, 'i')) as [RegExp, RegExp]
+  const redaction = { engine, restores: options.restore ?? true, candidate, unfinished, conversations: new WeakMap() }
+  const effects: RedactionEffects<RequestCall<unknown>> & { redaction: Redaction } = {
+    redaction,
+    redact(call) {
+      call.placeholders ??= new Placeholders()
+      call.redact(call.placeholders, redaction)
     },
-    restore: (call) => call.replace(call.vault?.restore(call.reply) ?? call.reply),
+    restore: (call) => call.replace(call.placeholders?.restore(call.reply) ?? call.reply),
   }
-  return asMiddleware('redaction', { handle: redaction.builtin(), effects }, MODEL_HOOKS)
+  return asMiddleware('redaction', { handle: engine.builtin(), effects }, MODEL_HOOKS)
+}
+
+/** Redacts data in a vendor's shape that is sent outside any model call, such as the input of an embedding. */
+export function redactAlone<T>({ list }: Plan, principal: string | undefined, value: T): T {
+  const placeholders = new Placeholders()
+  return list.reduce((each, item) => {
+    const { redaction } = (item[BUILTIN]?.effects ?? {}) as { redaction?: Redaction }
+    return redaction ? placeholders.redact(each, rewriteNative, redaction, principal) : each
+  }, value)
 }

@@ -12,9 +12,10 @@ import type { ManualEffects, Reply } from '../protocol.js'
 import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
 import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
+import type { Placeholders, Redaction } from './placeholders.js'
 import { RequestCall } from './request-call.js'
 import { never } from './task.js'
-import type { Vault } from './vault.js'
+import { rewriteContext } from './texts.js'
 
 const { Manual, ReportBack, ReportBackOnFinalRequest } = native.Entry
 
@@ -111,15 +112,9 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     return fingerprint(request, request.messages)
   }
 
-  redact(rewrite: (messages: Message[]) => Message[]): void {
-    const { context } = this
-    const [system] = rewrite([{ role: 'system', content: context.systemPrompt ?? '' }])
-    this.current = {
-      ...context,
-      ...(context.systemPrompt && { systemPrompt: system?.content }),
-      messages: rewrite(context.messages),
-      request: { ...context.request, messages: rewrite(context.request.messages ?? []) },
-    }
+  redact(placeholders: Placeholders, redaction: Redaction): void {
+    this.current = { ...placeholders.redact(this.context, rewriteContext, redaction, this.principal) }
+    placeholders.messages = this.current.messages
   }
 
   protected override ended(): void {
@@ -152,7 +147,10 @@ export class ManualCalls {
   private readonly plan: Plan
   private readonly prepared = new WeakMap<MiddlewareContext, Prepared>()
   /** A redacted context may be sent or prepared again after its call has ended, and then still needs its values. */
-  private readonly vaults = new WeakMap<MiddlewareContext, { vault: Vault; principal: string | undefined }>()
+  private readonly redacted = new WeakMap<
+    MiddlewareContext,
+    { placeholders: Placeholders; principal: string | undefined }
+  >()
 
   constructor(plan: Plan) {
     this.plan = plan
@@ -170,9 +168,10 @@ export class ManualCalls {
     // The last call has ended, so this is no retry of it.
     if (metadata.__shouldRetry === false) metadata.__retryCount = 0
     const call = new ManualCall(plan, Manual, context)
-    call.vault = this.vaultOf(context, call.principal)
+    call.placeholders = this.placeholdersOf(context, call.principal)
     const final = (await call.run(context.signal)) as MiddlewareContext
-    if (call.vault) this.vaults.set(final, { vault: call.vault, principal: final.principal ?? call.givenPrincipal })
+    if (call.placeholders)
+      this.redacted.set(final, { placeholders: call.placeholders, principal: final.principal ?? call.givenPrincipal })
     const hit = call.reply as CompletionResponse | undefined
     if (hit === undefined) for (const each of new Set([context, final])) this.remember(call, each, final)
     else for (const each of [metadata, final.metadata]) Object.assign(each, { __cacheHit: true, __cachedResponse: hit })
@@ -186,13 +185,13 @@ export class ManualCalls {
     const open = known?.open.findLast((call) => call.isOpen)
     if (open !== undefined) return (await open.resume(report, context)) as CompletionResponse
     const call = new ManualCall(this.plan, known ? ReportBackOnFinalRequest : ReportBack, context, report, known?.final)
-    call.vault = this.vaultOf(known?.final ?? context, call.principal)
+    call.placeholders = this.placeholdersOf(known?.final ?? context, call.principal)
     return (await call.run(context.signal)) as CompletionResponse
   }
 
-  private vaultOf(context: MiddlewareContext, principal: string | undefined): Vault | undefined {
-    const kept = this.vaults.get(context)
-    return kept?.principal === principal ? kept?.vault : undefined
+  private placeholdersOf(context: MiddlewareContext, principal: string | undefined): Placeholders | undefined {
+    const kept = this.redacted.get(context)
+    return kept?.principal === principal ? kept?.placeholders : undefined
   }
 
   private remember(call: ManualCall, context: MiddlewareContext, final: MiddlewareContext): void {

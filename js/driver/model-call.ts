@@ -15,9 +15,10 @@ import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
 import { Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
-import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider, StreamChunk } from '../types.js'
+import type { CallOptions, CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
 import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
+import type { Placeholders, Redaction } from './placeholders.js'
 import { RequestCall } from './request-call.js'
 import { checkSize, textOf } from './request-size.js'
 import { NO_PROGRESS, never, type Task } from './task.js'
@@ -52,6 +53,8 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
   private readonly setting: Setting
   private current: MiddlewareContext | undefined
   private final: CompletionRequest | undefined
+  /** The tools as they were before redaction. These are the ones that run. */
+  private tools: CompletionRequest['tools']
   /** The stream that this call reads: its own, or its leader's. */
   private feed: Feed | undefined
   private isFollower = false
@@ -120,7 +123,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
   read(chunk: StreamChunk): boolean {
     if (!this.isLive() || !this.setting.outlet?.claim(this)) return false
     const marked = this.isFollower ? { ...chunk, cached: true } : chunk
-    this.setting.outlet.write(this.vault?.restoreChunk(marked) ?? marked)
+    this.setting.outlet.write(this.placeholders?.restoreChunk(marked) ?? marked)
     return true
   }
 
@@ -172,8 +175,10 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
     return fingerprint(this.request, this.setting.anchors ?? this.setting.draft.originals)
   }
 
-  redact(rewrite: (messages: Message[]) => Message[]): void {
-    this.final = { ...this.request, messages: rewrite(this.request.messages) }
+  redact(placeholders: Placeholders, redaction: Redaction): void {
+    const { request, setting } = this
+    this.tools ??= request.tools
+    this.final = placeholders.open(request, redaction, this.principal, setting.anchors ?? setting.draft.originals)
   }
 
   protected override progress(): Progress {
@@ -186,6 +191,8 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
   }
 
   protected override ended(): void {
+    this.placeholders?.close()
+    if (this.tools !== undefined) this.final = { ...this.request, tools: this.tools }
     this.feed?.leave(this)
     this.land(undefined)
   }

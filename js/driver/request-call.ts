@@ -5,19 +5,19 @@ import { runHooks } from '../pipeline/hooks.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { argumentsProblem, invalidReply, responseProblem } from '../pipeline/shapes.js'
 import type * as protocol from '../protocol.js'
-import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Provider } from '../types.js'
 import { usageOf } from '../usage.js'
 import type { Later } from '../wire.js'
 import { Call } from './call.js'
+import type { Placeholders, Redaction } from './placeholders.js'
 import { factsOf } from './provider.js'
 import { measure, textOf } from './request-size.js'
-import type { Vault } from './vault.js'
 
 export abstract class RequestCall<T> extends Call<T> implements protocol.RequestEffects {
   reply!: CompletionResponse
   /** The provider of the latest attempt, or else the call's own. */
   abstract provider: Provider
-  vault: Vault | undefined
+  placeholders: Placeholders | undefined
   private hooksRun = 0
 
   abstract override get context(): MiddlewareContext
@@ -26,7 +26,7 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
   abstract get request(): CompletionRequest
   abstract providerAt(id: number): Provider
   abstract fingerprint(): string | undefined
-  abstract redact(rewrite: (messages: Message[]) => Message[]): void
+  abstract redact(placeholders: Placeholders, redaction: Redaction): void
 
   runBeforeRequest(until: number): Later<void> {
     const all = this.plan.beforeRequest

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use napi::Result;
-use napi::bindgen_prelude::{External, Uint32Array, Utf16String};
+use napi::bindgen_prelude::External;
 use napi_derive::napi;
 
 use super::jobs::Job;
@@ -12,9 +12,7 @@ use super::{json, parse};
 use crate::engine::{Builtin, Refusal};
 use crate::policies::KINDS;
 use crate::policies::cache::Cache;
-use crate::policies::redaction::Redaction;
-use crate::store::{Key, MemoryStore};
-use crate::wire::to_utf8;
+use crate::store::MemoryStore;
 
 /// Makes a built-in of a registered kind. One that keeps no state needs no store.
 #[napi(
@@ -54,34 +52,5 @@ impl NativeCache {
     #[napi(catch_unwind)]
     pub fn stats(&self, now: f64) -> String {
         json(&self.0.stats(now as u64))
-    }
-}
-
-#[napi(object, object_from_js = false)]
-pub struct Findings {
-    pub spans: Uint32Array,
-    pub placeholders: String,
-}
-
-#[napi]
-pub struct NativeRedaction(Rc<Redaction>);
-
-#[napi]
-impl NativeRedaction {
-    #[napi(constructor, catch_unwind)]
-    pub fn new(options: String) -> Result<Self> {
-        Ok(Self(Rc::new(Redaction::new(parse(&options)?)?)))
-    }
-
-    #[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
-    pub fn builtin(&self) -> External<Builtin> {
-        self.0.clone().into_builtin().into()
-    }
-
-    /// A lone surrogate becomes U+FFFD, which has the same length, so the spans fit the original.
-    #[napi(catch_unwind)]
-    pub fn scan(&self, principal: Utf16String, texts: Utf16String) -> Option<Findings> {
-        let found = self.0.scan(Key::of_text(&principal), &to_utf8(&texts));
-        (!found.spans.is_empty()).then(|| Findings { spans: found.spans.into(), placeholders: found.placeholders })
     }
 }

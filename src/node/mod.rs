@@ -9,6 +9,7 @@ pub mod filesystem;
 mod host;
 pub mod jobs;
 pub mod plan;
+pub mod redaction;
 pub mod skills;
 pub mod stores;
 pub mod text;

@@ -4,17 +4,24 @@
 //! table being kept, and a call can restore only the values of its own request.
 
 mod detectors;
+mod escapes;
+mod findings;
+mod placeholders;
+#[cfg(test)]
+mod tests;
 
-use std::ops::Range;
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
+use lru::LruCache;
 use regex::Regex;
 use serde::Deserialize;
 
-use self::detectors::{Detector, Kind, Text};
+use self::detectors::{DetectorId, Detectors, Kind};
+pub use self::placeholders::{Edits, Placeholders};
 use crate::engine::{
     Builtin, BuiltinKind, Call, Failure, ModelPolicy, ModelStage, Needs, Next, Outcome, Position, Refusal, Reply, parse,
 };
@@ -29,8 +36,8 @@ pub const KIND: BuiltinKind = BuiltinKind {
 
 effects! {
     const EFFECTS: RedactionEffects by Builtin {
-        /// Puts placeholders into the request. With `restore`, chunks get their values back as they go out.
-        Redact { restore: bool } -> ();
+        /// Puts placeholders into the request. From then on, chunks are restored as they go out.
+        Redact {} -> ();
         /// Restores the placeholders in the reply.
         Restore {} -> ();
     }
@@ -53,104 +60,62 @@ impl Default for RedactionOptions {
 }
 
 pub struct Redaction {
-    detectors: Vec<Detector>,
+    detectors: Detectors,
     restore: bool,
     secret: [u8; 32],
+    /// By principal, the values that a reply has put where no detector would find them. They serve only to find those
+    /// values again, and never to restore one.
+    remembered: RefCell<LruCache<Key, Values>>,
 }
 
-/// What to replace in a text.
-#[derive(Debug, Default)]
-pub struct Findings {
-    /// Start and end of each finding, in UTF-16 units.
-    pub spans: Vec<u32>,
-    /// The placeholder of each finding, each followed by a space.
-    pub placeholders: String,
-}
+type Values = Vec<(Rc<str>, DetectorId)>;
+
+const REMEMBERED_PRINCIPALS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+const REMEMBERED_VALUES: usize = 128;
+const LONGEST_REMEMBERED_VALUE: usize = 1024;
 
 impl Redaction {
     pub fn new(options: RedactionOptions) -> Result<Self, Refusal> {
-        let mut detectors: Vec<_> = options.detect.iter().map(|kind| kind.detector().clone()).collect();
-        for (label, pattern) in options.patterns {
-            let pattern = Regex::new(&pattern).map_err(|error| {
-                Refusal::invalid_option(format!(
-                    "createRedactionMiddleware: `patterns` has one ({label}) that cannot be matched in linear time or \
-                     is not valid: {error}"
-                ))
-            })?;
-            detectors.push(Detector::custom(label, pattern));
-        }
+        let compile = |(label, pattern): (String, String)| match Regex::new(&pattern) {
+            Ok(pattern) => Ok((label, pattern)),
+            Err(error) => Err(Refusal::invalid_option(format!(
+                "createRedactionMiddleware: `patterns` has one ({label}) that cannot be matched in linear time or is \
+                 not valid: {error}"
+            ))),
+        };
+        let patterns = options.patterns.into_iter().map(compile).collect::<Result<_, _>>()?;
         let mut secret = [0; 32];
         match options.secret {
             Some(text) => secret = blake3::derive_key("hookline redaction placeholders", text.as_bytes()),
             None => getrandom::fill(&mut secret).expect("the operating system has a source of randomness"),
         }
-        Ok(Self { detectors, restore: options.restore, secret })
+        let remembered = RefCell::new(LruCache::new(REMEMBERED_PRINCIPALS));
+        Ok(Self { detectors: Detectors::new(options.detect, patterns), restore: options.restore, secret, remembered })
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {
         Builtin::model(self).needing(Needs::INHERITANCE | Needs::REDACTION)
     }
 
-    /// Scans the texts of one request, joined by NULs. No finding crosses one.
-    pub fn scan(&self, principal: Key, texts: &str) -> Findings {
-        let key = *blake3::keyed_hash(&self.secret, &principal.0).as_bytes();
-        let mut findings = Findings::default();
-        let mut owners = HashMap::default();
-        let mut offsets = Utf16Offsets { text: texts, bytes: 0, units: 0 };
-        for (span, detector) in find(&self.detectors, texts) {
-            let value = &texts[span.clone()];
-            let digest = blake3::keyed_hash(&key, value.as_bytes());
-            let letters = digest.as_bytes().map(|byte| b"bcdfghjkmnpqrstw"[usize::from(byte % 16)]);
-            // Eight letters are short enough for a model to copy. Two values that share them do not share all 32.
-            let short: [u8; 8] = std::array::from_fn(|index| letters[index]);
-            let length = if *owners.entry(short).or_insert(value) == value { 8 } else { 32 };
-            let id = std::str::from_utf8(&letters[..length]).expect("the letters are ASCII");
-            findings.placeholders.extend(["[", &detector.label, "_", id, "] "]);
-            findings.spans.extend([offsets.advance(span.start), offsets.advance(span.end)]);
-        }
-        findings
+    pub fn stream_patterns(&self) -> [String; 2] {
+        placeholders::stream_patterns(self.detectors.labels())
     }
-}
 
-/// The findings in order. Those that overlap become one, so that no part of either is left.
-fn find<'a>(
-    detectors: impl IntoIterator<Item = &'a Detector> + Copy,
-    texts: &str,
-) -> Vec<(Range<usize>, &'a Detector)> {
-    let mut found = Vec::new();
-    let mut start = 0;
-    for text in texts.split('\0') {
-        let prepared = Text::new(text);
-        for detector in detectors {
-            detector.find(&prepared, |span| found.push((start + span.start..start + span.end, detector)));
-        }
-        start += text.len() + 1;
+    fn remembered(&self, principal: Key) -> Values {
+        self.remembered.borrow_mut().get(&principal).cloned().unwrap_or_default()
     }
-    found.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
-    found.dedup_by(|(later, _), (earlier, _)| {
-        let overlaps = later.start < earlier.end;
-        if overlaps {
-            earlier.end = earlier.end.max(later.end);
+
+    fn remember(&self, principal: Key, value: &str, detector: DetectorId) {
+        if value.len() > LONGEST_REMEMBERED_VALUE {
+            return;
         }
-        overlaps
-    });
-    found
-}
-
-/// Turns rising byte offsets into UTF-16 offsets.
-struct Utf16Offsets<'a> {
-    text: &'a str,
-    bytes: usize,
-    units: u32,
-}
-
-impl Utf16Offsets<'_> {
-    fn advance(&mut self, to: usize) -> u32 {
-        let passed = &self.text[std::mem::replace(&mut self.bytes, to)..to];
-        // Each leading byte starts one unit, and one of four bytes starts two. Unlike decoding, this is vectorised.
-        let units = |byte: u8| u32::from(byte & 0xc0 != 0x80) + u32::from(byte >= 0xf0);
-        self.units += passed.bytes().map(units).sum::<u32>();
-        self.units
+        let mut remembered = self.remembered.borrow_mut();
+        let values = remembered.get_or_insert_mut(principal, Vec::new);
+        values.retain(|(each, _)| **each != *value);
+        if values.len() == REMEMBERED_VALUES {
+            values.remove(0);
+        }
+        values.push((value.into(), detector));
     }
 }
 
@@ -161,7 +126,7 @@ impl ModelPolicy for Redaction {
     }
 
     async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
-        call.ask(at, Redact { restore: self.restore }).await?;
+        call.ask(at, Redact {}).await?;
         let reply = next.run(call).await?;
         if self.restore {
             call.ask(at, Restore {}).await?;
@@ -184,9 +149,10 @@ pub fn scrub(text: &str) -> String {
         let pattern = format!(r#"(?i)({})[^\s&"'\\,;]+|(://[^\s/:@]*:)[^\s/]+(@)"#, introducers.join("|"));
         Regex::new(&pattern).expect("the pattern is valid")
     });
+    static KEYS: LazyLock<Detectors> = LazyLock::new(|| Detectors::new(vec![Kind::ApiKey, Kind::PrivateKey], vec![]));
     let mut clean = String::new();
     let mut from = 0;
-    for (span, _) in find([Kind::ApiKey.detector(), Kind::PrivateKey.detector()], text) {
+    for (span, _) in findings::detect(&KEYS, text) {
         clean.extend([&text[from..span.start], "[redacted]"]);
         from = span.end;
     }

@@ -1,0 +1,200 @@
+//! Secrets that have no shape of their own, and are known by where they stand: after a name, or in a URL.
+
+use std::ops::Range;
+
+use super::{before, pattern};
+use crate::policies::redaction::escapes::{ends_in_escape, starts_word};
+
+const LONGEST_NAME: usize = 64;
+/// No name is looked for within a value that is longer, which keeps the search linear.
+const LONG_VALUE: usize = 200;
+
+pub fn find(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
+    find_assigned(texts, found);
+    for hit in pattern!(r#"://[\w.%+-]{0,64}:[^\s\x00/"\\`]{4,200}@"#).find_iter(texts) {
+        let colon = memchr::memchr(b':', &hit.as_bytes()[1..]).expect("the pattern has a second colon");
+        let password = hit.start() + colon + 2..hit.end() - 1;
+        // In a list without spaces, a port may be followed by somebody's address.
+        let is_port = pattern!(r"^\d+[,;?#'<>)]").is_match(&texts[password.clone()]);
+        let is_default = texts[hit.start() + 3..password.start - 1] == texts[password.clone()];
+        if !is_port && !is_default && !is_stand_in(&texts[password.clone()]) {
+            found(password);
+        }
+    }
+    for hit in pattern!(r"(?:Bearer|bearer|Basic) [\w.~+/-]{16,}=*").find_iter(texts) {
+        let token = hit.start() + memchr::memchr(b' ', hit.as_bytes()).expect("the pattern has a space") + 1..hit.end();
+        let is_padded = hit.as_bytes().ends_with(b"=");
+        if (is_padded || looks_random(&texts[token.clone()])) && !is_stand_in(&texts[token.clone()]) {
+            found(token);
+        }
+    }
+}
+
+fn find_assigned(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
+    let introducer = pattern!(concat!(
+        r"(?i)(?:secret|pass(?:word|wd|phrase)?|pwd|token|key(?:_base)?|credentials?|sig(?:nature)?)",
+        r#"(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"#
+    ));
+    let mut from = 0;
+    while let Some(hit) = introducer.find_at(texts, from) {
+        from = hit.end();
+        let name_end = hit.start() + hit.as_bytes().iter().take_while(|byte| is_in_name(**byte)).count();
+        let is_named = |at: &usize| is_in_name(texts[*at]) && !ends_in_escape(&texts[..=*at]);
+        let earlier = (hit.start().saturating_sub(LONGEST_NAME)..hit.start()).rev().take_while(is_named).count();
+        let assignment = Assignment { texts, name: hit.start() - earlier..name_end, value_start: hit.end() };
+        let Some(class) = assignment.class() else { continue };
+        let (span, is_quoted) = assignment.value();
+        let is_secret = assignment.is_secret(class, &span, is_quoted);
+        if is_secret || span.len() > LONG_VALUE {
+            from = span.end;
+        }
+        if is_secret {
+            found(span);
+        }
+    }
+}
+
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+/// What a name says of its value.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    /// A person may have chosen it.
+    Password,
+    /// A program made it.
+    Token,
+    /// As often the name of a field or an entry.
+    AnyKey,
+}
+
+struct Assignment<'a> {
+    texts: &'a [u8],
+    name: Range<usize>,
+    value_start: usize,
+}
+
+impl Assignment<'_> {
+    fn name(&self) -> &[u8] {
+        &self.texts[self.name.clone()]
+    }
+
+    fn operator(&self) -> &[u8] {
+        &self.texts[self.name.end..self.value_start]
+    }
+
+    fn is_in_query(&self) -> bool {
+        self.operator() == b"=" && matches!(self.texts[..self.name.start], [.., b'?' | b'&'])
+    }
+
+    /// As in a `.env` file, a shell, or the environment in a YAML file. Code puts spaces round its `=`.
+    fn is_variable(&self) -> bool {
+        !self.name().iter().any(u8::is_ascii_lowercase)
+            && matches!(self.operator(), b"=" | b": ")
+            && !matches!(self.texts[..self.name.start], [.., b'.' | b',' | b';' | b'?' | b'&'])
+    }
+
+    fn class(&self) -> Option<Class> {
+        let name = self.name();
+        let token = pattern!(concat!(
+            r"(?i)(?:token|credentials?|key_base|(?:api|secret|access|private|auth|signing|encryption|master",
+            r"|licen[cs]e|account|app|client|session|subscription|service|admin)[_-]?key)$"
+        ));
+        let class = if pattern!(r"(?i)(?:secret|pass(?:word|wd|phrase)|[_-](?:pass|pwd)|^pwd)$").is_match(name) {
+            Class::Password
+        } else if token.is_match(name) || (self.is_in_query() && pattern!(r"(?i)(?:key|sig|signature)$").is_match(name))
+        {
+            Class::Token
+        } else if name.ends_with(b"_KEY") {
+            Class::AnyKey
+        } else {
+            return None;
+        };
+        // Cursors, the ids of contracts, and the shell's folder.
+        let harmless = pattern!(r"(?i:public|publishable|page|next|continuation|sync|cursor|idempotency|cache)|^PWD$");
+        (!harmless.is_match(name)).then_some(class)
+    }
+
+    /// Where the value is, and whether it is in quotes. Within JSON, the quotes and line breaks are escaped.
+    fn value(&self) -> (Range<usize>, bool) {
+        let rest = &self.texts[self.value_start..];
+        let escapes = rest.iter().take(8).take_while(|byte| **byte == b'\\').count();
+        if let Some(&quote @ (b'"' | b'\'' | b'`')) = rest.get(escapes) {
+            let start = self.value_start + escapes + 1;
+            for at in memchr::memchr3_iter(quote, b'\n', 0, &self.texts[start..]).map(|at| start + at) {
+                let backslashes = self.texts[start..at].iter().rev().take_while(|byte| **byte == b'\\').count();
+                if self.texts[at] != quote || backslashes < escapes {
+                    return (start..at, true);
+                }
+                if backslashes % (2 * escapes + 2) == escapes {
+                    return (start..at - escapes, true);
+                }
+            }
+            return (start..self.texts.len(), true);
+        }
+        let end = if self.is_variable() {
+            pattern!(r#"[\x00-\x20"'`]|\\+(?:[nrt"]|u00[01])|[,;](?:\s|$)"#)
+        } else {
+            pattern!(r#"[\x00-\x20"'`\\&,;<>)}\]]"#)
+        };
+        (self.value_start..self.value_start + end.find(rest).map_or(rest.len(), |end| end.start()), false)
+    }
+
+    fn is_secret(&self, class: Class, span: &Range<usize>, is_quoted: bool) -> bool {
+        let value = &self.texts[span.clone()];
+        // As in `POSTGRES_PASSWORD=postgres`.
+        let is_default = self.name().split(|byte| *byte == b'_').any(|word| word.eq_ignore_ascii_case(value));
+        if value.len() < 6 || is_default || is_stand_in(value) {
+            return false;
+        }
+        // A whole line that sets a variable is no code, whatever its value looks like.
+        let begins_line = pattern!(r"(?:^|[\n\x22]|\\n|\dm)[ \t+-]*(?:\d+[\t:|] ?)?(?:export |ENV |set )?$")
+            .is_match(before(self.texts, self.name.start, 32));
+        let is_setting = self.is_variable() && self.operator() == b"=" && begins_line;
+        if !is_quoted && !is_setting && self.is_code(span) {
+            return false;
+        }
+        let is_only_words = pattern!(r"^[A-Za-z_./:\x80-\xff -]*$").is_match(value);
+        let is_chosen = !is_only_words && !value.contains(&b' ');
+        match class {
+            Class::Password => is_setting || is_chosen || (self.is_variable() && !is_quoted) || self.is_in_query(),
+            Class::Token => looks_random(value) || (is_setting && value.len() >= 8),
+            Class::AnyKey => looks_random(value),
+        }
+    }
+
+    /// A call, a member, a type or another variable, where a literal would have had quotes.
+    fn is_code(&self, span: &Range<usize>) -> bool {
+        let value = &self.texts[span.clone()];
+        let expression = pattern!(concat!(
+            r"^(?:[!(\[/=:]|[A-Za-z_$][\w$]{0,30}(?:[!?]?\.[A-Za-z_$#][\w$]{0,30})*(?:[(\[]|\|\||\?\?)",
+            r"|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.#?|::|->)[A-Za-z_$][\w$]{0,30})+!?$",
+            r"|[A-Za-z][a-z]+\d{0,3}(?:[A-Z][a-z]{2,}\d{0,3})+$|[A-Z]+(?:_[A-Z0-9]+)+$)"
+        ));
+        let ends_statement =
+            self.operator() != b"=" && matches!(self.texts.get(span.end), Some(b',' | b';' | b')' | b'<'));
+        ends_statement || expression.is_match(value) || !starts_word(self.texts, self.name.start)
+    }
+}
+
+/// A reference to the secret, a mask, a package's version, or what an example has in its place.
+fn is_stand_in(value: &[u8]) -> bool {
+    pattern!(concat!(
+        r"(?i)^(?:\$[{(]|\$[a-z_]+$|\$(?-i:[A-Z0-9_]+)$|\{.*\}$|\{\{|<.*>$|<[a-z_-]+$|\[.*\]$|%\w+%$|%\(?\w*\)?s$|#\{|\*+$|x+$|\+.*\+$",
+        r"|(?:your|my|some|insert|replace|enter|example|dummy|fake)[_ -][a-z_ -]*$|https?://|\.{0,2}/[a-z._/-]+$",
+        r"|(?:true|false|null|none|undefined|required|optional|string|pass|pwd|password|secret|token|redacted)$)",
+        r"|^[\^~<>=]{0,2}\d+\.\d+\.\d+(?:$|[-+ ])|\.\.\.|\*\*\*|xxxxx|\$\{"
+    ))
+    .is_match(value)
+}
+
+/// Long, without spaces, and changing between letters and digits, or between cases, more often than words do.
+fn looks_random(value: &[u8]) -> bool {
+    let changes = |test: fn(&u8, &u8) -> bool| value.windows(2).filter(|pair| test(&pair[0], &pair[1])).count();
+    let to_digits = changes(|a, b| {
+        a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() && a.is_ascii_digit() != b.is_ascii_digit()
+    });
+    let to_capitals = changes(|a, b| a.is_ascii_lowercase() && b.is_ascii_uppercase());
+    value.len() >= 16 && !value.contains(&b' ') && (to_digits >= 3 || (to_digits + to_capitals) * 5 >= value.len())
+}
