@@ -32,7 +32,8 @@ export async function redactOther({ where, plan, principal }: Sender, path: stri
   if (typeof body === 'string' || Array.isArray(body) || isPlain(body)) return { ...options, body: redact(body) }
   // The SDK streams a form that has a stream in it, and has then chosen its boundary.
   const headers = new Headers(plainHeaders(options.headers)?.headers as [string, string][] | undefined)
-  const isStreamedForm = body instanceof ReadableStream && headers.get('content-type')?.startsWith('multipart/form-data')
+  const isStreamedForm =
+    body instanceof ReadableStream && headers.get('content-type')?.startsWith('multipart/form-data')
   const given = isStreamedForm ? await new Response(body, { headers }).formData() : body
   if (!(given instanceof FormData)) throw refusal('has a streamed or binary body, which redaction cannot read')
   const form = new FormData()

@@ -14,13 +14,15 @@ import {
   checkTools,
   isRecord,
   type MiddlewareList,
+  redacts,
   rule,
   type ToolList,
 } from '../../internal.js'
-import { type AdapterOptions, planFor } from '../kit/index.js'
+import { type AdapterOptions, callOptions, planFor } from '../kit/index.js'
 import { type Answer, ClientPromise } from './client-promise.js'
 import { addressOf, credentialOf, endpointOf, identityOf, optionsOf, type SdkClient } from './endpoint.js'
 import { checkReply, type Resource } from './exchange.js'
+import { redactOther } from './other-requests.js'
 import type { Fields } from './protocol.js'
 import { withoutRefusedMedia } from './refused-media.js'
 import { Refusals } from './remedies.js'
@@ -68,9 +70,14 @@ function refuseBypass({ where, modelPaths }: Vendor, method: unknown, path: unkn
 
 /** The members that a wrapped client has in place of its client's, or besides them. */
 function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: WrapOptions): Fields {
-  const { endpoint } = wrapping
+  const { endpoint, where, plan } = wrapping
   const call = (method: string, ...args: unknown[]): unknown =>
     (client[method] as (...all: unknown[]) => unknown)(...args)
+  const redacted = (path: unknown, given: unknown): unknown => {
+    if (!redacts(plan)) return given
+    const sender = { where, plan, principal: callOptions(where, wrapping.caller, undefined).principal }
+    return Promise.resolve(given).then((settled) => settled && redactOther(sender, String(path), settled as Fields))
+  }
   return {
     withOptions(changes: Fields) {
       const changed = call('withOptions', changes) as Client
@@ -80,14 +87,14 @@ function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: 
       checkOptions('withCaller', caller, { principal: aName, metadata: anObject })
       return facadeOf(vendor, client, { ...wrapping, caller: { ...wrapping.caller, ...caller } }, options)
     },
-    post(path: string, ...rest: unknown[]) {
+    post(path: string, given?: unknown) {
       refuseBypass(vendor, 'post', path)
-      return call('post', path, ...rest)
+      return call('post', path, redacted(path, given))
     },
     request(request: Fields | Promise<Fields>, ...rest: unknown[]) {
       const checked = Promise.resolve(request).then((settled) => {
         refuseBypass(vendor, settled.method, settled.path)
-        return settled
+        return redacted(settled.path, settled)
       })
       return call('request', checked, ...rest)
     },
@@ -128,7 +135,10 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
     get(target, key) {
       if (Object.hasOwn(own, key)) return own[key as string]
       const value: unknown = Reflect.get(target, key)
-      if (roots.includes(key as string) && isRecord(value)) return resourceFor(key as string)
+      // Under redaction, no resource may send anything past us.
+      const isOurs =
+        isRecord(value) && (roots.includes(key as string) || (redacts(wrapping.plan) && value._client === target))
+      if (isOurs) return resourceFor(key as string)
       // The client's methods use private fields, which a proxy does not have.
       const isMethod = typeof value === 'function' && key !== 'constructor' && !Object.hasOwn(target, key)
       return isMethod ? value.bind(target) : value
