@@ -195,6 +195,8 @@ export interface RequestEffects {
   /** Runs the `beforeRequest` hooks that have not run yet, up to the one at `until` in the plan's order. */
   runBeforeRequest(until: number): Later<void>
   runAfterResponse(): Later<void>
+  /** The model that the latest reply names. */
+  getAnsweredModel(): Later<string | undefined>
   measureRequest(): Later<RequestSize>
   describeProvider(provider: number): Later<Provider>
 }
@@ -348,6 +350,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [1804214, {
     perform: (task, wire) => (task as unknown as RequestEffects).runAfterResponse(),
     answer(task, wire, value: void) { },
+  }],
+  [10239734, {
+    perform: (task, wire) => (task as unknown as RequestEffects).getAnsweredModel(),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
   }],
   [7358203, {
     perform: (task, wire) => (task as unknown as RequestEffects).measureRequest(),

@@ -50,7 +50,7 @@ describe('a budget', () => {
   it('reserves before the call, so concurrent calls cannot overspend', async () => {
     const wrapped = through(
       [createBudgetMiddleware({ maxTokens: 1000 })],
-      model(() => sleep(10).then(() => reply())),
+      model(() => sleep(10).then(() => reply('x', { usage: usage(1, 400) }))),
     )
     const calls = [1, 2, 3, 4].map(() => track(wrapped.complete(ask('x', { maxTokens: 400 }))))
     await advance(10)
@@ -115,8 +115,76 @@ describe('a budget', () => {
     ).toBe(2)
   })
 
+  it('reserves for a fallback at the fallback’s price', async () => {
+    const prices = {
+      cheap: { inputPerMillion: 1, outputPerMillion: 1 },
+      dear: { inputPerMillion: 1, outputPerMillion: 5000 },
+    }
+    const dear = model(undefined, { model: 'dear' })
+    const wrapped = through(
+      [createBudgetMiddleware({ maxCost: 1, prices }), createFallbackMiddleware({ providers: [dear] })],
+      model(() => Promise.reject(httpError(500)), { model: 'cheap' }),
+    )
+    await expect(wrapped.complete(ask('x', { maxTokens: 1000 }))).rejects.toBeInstanceOf(BudgetExceededError)
+    expect(dear.calls).toEqual([])
+  })
+
+  it('refuses a call at once that would otherwise queue at a limiter', async () => {
+    const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 1, wait: true })
+    expect(await affordable(through([limiter, createBudgetMiddleware({ maxTokens: 100 })], using(50, 50)))).toBe(1)
+  })
+
   it('names a bad option', () => {
-    expect(() => createBudgetMiddleware({ maxCost: 1 })).toThrow('`prices`')
+    expect(() => createBudgetMiddleware({})).toThrow('`maxTokens` or `maxCost`')
     expect(() => createBudgetMiddleware({ maxCost: 1, prices: { input: 1, output: 2 } })).toThrow('inputPerMillion')
+    const prices = { inputPerMillion: 1, outputPerMillion: 2, cacheReadPerMillion: -1 }
+    expect(() => createBudgetMiddleware({ maxCost: 1, prices })).toThrow('cacheReadPerMillion')
+  })
+})
+
+describe('prices', () => {
+  /** The cost of one call, which the refusal of the next tells. */
+  async function costOf(cache, fields, prices?) {
+    const provider = model(() => reply('x', { usage: { ...usage(100_000, 1000), ...cache } }), fields)
+    const wrapped = through([createBudgetMiddleware({ maxCost: 0.01, prices })], provider)
+    await wrapped.complete(ask())
+    return Number((await failureOf(wrapped.complete(ask()))).message.match(/has spent (\S+) of/)[1])
+  }
+  const SONNET = { model: 'claude-sonnet-4-5' }
+
+  it.each([
+    [{}, 0.315],
+    [{ cacheReadTokens: 100_000 }, 0.045],
+    [{ cacheWriteTokens: 100_000 }, 0.39],
+    [{ cacheWriteTokens: 100_000, cacheWriteHourTokens: 100_000 }, 0.615],
+  ])('come from the catalogue for a known model, and for cache prices that are left out: %o', async (cache, cost) => {
+    expect(await costOf(cache, SONNET)).toBe(cost)
+    expect(await costOf(cache, SONNET, { inputPerMillion: 3, outputPerMillion: 15 })).toBe(cost)
+  })
+
+  it('are those of the model that answered', async () => {
+    const router = model(() => reply('x', { usage: usage(100_000, 1000), model: 'claude-sonnet-4-5' }), {
+      model: 'claude-haiku-4-5',
+    })
+    const wrapped = through([createBudgetMiddleware({ maxCost: 0.01 })], router)
+    await wrapped.complete(ask())
+    await expect(wrapped.complete(ask())).rejects.toThrow('has spent 0.315 of')
+  })
+
+  it('are the user’s where there are any', async () => {
+    const prices = { inputPerMillion: 10, outputPerMillion: 0, cacheReadPerMillion: 2, cacheWritePerMillion: 30 }
+    expect(await costOf({ cacheReadTokens: 50_000, cacheWriteTokens: 10_000 }, SONNET, prices)).toBe(0.8)
+  })
+
+  it('are never taken to be zero for an unknown model, first in line or as a fallback', async () => {
+    const [budget, unknown] = [createBudgetMiddleware({ maxCost: 1 }), model(undefined, { model: 'our-own' })]
+    const down = model(() => Promise.reject(httpError(500)), SONNET)
+    for (const wrapped of [
+      through([budget], unknown),
+      through([budget, createFallbackMiddleware({ providers: [unknown] })], down),
+    ]) {
+      await expect(wrapped.complete(ask())).rejects.toThrow(/no price for this provider.*"our-own"/)
+    }
+    expect(unknown.calls).toEqual([])
   })
 })

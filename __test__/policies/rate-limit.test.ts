@@ -130,20 +130,14 @@ describe('a limiter listed ahead of a hook', () => {
 
 describe('tokens', () => {
   it('are reserved before a call and settled after it', async () => {
-    const wrapped = limited(
-      { maxTokensPerMinute: 1000 },
-      model(() => sleep(10).then(() => reply('x', { usage: usage(5, 295) }))),
-    )
-    const request = ask('x', { maxTokens: 600 })
-    for (const expected of [
-      [true, false],
-      [true, false],
-      [false, false],
-    ]) {
-      const calls = Promise.all([admits(wrapped, request), admits(wrapped, request)])
-      await advance(10)
-      expect(await calls).toEqual(expected)
-    }
+    const provider = model(() => sleep(10).then(() => reply('x', { usage: usage(5, 295) })))
+    const wrapped = limited({ maxTokensPerMinute: 1000 }, provider)
+    const calls = Promise.all([1, 2, 3].map(() => admits(wrapped, ask('x', { maxTokens: 600 }))))
+    await advance(20)
+    expect([await calls, offsets(provider.calls)]).toEqual([
+      [true, true, false],
+      [0, 10],
+    ])
   })
 
   it('count usage beyond the estimate, and nothing for a request that the provider refused', async () => {
@@ -184,6 +178,56 @@ describe('concurrency', () => {
     await advance(1)
     expect(await admits(wrapped)).toBe(true)
     await advance(1000)
+  })
+})
+
+describe('one limiter in an inner and an outer list', () => {
+  it.each([true, false])('lets a request run on the outer call’s permit, with wait: %s', async (wait) => {
+    const limiter = createRateLimitMiddleware({ maxConcurrent: 1, maxRequestsPerMinute: 2, wait })
+    const hook = { name: 'hook', beforeRequest() {} }
+    const wrapped = through([limiter], through([limiter, hook], through([limiter], model())))
+    expect([await admits(wrapped), await admits(wrapped)]).toEqual([true, true])
+  })
+
+  it('still limits the inner list’s retries, while other calls queue', async () => {
+    const limiter = createRateLimitMiddleware({ maxConcurrent: 1, wait: true })
+    const provider = model((_, __, number) =>
+      sleep(10).then(() => (number === 1 ? Promise.reject(httpError(500)) : reply())),
+    )
+    const wrapped = through([limiter], through([limiter, createRetryMiddleware({ baseDelayMs: 0 })], provider))
+    const calls = Promise.all([1, 2, 3].map(() => admits(wrapped)))
+    await advance(40)
+    expect([await calls, offsets(provider.calls)]).toEqual([
+      [true, true, true],
+      [0, 10, 20, 30],
+    ])
+  })
+})
+
+describe('counts', () => {
+  async function servedWithPrimaryDown(options) {
+    const wrapped = limited(
+      { maxRequestsPerMinute: 3, ...options },
+      model(() => Promise.reject(httpError(500))),
+      createRetryMiddleware({ baseDelayMs: 0 }),
+      createFallbackMiddleware({ providers: [model()] }),
+    )
+    const served = []
+    for (const _ of [1, 2, 3, 4]) served.push(await admits(wrapped, ask(), { principal: 'ann' }))
+    return served.filter(Boolean).length
+  }
+
+  it.each([
+    [{ per: 'principal' }, 3],
+    [{ counts: 'calls' }, 3],
+    [{ per: 'principal', counts: 'attempts' }, 0],
+    [{ per: () => 'key' }, 0],
+  ])('a call once for a tenant, and every attempt for a provider: %o', async (options, served) => {
+    expect(await servedWithPrimaryDown(options)).toBe(served)
+  })
+
+  it('names a bad value', () => {
+    expect(() => createRateLimitMiddleware({ maxConcurrent: 1, counts: 'requests' })).toThrow('`counts`')
   })
 })
 
@@ -314,8 +358,39 @@ describe('wait', () => {
 })
 
 describe('a provider’s 429', () => {
-  const throttledOnce = () =>
-    model((_, __, number) => (number === 1 ? Promise.reject(httpError(429, { 'retry-after': '7' })) : reply()))
+  const throttledOnce = (fields?) =>
+    model((_, __, number) => (number === 1 ? Promise.reject(httpError(429, { 'retry-after': '7' })) : reply()), fields)
+
+  it('pauses only the credential that drew it', async () => {
+    const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 100 })
+    const withKey = (credential, provider = model) => through([limiter], { ...provider(), id: 'gpt', credential })
+    await admits(withKey('ann', throttledOnce))
+    expect([await admits(withKey('ann')), await admits(withKey('bob'))]).toEqual([false, true])
+  })
+
+  it('pauses a provider on every route, and no other that has its place in a route', async () => {
+    const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 100 })
+    const [a, b] = [throttledOnce({ id: 'a' }), model(undefined, { id: 'b' })]
+    const route = (first, second) => through([limiter, createFallbackMiddleware({ providers: [second] })], first)
+    for (const wrapped of [route(a, b), route(b, a), route(a, b)]) await wrapped.complete(ask())
+    expect([a.calls.length, b.calls.length]).toEqual([1, 3])
+  })
+
+  it('lets the calls to other providers pass those that wait it out, even in a full queue', async () => {
+    const limiter = createRateLimitMiddleware({ maxConcurrent: 1, wait: { maxQueue: 3 } })
+    const [paused, healthy] = [throttledOnce(), slowModel(10)]
+    const start = Date.now()
+    for (const text of 'abcd')
+      await Promise.race([admits(through([limiter], paused), ask(text), { principal: 'ann' }), advance()])
+    for (const _ of [1, 2]) void admits(through([limiter], healthy), ask(), { principal: 'bob' })
+    await advance(7000)
+    expect(healthy.calls.map(({ at }) => at - start)).toEqual([0, 10])
+    expect(paused.calls.map(({ request, at }) => request.messages[0].content + (at - start))).toEqual([
+      'a0',
+      'b7000',
+      'c7000',
+    ])
+  })
 
   it('pauses everyone behind the limiter for as long as it asks', async () => {
     const provider = throttledOnce()

@@ -138,15 +138,17 @@ for (const { kind, skip, twoStores } of kinds) {
 
     test("pauses every instance on a provider's 429", async () => {
       const [one, other] = twoStores()
-      const throttled = model(() => Promise.reject(httpError(429, { 'retry-after': '120' })))
-      await limited(one, {}, throttled)()
-      const provider = through([createRateLimitMiddleware({ maxRequestsPerMinute: 100, store: other })], model())
-      expect((await failureOf(provider.complete(ask()))).message).toContain('the provider asked for a pause')
+      const throttled = model(() => Promise.reject(httpError(429, { 'retry-after': '120' })), { id: 'gpt' })
+      await limited(one, { maxRequestsPerMinute: 100 }, throttled)()
+      const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 100, store: other })
+      const call = (id) => through([limiter], model(undefined, { id })).complete(ask())
+      expect((await failureOf(call('gpt'))).message).toContain('the provider asked for a pause')
+      expect(await verdictOf(call('claude'))).toBe('ok')
     })
   })
 
   describe.skipIf(skip)(`a budget on ${kind}`, () => {
-    function budgeted(store, options, provider = model()) {
+    function budgeted(store, options, provider = model(() => reply('Re: Hello', { usage: usage(2, 90) }))) {
       const wrapped = through([createBudgetMiddleware({ ...options, store })], provider)
       return () => wrapped.complete(ask('Hello', { maxTokens: 90 }))
     }
@@ -156,6 +158,13 @@ for (const { kind, skip, twoStores } of kinds) {
       const calls = twoStores().map((store) => budgeted(store, { maxCost: 9, prices }))
       let turn = 0
       expect(await atOnce(300, () => verdictOf(calls[turn++ % 2]()))).toEqual({ ok: 100, BUDGET_EXCEEDED: 200 })
+    })
+
+    test('delays calls for what others have only reserved', async () => {
+      const frugal = model(() => reply('Hi', { usage: usage(1, 1) }))
+      const calls = twoStores().map((store) => budgeted(store, { maxTokens: 500 }, frugal))
+      let turn = 0
+      expect(await atOnce(100, () => verdictOf(calls[turn++ % 2]()))).toEqual({ ok: 100 })
     })
 
     test('is charged the real usage', async () => {

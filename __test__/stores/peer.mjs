@@ -1,10 +1,12 @@
 // Another process on the same store. It does the tasks that its parent sends, and reports on each.
+import { setTimeout } from 'node:timers/promises'
 import * as hookline from 'hookline'
 
 const [factory, ...args] = JSON.parse(process.argv[2])
 const store = (factory === 'redisStore' ? hookline.redisStore : hookline.sqliteStore)(...args)
 const request = { messages: [{ role: 'user', content: 'Hello' }], maxTokens: 98 }
-const reply = { id: 'r1', content: 'Hi', finishReason: 'stop' }
+const usage = { promptTokens: 2, completionTokens: 98, totalTokens: 100 }
+const reply = { id: 'r1', content: 'Hi', finishReason: 'stop', usage }
 
 function behind({ limit, budget }, complete) {
   const middleware = limit
@@ -36,6 +38,12 @@ const tasks = {
     await tasks.call({ ...policy, calls: 10 })
     void tasks.call({ ...policy, calls: 100_000 })
     return 'churning'
+  },
+  /** Reports once the first of a long backlog of slow calls has ended. */
+  async backlog(policy) {
+    const provider = behind(policy, () => setTimeout(20, reply))
+    await Promise.race(Array.from({ length: 5000 }, () => provider.complete(request)))
+    return 'backlogged'
   },
   /** Reports once a call has reached the provider, which never answers. */
   hold: (policy) =>

@@ -82,7 +82,7 @@ export const redisAt = (url, options = {}) => closedAfterTest(redisStore(url, { 
 
 /** The error of a limiter on a store that cannot be used. */
 export const refusalOf = (store) =>
-  failureOf(through([createRateLimitMiddleware({ maxRequestsPerMinute: 9, store })], model()).complete(ask()))
+  failureOf(through([createRateLimitMiddleware({ maxRequestsPerMinute: 1e6, store })], model()).complete(ask()))
 
 export const verdictOf = (call) =>
   call.then(

@@ -1,5 +1,5 @@
 import { pathToFileURL } from 'node:url'
-import { createCacheMiddleware } from 'hookline'
+import { createBudgetMiddleware, createCacheMiddleware } from 'hookline'
 import { describe, expect, test } from 'vitest'
 import { ask, model, through } from '../support/calls.js'
 import { node, ROOT } from '../support/project.mjs'
@@ -43,6 +43,15 @@ for (const { kind, skip, newPlace } of kinds) {
       expect(await limited(open(place), { name: 'churn', maxConcurrent: 100 })()).toBe('ok')
     })
 
+    test('one with a backlog lets another have its turn', async () => {
+      const place = newPlace()
+      const limit = { maxRequestsPerMinute: 1e6, maxConcurrent: 1 }
+      await (await startPeer(place)).order('backlog', { limit: { ...limit, wait: true } })
+      // The backlog takes 100 seconds.
+      const call = limited(open(place), { ...limit, wait: { maxMs: 15_000 } })
+      expect(await atOnce(3, call)).toEqual({ ok: 3 })
+    })
+
     test('one ends by itself with its store open, and what it wrote stays', async () => {
       const place = newPlace()
       await run(script(place, 'void call({ maxRequestsPerMinute: 1, maxConcurrent: 1 })'))
@@ -84,15 +93,20 @@ for (const { kind, skip, newPlace } of kinds) {
 }
 
 // A lease runs on real time, so both stores wait it out together.
-test("a killed process's permit expires, while an older one that is still held does not", async () => {
+test("a killed process's permit and reservation expire, while older ones that are still held do not", async () => {
   const places = kinds.filter(({ kind }) => hasRedis || kind !== 'Redis').map(({ newPlace }) => newPlace())
   const limit = { maxConcurrent: 2 }
   const outlive = async (place) => {
     const [survivor, victim] = await startPeers(2, place)
     await survivor.order('hold', { limit })
     await victim.order('hold', { limit })
+    const budget = { maxTokens: 250 }
+    for (const peer of [survivor, victim]) await peer.order('hold', { budget })
     await victim.kill()
     const store = open(place)
+    const spend = (maxTokens, wait?) =>
+      through([createBudgetMiddleware({ ...budget, wait, store })], model()).complete(ask('Hello', { maxTokens }))
+    const delayed = spend(100)
     expect(await limited(store, limit)()).toBe('RATE_LIMITED')
 
     const held = heldModel()
@@ -101,6 +115,8 @@ test("a killed process's permit expires, while an older one that is still held d
     expect(await limited(store, limit)()).toBe('RATE_LIMITED')
     held.finish()
     expect(await waiting).toBe('ok')
+    await delayed
+    await expect(spend(200, { maxMs: 0 })).rejects.toThrow('calls in flight have reserved')
   }
   await Promise.all(places.map(outlive))
 })

@@ -8,7 +8,7 @@ import {
   StoreError,
 } from 'hookline'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { ask, failureOf, httpError, model, through } from '../support/calls.js'
+import { ask, failureOf, httpError, model, reply, through, usage } from '../support/calls.js'
 import { node, ROOT } from '../support/project.mjs'
 import { hasRedis } from '../support/redis.mjs'
 import {
@@ -85,8 +85,8 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
     await failureOf(call(throttled, 'third'))
 
     const keys = await command(url, 'KEYS', '*')
-    const parts = /entries|by-use|by-expiry|pauses|receipt:[\da-f]+|[\da-f]{32}(:permits)?/.source
-    expect(keys).toHaveLength(9)
+    const parts = /entries|by-use|by-expiry|receipt:[\da-f]+|[\da-f]{32}(:permits|:reserved|:pause)?/.source
+    expect(keys).toHaveLength(10)
     for (const key of keys) {
       expect(key).toMatch(new RegExp(`^shop:v1:(cache|limit|budget):\\{[\\da-f]{32}\\}:(${parts})$`))
       expect(await command(url, 'PTTL', key)).not.toBe(-1)
@@ -217,6 +217,32 @@ describe.skipIf(!hasRedis)('when Redis is down', () => {
     server.thaw()
     await eventually(async () => expect(await call()).toBe('ok'))
     await eventually(async () => expect(await call()).toBe('RATE_LIMITED'))
+  })
+
+  test.skipIf(!isUnix)('calls that chose to wait go on waiting, and usage is charged afterwards', async () => {
+    const server = await redisForTest()
+    const store = redisAt(server.url, { timeoutMs: 500 })
+    const budget = createBudgetMiddleware({ maxTokens: 1000, wait: true, store })
+    const call = limited(store, { maxConcurrent: 10, wait: true })
+    await eventually(async () => expect(await call()).toBe('ok'))
+    const stalling = model(() => {
+      server.freeze()
+      return reply('Hi', { usage: usage(0, 1000) })
+    })
+    const spent = through([budget], stalling).complete(ask('Hello', { maxTokens: 1 }))
+    const queued = atOnce(1000, call)
+    // It ends once its charge has timed out.
+    await spent
+    server.thaw()
+    expect(await queued).toEqual({ ok: 1000 })
+    const isSpent = () => expect(through([budget], model()).complete(ask())).rejects.toThrow(/has spent 1\d{3} of/)
+    await eventually(isSpent)
+  })
+
+  test('a call that would wait fails at once if the store has never answered', async () => {
+    const server = await redisForTest()
+    await server.kill()
+    expect(await limited(redisAt(server.url), { wait: true })()).toBe('STORE_UNAVAILABLE')
   })
 
   test.skipIf(!isUnix)('close() does not wait for a stalled server', async () => {

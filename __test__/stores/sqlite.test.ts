@@ -1,6 +1,8 @@
+import { execFile } from 'node:child_process'
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
+import { promisify } from 'node:util'
 import { createCacheMiddleware, sqliteStore } from 'hookline'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { ask, model, reply, through } from '../support/calls.js'
@@ -119,6 +121,32 @@ describe('a SQLite store', () => {
     const sizes = [await sizeAfter(1), await sizeAfter(2), await sizeAfter(3)]
     expect(sizes[2]).toBeLessThan(sizes[0] * 1.3)
     expect(readFileSync(path, 'latin1').match(/(secret|prompt)-\d/g)).toEqual(['secret-3'])
+  })
+
+  test.skipIf(!isUnix)('fails only the writes that a full disk has no room for', async () => {
+    const source = `
+      import * as hookline from 'hookline'
+      const store = hookline.sqliteStore(${JSON.stringify(newPath())}, { timeoutMs: 30000 })
+      const provider = hookline
+        .composeMiddleware([
+          hookline.createCacheMiddleware({ store }),
+          hookline.createRateLimitMiddleware({ maxRequestsPerMinute: 400, maxConcurrent: 50, store }),
+        ])
+        .wrap({ name: 'model', complete: async () => ({ id: 'r1', content: 'x'.repeat(600_000), finishReason: 'stop' }) })
+      const verdicts = {}
+      const caller = async (_, number) => {
+        for (let made = 0; made < 20; made++) {
+          const call = provider.complete({ messages: [{ role: 'user', content: number + '/' + made }] })
+          const verdict = await call.then(() => 'ok', (error) => error.code)
+          verdicts[verdict] = (verdicts[verdict] ?? 0) + 1
+        }
+      }
+      await Promise.all(Array.from({ length: 5 }, caller))
+      console.log(JSON.stringify(verdicts))`
+    // No file may grow past 500 blocks, which are 512 or 1,024 bytes by the shell.
+    const limit = 'ulimit -f 500; exec "$0" --input-type=module --eval "$1"'
+    const { stdout } = await promisify(execFile)('sh', ['-c', limit, process.execPath, source], { cwd: ROOT })
+    expect(JSON.parse(stdout)).toEqual({ ok: 100 })
   })
 
   test('lets go of its file when it is collected', async () => {

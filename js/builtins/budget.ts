@@ -1,26 +1,24 @@
 import { ConfigurationError } from '../errors.js'
-import { aName, anAmount, anInteger, anObject, aPositiveDuration, checkOptions, required } from '../options.js'
+import { aName, anAmount, anInteger, anObject, aPositiveDuration, checkOptions } from '../options.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
 import { asMiddleware, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from './builtin.js'
 import { aPer, type Per, splitPer } from './per.js'
-
-/** What a million tokens cost, in the currency of `maxCost`. */
-export interface Price {
-  inputPerMillion: number
-  outputPerMillion: number
-}
+import { type Prices, pricesByName } from './prices.js'
+import { aWait, boundsOf, type Wait } from './wait.js'
 
 export interface BudgetOptions {
   maxTokens?: number
-  /** Needs `prices`. */
+  /** In US dollars, or in the currency of `prices`. */
   maxCost?: number
-  /** One price for all, or prices by a provider's `id`, `model` or `name`, with `'*'` for the rest. */
-  prices?: Price | Record<string, Price>
+  /** Without one, a model is priced from the built-in catalogue. An unknown model is an error. */
+  prices?: Prices
   /** The budget renews this long after a period's first call. Without it, it never does. */
   periodMs?: number
   per?: Per
+  /** Bounds the wait for what calls in flight have reserved. With it, a call also waits for a store that is down. */
+  wait?: Wait
   store?: Store
-  /** Default `'budget'`. */
+  /** Default `'budget'`. Different budgets on one store need different names. */
   name?: string
 }
 
@@ -39,20 +37,20 @@ export function createBudgetMiddleware(options: BudgetOptions): ModelBuiltin {
     prices: anObject,
     periodMs: aPositiveDuration,
     per: aPer,
+    wait: aWait,
     store: aStore,
     name: aName,
   })
-  const { store, name = 'budget', prices: given = {}, ...limits } = options
-  const isOnePrice = Object.values(given).some((value) => typeof value === 'number')
-  const prices = (isOnePrice ? { '*': given } : given) as Record<string, Price>
-  for (const [provider, price] of Object.entries(prices)) {
-    const where = `${WHERE}: \`prices\`${isOnePrice ? '' : `["${provider}"]`}`
-    checkOptions(where, price, { inputPerMillion: required(anAmount), outputPerMillion: required(anAmount) })
-  }
-  if (limits.maxCost === undefined ? limits.maxTokens === undefined : Object.keys(prices).length === 0) {
-    throw new ConfigurationError(`${WHERE}: give \`maxTokens\`, or \`maxCost\` with \`prices\``)
+  const { store, name = 'budget' } = options
+  const prices = pricesByName(WHERE, options.prices)
+  if (options.maxTokens === undefined && options.maxCost === undefined) {
+    throw new ConfigurationError(`${WHERE}: give \`maxTokens\` or \`maxCost\``)
   }
   const [per, effects] = splitPer(name, options.per)
-  const handle = makeBuiltin('budget', { ...limits, name, per, prices }, handleOf(store))
+  const handle = makeBuiltin(
+    'budget',
+    { ...options, per, prices, wait: boundsOf(WHERE, options.wait) },
+    handleOf(store),
+  )
   return asMiddleware(name, { handle, effects }, MODEL_HOOKS)
 }

@@ -58,7 +58,9 @@ export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddlewa
     name: aName,
   })
   const { store, keyFn, name = 'cache', ...bounds } = options
-  const cache = callNative(() => new native.NativeCache(encodeOptions({ ...bounds, name }), handleOf(store)))
+  const cache = callNative(
+    () => new native.NativeCache(encodeOptions({ ...bounds, name: options.name }), handleOf(store)),
+  )
   return {
     ...asMiddleware(name, { handle: cache.builtin(), effects: effectsOf(name, keyFn) }, MODEL_HOOKS),
     async clear() {

@@ -10,10 +10,13 @@ export type Per = 'principal' | ((context: MiddlewareContext) => string | undefi
 export const aPer = either(oneOf('principal'), aFunction)
 
 /** The engine's name for `per`, and the effect that calls it if it is a function. */
-export function splitPer(owner: string, per: Per | undefined): [string | undefined, ScopeEffects<Call<unknown>>] {
+export function splitPer(
+  owner: string,
+  per: Per | undefined,
+): [string | object | undefined, ScopeEffects<Call<unknown>>] {
   const scopeKey = ({ context }: Call<unknown>): string | undefined =>
     typeof per === 'function' ? checkKey(owner, 'per', per(context)) : undefined
-  return [typeof per === 'function' ? 'function' : per, { scopeKey }]
+  return [typeof per === 'function' ? { function: String(per) } : per, { scopeKey }]
 }
 
 /** Checks what the user's function `option` gave as a key. */

@@ -1,12 +1,13 @@
 import { ConfigurationError, type RateLimitError } from '../errors.js'
-import { aBoolean, aDuration, aFunction, aName, anInteger, anObject, checkOptions, either } from '../options.js'
+import { aFunction, aName, anInteger, checkOptions, oneOf } from '../options.js'
 import type { RateLimitEffects } from '../protocol.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
 import { asMiddleware, capped, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from './builtin.js'
 import { aPer, type Per, splitPer } from './per.js'
+import { aWait, boundsOf, type Wait } from './wait.js'
 
 export interface RateLimitOptions {
-  /** Never more than this many requests in any 60 seconds. Every attempt counts; a cache hit does not. */
+  /** Never more than this many requests in any 60 seconds. A cache hit does not count. */
   maxRequestsPerMinute?: number
   /** Reserves an estimate of the prompt plus `maxTokens` before a call, and settles to the real usage after it. */
   maxTokensPerMinute?: number
@@ -14,12 +15,17 @@ export interface RateLimitOptions {
   /** Lets this many requests go at once, and spaces the rest evenly over the minute. */
   burst?: number
   /** Queues calls instead of refusing them. By default for at most 10 minutes, and 10,000 calls a key. */
-  wait?: boolean | { maxMs?: number; maxQueue?: number }
+  wait?: Wait
   per?: Per
+  /**
+   * `'attempts'` guards a provider: retries and fallbacks count too. `'calls'` is a tenant's quota: a call counts once.
+   * The default is `'calls'` with `per: 'principal'`, and `'attempts'` otherwise.
+   */
+  counts?: 'attempts' | 'calls'
   /** Called when a call is refused. */
   onRateLimited?(error: RateLimitError): unknown
   store?: Store
-  /** Default `'rate-limit'`. */
+  /** Default `'rate-limit'`. Different limiters on one store need different names. */
   name?: string
 }
 
@@ -37,8 +43,9 @@ export function createRateLimitMiddleware(options: RateLimitOptions): ModelBuilt
     maxTokensPerMinute: anInteger(1),
     maxConcurrent: anInteger(1),
     burst: anInteger(1),
-    wait: either(aBoolean, anObject),
+    wait: aWait,
     per: aPer,
+    counts: oneOf('attempts', 'calls'),
     onRateLimited: aFunction,
     store: aStore,
     name: aName,
@@ -48,10 +55,8 @@ export function createRateLimitMiddleware(options: RateLimitOptions): ModelBuilt
     const reason = burst ? 'for `burst`' : 'unless there is a `maxTokensPerMinute` or `maxConcurrent`'
     throw new ConfigurationError(`${WHERE}: \`maxRequestsPerMinute\` is needed ${reason}`)
   }
-  const wait = options.wait === true ? {} : options.wait || undefined
-  if (wait) checkOptions(`${WHERE}: \`wait\``, wait, { maxMs: aDuration, maxQueue: anInteger(0) })
   const [per, scope] = splitPer(name, options.per)
-  const settings = { ...options, name, wait, per, burst: capped(burst), store: store !== undefined }
+  const settings = { ...options, wait: boundsOf(WHERE, options.wait), per, burst: capped(burst) }
   const handle = makeBuiltin('rate-limit', settings, handleOf(store))
   const effects: RateLimitEffects<unknown> = {
     async onRateLimited(_, error) {

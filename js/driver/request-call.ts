@@ -40,6 +40,11 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
     return this.whenDone(passed, this.replace)
   }
 
+  getAnsweredModel(): string | undefined {
+    const { model } = this.reply
+    return typeof model === 'string' ? model.toWellFormed() : undefined
+  }
+
   measureRequest(): protocol.RequestSize {
     return measure(this.request)
   }

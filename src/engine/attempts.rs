@@ -1,9 +1,13 @@
 //! The requests that a call has sent, and what each may cost. Limits settle from these.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use super::{Call, Charge, Origin, Outcome, ProviderId};
+use serde::Deserialize;
+
+use super::effects::{DescribeError, GetAnsweredModel};
+use super::{Call, Charge, Needs, Origin, Outcome, ProviderId, RequestSize};
+use crate::prices::Money;
 use crate::store::Millis;
 
 /// One request to a provider.
@@ -15,6 +19,21 @@ pub struct Attempt {
     /// There is none for an attempt that is under way, or was cut off by a timeout or an abort.
     pub outcome: Cell<Option<Outcome>>,
     pub charge: Cell<Charge>,
+    /// The model that its reply names, if the list has [`Needs::COST`].
+    pub model: OnceCell<String>,
+}
+
+impl Attempt {
+    /// At the list's prices, or else the catalogue's. `None` if its provider has no price, or has not been described.
+    pub fn cost(&self, call: &Call, size: RequestSize) -> Option<Money> {
+        let charge = self.charge.get();
+        if charge == Charge::Nothing {
+            return Some(Money::default());
+        }
+        let provider = call.known_provider(self.provider)?;
+        let model = provider.as_model(self.model.get().map(String::as_str));
+        call.plan.prices.cost(&model, charge.usage(size).as_tokens(), call.host.now())
+    }
 }
 
 /// The attempts of one task, and of the tasks that its layers start.
@@ -60,14 +79,57 @@ pub(super) struct Sending<'a> {
 impl<'a> Sending<'a> {
     pub fn start(call: &'a Call, provider: ProviderId) -> Self {
         let charge = Cell::new(Charge::Unreported { generated_tokens: None });
-        let (ended_at, outcome) = Default::default();
-        let attempt = Rc::new(Attempt { provider, started_at: call.host.clock(), ended_at, outcome, charge });
+        let (ended_at, outcome, model) = Default::default();
+        let attempt = Rc::new(Attempt { provider, started_at: call.host.clock(), ended_at, outcome, charge, model });
         call.attempts.push(&attempt);
         Self { call, attempt }
     }
 
-    pub fn end(self, outcome: Outcome) {
-        self.attempt.outcome.set(Some(outcome));
+    pub async fn end(self, outcome: Outcome) {
+        let (call, attempt) = (self.call, self.attempt.clone());
+        attempt.outcome.set(Some(outcome));
+        drop(self);
+        match outcome {
+            Ok(_) if call.plan.needs.contains(Needs::COST) => {
+                if let Ok(Some(model)) = call.host.perform(GetAnsweredModel {}).await {
+                    attempt.model.get_or_init(|| model);
+                }
+            }
+            Err(failure) if attempt.charge.get() == Charge::Nothing && call.plan.needs.contains(Needs::USAGE) => {
+                let generated_tokens = call.host.progress().generated_tokens;
+                let causes = call.host.perform(DescribeError { error: failure.error }).await.unwrap_or_default();
+                let causes: Vec<Cause> = serde_json::from_str(&causes).unwrap_or_default();
+                attempt.charge.set(charge_of_error(&causes, generated_tokens));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// One error of a `cause` chain.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    name: String,
+    status: Option<u16>,
+    codes: Vec<String>,
+}
+
+/// A vendor bills nothing for a request that it refused or never got. It may for one whose answer was lost, or
+/// that failed once it had begun to answer.
+fn charge_of_error(causes: &[Cause], generated_tokens: Option<u64>) -> Charge {
+    let has_code = |codes: &[&str]| causes.iter().flat_map(|cause| &cause.codes).any(|code| codes.contains(&&**code));
+    let is_timeout = |cause: &Cause| cause.name.ends_with("TimeoutError");
+    if has_code(&["REPLY_FAILED"]) {
+        Charge::Unreported { generated_tokens: Some(0) }
+    } else if causes.iter().any(|cause| cause.status.is_some()) || has_code(&["UND_ERR_CONNECT_TIMEOUT", "ETIMEDOUT"]) {
+        Charge::Nothing
+    } else if causes.iter().any(is_timeout) {
+        Charge::Unreported { generated_tokens }
+    } else if has_code(&["ECONNRESET", "UND_ERR_SOCKET"]) {
+        Charge::Unreported { generated_tokens: Some(0) }
+    } else {
+        Charge::Nothing
     }
 }
 

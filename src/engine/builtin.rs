@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Call, Failure, Gate, Next, NextTool, Outcome, Position, Provider, ProviderId, Refusal, Reply, ToolEnd, ToolOutcome,
 };
-use crate::store::{Millis, Store};
+use crate::store::{Millis, Registration, Store};
 use crate::wire::Group;
 
 /// Registers a kind of built-in: its name in the host, how to make one, and the effects that it performs.
@@ -42,6 +42,8 @@ bitflags::bitflags! {
         const FAILURES = 1 << 6;
         /// An estimate for each reply without usage.
         const USAGE = 1 << 7;
+        /// To know which model answered, for its price.
+        const COST = 1 << 20;
         /// To apply to sub-agents too.
         const INHERITANCE = 1 << 8;
         /// To know the call inside whose attempt a call is made: [`super::CallState::enclosing`].
@@ -60,6 +62,8 @@ pub struct Builtin {
     pub tool: Option<Rc<dyn ToolPolicy>>,
     pub observer: Option<Rc<dyn Observer>>,
     pub needs: Needs,
+    /// The stored state that it uses.
+    pub registration: Option<Registration>,
     /// Providers that it may send a call to, in place of the call's own.
     pub alternatives: Vec<Rc<Provider>>,
 }
@@ -90,13 +94,12 @@ pub enum ModelStage {
     Cache,
     /// Where a call passes the gates that count it once, whatever retry and fallback do.
     Quota,
-    Budget,
     Fallback,
     Retry,
     /// The engine's own stage, where `onError` sees each failed attempt.
     Report,
     CircuitBreaker,
-    /// Where each attempt passes the gates that guard the provider.
+    /// Where each attempt passes the budgets, and the gates that guard the provider.
     RateLimit,
     Timeout,
 }

@@ -3,12 +3,13 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::future::{Future, pending, poll_fn};
 use std::pin::pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Poll, Waker};
 
 use super::effects::{DescribeProvider, MeasureRequest, Raise, RunOnError};
+use super::gates::Place;
 use super::{
-    Attempts, Event, Failure, Host, Origin, Pass, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
+    Attempts, Event, Failure, Host, Origin, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
 };
 use crate::store::Millis;
 use crate::wire::{Effect, ErrorId};
@@ -31,7 +32,9 @@ pub struct CallState {
     pub enclosing: Option<Rc<CallState>>,
     providers: RefCell<Vec<(ProviderId, Rc<Provider>)>>,
     /// Places taken at the gates that refuse ahead of the hooks.
-    pub(super) early_passes: RefCell<Vec<Box<dyn Pass>>>,
+    pub(super) early_places: RefCell<Vec<Rc<Place>>>,
+    /// The places that its attempts hold, for the calls that are made inside them.
+    pub(super) places: RefCell<Vec<Weak<Place>>>,
     reported: RefCell<Vec<ErrorId>>,
 }
 
@@ -188,7 +191,7 @@ impl Call {
 
     /// Gives up the places taken ahead of the hooks.
     pub fn leave_early_gates(&self) {
-        self.state.early_passes.take();
+        self.state.early_places.take();
     }
 
     pub async fn announce(&self, event: Event<'_>) {

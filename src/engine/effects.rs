@@ -27,6 +27,8 @@ effects! {
         /// Runs the `beforeRequest` hooks that have not run yet, up to the one at `until` in the plan's order.
         RunBeforeRequest { until: usize } -> ();
         RunAfterResponse {} -> ();
+        /// The model that the latest reply names.
+        GetAnsweredModel {} -> Option<String>;
         MeasureRequest {} -> RequestSize;
         DescribeProvider { provider: ProviderId } -> Provider;
     }

@@ -20,7 +20,7 @@ pub use builtin::{
     Builtin, BuiltinKind, Event, ModelPolicy, ModelStage, Needs, Observer, ToolPolicy, ToolStage, parse,
 };
 pub use call::{Call, CallState, Hold, Holds, Mode};
-pub use gates::{Gate, Pass, Turn};
+pub use gates::{Applicant, Arrival, Gate, Pass};
 pub use host::{Host, Progress};
 pub use model_call::Next;
 pub use outcome::{Failure, FinishReason, Origin, Outcome, Refusal, Reply};

@@ -3,7 +3,7 @@
 //! ```text
 //! beforeRequest hooks, first → last
 //!   wrapRequest layers, first is outermost
-//!     redaction → cache → budget → fallback → retry → circuit breaker → rate limit → timeout → provider
+//!     redaction → cache → tenant quota → fallback → retry → circuit breaker → budget → rate limit → timeout → provider
 //! afterResponse hooks, last → first                  onError hooks, first → last
 //! ```
 
@@ -11,10 +11,11 @@ use async_trait::async_trait;
 
 use super::attempts::Sending;
 use super::effects::{CallProvider, Deliver, HandOver, RunAfterResponse, RunBeforeRequest, RunWrapRequest};
+use super::gates;
 use super::plan::Step;
 use super::{
     Call, Event, Failure, FinishReason, Mode, ModelPolicy, ModelStage, Needs, OWN_PROVIDER, Origin, Outcome, Position,
-    ProviderId, Refusal, Turn,
+    ProviderId, Refusal,
 };
 use crate::wire::ErrorId;
 
@@ -53,8 +54,7 @@ pub(super) async fn before_request(call: &Call) -> Result<(), Failure> {
     };
     for (hooks_ahead, at, gate) in &call.plan.early_gates {
         run_hooks(*hooks_ahead).await?;
-        let pass = gate.enter(call, *at, OWN_PROVIDER, Turn::Early).await?;
-        call.state.early_passes.borrow_mut().extend(pass);
+        gates::enter_early(call, *at, &**gate).await?;
     }
     run_hooks(call.plan.order.before_request.len()).await?;
     call.announce(Event::Request).await;
@@ -115,7 +115,7 @@ async fn attempt(call: &Call, provider: ProviderId) -> Outcome {
         Mode::Manual => call.perform_as(Origin::Provider, HandOver {}).await,
         _ => call.perform_as(Origin::Provider, CallProvider { provider }).await,
     };
-    sending.end(outcome);
+    sending.end(outcome).await;
     let reply = outcome?;
     // Gateways report the failure of the server behind them this way, with status 200.
     let is_failure = reply.finish == FinishReason::Error && reply.empty;

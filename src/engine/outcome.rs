@@ -28,6 +28,10 @@ impl Reply {
     pub fn charge(&self) -> Charge {
         match self.usage {
             _ if self.cached => Charge::Nothing,
+            // Some servers count the prompt and not the reply.
+            Some(usage) if usage.completion_tokens == 0 && self.generated_tokens > 0 => {
+                Charge::Reported(Usage { completion_tokens: self.generated_tokens, estimated: true, ..usage })
+            }
             Some(usage) => Charge::Reported(usage),
             None => Charge::Unreported { generated_tokens: Some(self.generated_tokens) },
         }
@@ -108,5 +112,11 @@ impl Refusal {
     /// For a policy that cannot decide without its store, and so lets nothing through.
     pub fn store_unavailable(policy: &str, cause: &crate::store::StoreError) -> Self {
         Self::new("STORE_UNAVAILABLE", format!("\"{policy}\" cannot reach its store: {cause}"))
+    }
+}
+
+impl From<crate::store::NameClash> for Refusal {
+    fn from(clash: crate::store::NameClash) -> Self {
+        Self::invalid_option(clash.to_string())
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::gates::Gates;
 use super::model_call::Report;
 use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy};
+use crate::prices::Prices;
 use crate::wire::{choice, record};
 
 /// A middleware's index in the flattened list.
@@ -123,6 +124,8 @@ pub struct Plan {
     pub needs: Needs,
     /// The providers that built-ins bring, each with the place of its built-in.
     alternatives: Vec<(Position, Rc<Provider>)>,
+    /// The first that a built-in of the list was given.
+    pub prices: Prices,
     pub(super) policies: Vec<Step>,
     /// Each with the number of `beforeRequest` hooks that run ahead of it.
     pub(super) early_gates: Vec<(usize, Position, Rc<dyn Gate>)>,
@@ -171,7 +174,7 @@ impl Plan {
         // A gate listed ahead of a hook refuses before that hook runs, unless a cache is listed ahead of the gate.
         let first_cache = list.iter().position(|item| item.needs(Needs::SHARED_ATTEMPTS)).unwrap_or(list.len());
         let last_hook = with(Hooks::BEFORE_REQUEST | Hooks::WRAP_REQUEST).last().copied().unwrap_or(0);
-        let early = gates.iter().filter(|(at, gate)| *at < first_cache.min(last_hook) && !gate.queues());
+        let early = gates.iter().filter(|(at, gate)| *at < first_cache.min(last_hook) && gate.refuses_early());
         let hooks_ahead = |at: Position| order.before_request.partition_point(|hook| *hook < at);
         let early_gates = early.map(|(at, gate)| (hooks_ahead(*at), *at, gate.clone())).collect();
 
@@ -185,7 +188,7 @@ impl Plan {
         for stage in [ModelStage::Quota, ModelStage::RateLimit] {
             let of_stage: Vec<_> = gates.iter().filter(|(_, gate)| gate.stage() == stage).cloned().collect();
             if !of_stage.is_empty() {
-                policies.push(own(Rc::new(Gates(of_stage))));
+                policies.push(own(Rc::new(Gates::new(of_stage))));
             }
         }
         // Two policies of one kind act in their listed order. A fallback acts on the way out, so the first is innermost.
@@ -197,7 +200,8 @@ impl Plan {
 
         let brought = |at: Position| list[at].builtin.alternatives.iter().map(move |provider| (at, provider.clone()));
         let alternatives = (0..list.len()).flat_map(brought).collect();
-        Self { order, needs, alternatives, policies, early_gates, tool_policies, observers }
+        let prices = gates.iter().find_map(|(_, gate)| gate.prices()).cloned().unwrap_or_default();
+        Self { order, needs, alternatives, prices, policies, early_gates, tool_policies, observers }
     }
 
     /// Each provider that a built-in brings, with the place of that built-in.

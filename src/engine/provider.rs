@@ -1,5 +1,6 @@
 //! Who answers an attempt.
 
+use crate::prices::Model;
 use crate::store::Key;
 use crate::wire::record;
 
@@ -28,6 +29,12 @@ impl Provider {
     /// What a pause, a queue and a circuit belong to: one endpoint, model and credential.
     pub fn identity(&self) -> Key {
         Key::of(&[b"provider", self.route.as_bytes(), self.credential.as_deref().unwrap_or("").as_bytes()])
+    }
+
+    /// What prices go by. `answered` is the model that its reply names.
+    pub fn as_model<'a>(&'a self, answered: Option<&'a str>) -> Model<'a> {
+        let (provider_id, url, requested) = (self.id.as_deref(), self.url.as_deref(), self.model.as_deref());
+        Model { provider_id, provider_name: Some(&self.name), url, requested, answered }
     }
 
     /// Its `id`, `model` and `name`, most specific first.

@@ -2,6 +2,7 @@
 
 use std::iter::Sum;
 
+use crate::prices::Tokens;
 use crate::wire::record;
 
 /// About what OpenAI and Anthropic charge for an image of one megapixel.
@@ -37,6 +38,16 @@ record! {
 impl Usage {
     pub fn total(self) -> u64 {
         self.prompt_tokens + self.completion_tokens
+    }
+
+    pub fn as_tokens(self) -> Tokens {
+        Tokens {
+            prompt: self.prompt_tokens,
+            completion: self.completion_tokens,
+            cache_read: self.cache_read_tokens,
+            cache_write: self.cache_write_tokens,
+            cache_write_hour: self.cache_write_hour_tokens,
+        }
     }
 }
 
@@ -79,6 +90,10 @@ impl Charge {
     pub fn usage(self, size: RequestSize) -> Usage {
         match self {
             Self::Nothing => Usage::default(),
+            // Some servers count the reply and not the prompt.
+            Self::Reported(usage) if usage.prompt_tokens == 0 => {
+                Usage { prompt_tokens: size.estimate(0).prompt_tokens, estimated: true, ..usage }
+            }
             Self::Reported(usage) => usage,
             Self::Unreported { generated_tokens } => size.estimate(generated_tokens.unwrap_or(size.max_reply_tokens)),
         }

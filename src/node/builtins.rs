@@ -33,7 +33,7 @@ pub struct NativeCache(Rc<Cache>);
 impl NativeCache {
     #[napi(constructor, catch_unwind, ts_args_type = "options: string, store: Handle<'store'>")]
     pub fn new(options: String, store: &StoreHandle) -> Result<Self> {
-        Ok(Self(Rc::new(Cache::new(parse(&options)?, Rc::clone(store)))))
+        Ok(Self(Rc::new(Cache::new(parse(&options)?, Rc::clone(store)).map_err(Refusal::from)?)))
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]

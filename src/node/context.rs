@@ -6,7 +6,6 @@ use napi_derive::napi;
 use super::parse;
 use crate::context::{Entry, Limits, Role, choose};
 use crate::engine::RequestSize;
-use crate::policies::tokens;
 
 #[napi]
 pub struct NativeOutline {
@@ -33,7 +32,7 @@ impl NativeOutline {
         let size =
             RequestSize { text_tokens: text_tokens.into(), attachments: attachments.into(), ..RequestSize::default() };
         self.entries.truncate(at as usize);
-        self.entries.push(Entry { role, tokens: tokens::reservation(size).prompt_tokens, instructions });
+        self.entries.push(Entry { role, tokens: size.estimate(0).prompt_tokens, instructions });
     }
 
     /// A letter for each of the first `count` messages: `o`mit it, `s`end it, or send a `n`otice in its place.

@@ -11,8 +11,10 @@ use napi_derive::napi;
 use super::executor::{Executor, Op, Step, Task};
 use super::json;
 use crate::engine::{
-    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Streaming, ToolEnd, manual, model_call, tool_call,
+    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Refusal, Streaming, ToolEnd, manual, model_call,
+    tool_call,
 };
+use crate::store::Registration;
 use crate::wire::{ErrorId, Packet};
 
 /// One middleware: the bits of its hooks, whether it asks to hold streams, and its built-in.
@@ -23,13 +25,15 @@ type Listed<'a> = (u32, Option<bool>, Option<&'a External<Builtin>>);
     ts_args_type = "list: [number, boolean | undefined, Handle<'builtin'> | undefined][]",
     ts_return_type = "Handle<'plan'>"
 )]
-pub fn compose(list: Vec<Listed>) -> External<Rc<Plan>> {
+pub fn compose(list: Vec<Listed>) -> Result<External<Rc<Plan>>> {
+    let registrations: Vec<_> = list.iter().filter_map(|(.., builtin)| (*builtin)?.registration).collect();
+    Registration::check_together(&registrations).map_err(Refusal::from)?;
     let list = list.into_iter().map(|(hooks, holds, builtin)| Middleware {
         hooks: Hooks(hooks),
         streaming: holds.map(|holds| if holds { Streaming::Hold } else { Streaming::Live }),
         builtin: builtin.map(|builtin| Builtin::clone(builtin)).unwrap_or_default(),
     });
-    External::new(Rc::new(Plan::new(&list.collect::<Vec<_>>())))
+    Ok(External::new(Rc::new(Plan::new(&list.collect::<Vec<_>>()))))
 }
 
 /// The plan's `Order`, as JSON.

@@ -11,12 +11,12 @@ use crate::engine::{
     Builtin, BuiltinKind, Call, Event, Failure, FinishReason, Holds, Mode, ModelPolicy, ModelStage, Needs, Next,
     Origin, Outcome, Position, Reply, parse,
 };
-use crate::store::{Key, Millis, Pending, Shelf, Store, StoreError};
+use crate::store::{CacheSpec, Key, Millis, NameClash, Pending, Registration, Store, StoreError};
 use crate::wire::{ErrorId, Units, effects, record};
 
 pub const KIND: BuiltinKind = BuiltinKind {
     name: "cache",
-    make: |options, store| Ok(Rc::new(Cache::new(parse(options)?, store)).into_builtin()),
+    make: |options, store| Ok(Rc::new(Cache::new(parse(options)?, store)?).into_builtin()),
     effects: &[EFFECTS],
 };
 
@@ -71,7 +71,7 @@ const MAX_LEADERS: usize = 2;
 #[derive(Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CacheOptions {
-    pub name: String,
+    pub name: Option<String>,
     pub ttl_ms: Millis,
     pub max_size: u64,
     pub max_bytes: u64,
@@ -79,7 +79,7 @@ pub struct CacheOptions {
 
 impl Default for CacheOptions {
     fn default() -> Self {
-        Self { name: "cache".into(), ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20 }
+        Self { name: None, ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20 }
     }
 }
 
@@ -96,7 +96,8 @@ pub struct CacheStats {
 pub struct Cache {
     name: String,
     store: Rc<dyn Store>,
-    shelf: Shelf,
+    registration: Registration,
+    spec: CacheSpec,
     flights: RefCell<HashMap<Key, Flight>>,
     /// Counts the clears, so that a reply to a request from before one is not stored after it.
     generation: Cell<u64>,
@@ -128,25 +129,27 @@ impl Drop for Leading<'_> {
 }
 
 impl Cache {
-    pub fn new(options: CacheOptions, store: Rc<dyn Store>) -> Self {
+    pub fn new(options: CacheOptions, store: Rc<dyn Store>) -> Result<Self, NameClash> {
         let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes } = options;
-        let shelf = Shelf { space: Key::of(&[b"cache", name.as_bytes()]), ttl_ms, max_entries, max_bytes };
+        let registration = store.registry().register(KIND.name, name.as_deref(), (ttl_ms, max_entries, max_bytes))?;
+        let name = name.unwrap_or_else(|| KIND.name.into());
+        let spec = CacheSpec { space: registration.state.space, ttl_ms, max_entries, max_bytes };
         let (flights, generation, hits, misses) = Default::default();
-        Self { name, store, shelf, flights, generation, hits, misses }
+        Ok(Self { name, store, registration, spec, flights, generation, hits, misses })
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {
-        Builtin::model(self).needing(Needs::SHARED_ATTEMPTS)
+        Builtin { registration: Some(self.registration), ..Builtin::model(self).needing(Needs::SHARED_ATTEMPTS) }
     }
 
     pub fn clear(&self) -> Pending<()> {
         self.generation.update(|generation| generation + 1);
         self.flights.borrow_mut().clear();
-        self.store.clear(self.shelf)
+        self.store.clear(self.spec)
     }
 
     pub fn stats(&self, now: Millis) -> CacheStats {
-        let held = self.store.size(self.shelf, now);
+        let held = self.store.size(self.spec, now);
         let (size, bytes) = (held.map(|held| held.entries), held.map(|held| held.bytes));
         CacheStats { hits: self.hits.get(), misses: self.misses.get(), size, bytes }
     }
@@ -185,7 +188,7 @@ impl Cache {
 
     async fn recall_or_call(&self, call: &Call, at: Position, key: Key, next: Next<'_>) -> Outcome {
         let generation = self.generation.get();
-        let saved = self.or_miss(call, self.store.recall(self.shelf, key, call.host.now()).await).await;
+        let saved = self.or_miss(call, self.store.recall(self.spec, key, call.host.now()).await).await;
         // An entry that does not load is a miss.
         if let Some(saved) = saved.flatten()
             && let Ok(reply) = call.ask(at, LoadReply { saved }).await
@@ -203,13 +206,13 @@ impl Cache {
 
     async fn keep(&self, call: &Call, at: Position, key: Key, reply: Reply) -> Result<(), Failure> {
         let whole = matches!(reply.finish, FinishReason::Stop | FinishReason::ToolCalls) && !reply.garbled;
-        if !whole || reply.cached || self.shelf.max_entries == 0 || self.shelf.ttl_ms == 0 {
+        if !whole || reply.cached || self.spec.max_entries == 0 || self.spec.ttl_ms == 0 {
             return Ok(());
         }
         let saved = call.ask(at, SaveReply {}).await?;
-        if let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.shelf.max_bytes) {
+        if let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.spec.max_bytes) {
             // The copy has no spare capacity, which the byte cap would not count.
-            self.or_miss(call, self.store.keep(self.shelf, key, saved.as_str().into(), call.host.now()).await).await;
+            self.or_miss(call, self.store.keep(self.spec, key, saved.as_str().into(), call.host.now()).await).await;
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! The built-ins of the model call. Each has a file or folder of its own.
 
+pub mod admission;
 pub mod budget;
 pub mod cache;
 pub mod circuit_breaker;
 pub mod fallback;
 pub mod fault;
+mod forecast;
 pub mod logging;
 pub mod rate_limit;
 pub mod redaction;

@@ -14,25 +14,25 @@ effects! {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub enum Per {
     #[default]
     Everyone,
     Principal,
-    /// The user's `per` function.
-    Function,
+    /// The user's `per` function. Its source tells it from others.
+    Function(String),
 }
 
 impl Per {
     /// Refuses a call without a key, which would otherwise share a limit with every other such call.
-    pub async fn key(self, call: &Call, at: Position, policy: &str) -> Result<Key, Failure> {
+    pub async fn key(&self, call: &Call, at: Position, policy: &str) -> Result<Key, Failure> {
         let (key, missing) = match self {
             Self::Everyone => return Ok(Key::default()),
             Self::Principal => {
                 (call.perform(GetPrincipal {}).await?, "counts per principal, but the call has none: pass `principal`")
             }
-            Self::Function => {
+            Self::Function(_) => {
                 (call.ask(at, ScopeKey {}).await?, "got no key from its `per` function: return a non-empty string")
             }
         };

@@ -1,7 +1,5 @@
 //! Estimates tokens without a tokeniser. `npm run bench -- tokens` measures the error.
 
-use crate::engine::{RequestSize, Usage};
-
 /// Weights are in 64ths of a token.
 const UNIT: u64 = 64;
 
@@ -35,9 +33,4 @@ fn weight(unit: u16) -> u64 {
 
 pub fn estimate(text: &[u16]) -> u64 {
     text.iter().map(|&unit| weight(unit)).sum::<u64>().div_ceil(UNIT)
-}
-
-/// What to set aside for a request before it is sent.
-pub fn reservation(size: RequestSize) -> Usage {
-    size.estimate(size.max_reply_tokens)
 }

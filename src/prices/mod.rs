@@ -3,7 +3,7 @@
 mod catalogue;
 mod money;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
@@ -89,7 +89,7 @@ impl Price {
 
 /// The user's prices, by a provider's `id`, model or `name`. The default has none, and leaves all to the catalogue.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Prices(HashMap<String, Price>);
+pub struct Prices(BTreeMap<String, Price>);
 
 impl Prices {
     pub fn is_empty(&self) -> bool {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use futures_lite::future::block_on;
 
-use super::shared::{Answer, Backend, Batch, Operation, Reading};
+use super::shared::{Backend, Batch, Operation, Output, Reading};
 use super::*;
 
 const START: Millis = 1_800_000_000_000;
@@ -16,45 +16,36 @@ fn key(number: u8) -> Key {
     Key([number; 16])
 }
 
-fn in_memory(store: &MemoryStore, operation: Operation, now: Millis) -> Answer {
-    fn done(pending: Pending<()>) -> Result<Answer, StoreError> {
-        block_on(pending).map(|()| Answer::Done)
+fn in_memory(store: &MemoryStore, operation: Operation, now: Millis) -> Output {
+    fn done(pending: Pending<()>) -> Result<Output, StoreError> {
+        block_on(pending).map(|()| Output::Done)
     }
     let answer = match operation {
-        Operation::Recall(shelf, key) => block_on(store.recall(shelf, key, now)).map(Answer::Recalled),
-        Operation::Keep(shelf, key, value) => done(store.keep(shelf, key, value, now)),
-        Operation::Clear(shelf) => done(store.clear(shelf)),
-        Operation::Admit { quota, demand, permit } => {
-            block_on(store.admit(quota, demand, now)).map(|admission| match admission {
-                Admission::Admitted(lease) => Answer::Admission(Admission::Admitted(Lease { permit, ..lease })),
-                refusal => Answer::Admission(refusal),
-            })
-        }
+        Operation::Recall(spec, key) => block_on(store.recall(spec, key, now)).map(Output::Recalled),
+        Operation::Keep(spec, key, value) => done(store.keep(spec, key, value, now)),
+        Operation::Clear(spec) => done(store.clear(spec)),
+        Operation::Admit(quota, demand) => block_on(store.admit(quota, demand, now)).map(Output::Admission),
         Operation::Settle(quota, lease, settlement) => done(store.settle(quota, lease, settlement, now)),
-        Operation::Renew { .. } => Ok(Answer::Done),
-        Operation::Pause { space, lane, for_ms } => {
-            done(store.pause(Quota { space, ..Quota::default() }, lane, for_ms, now))
+        Operation::RenewPermit { .. } | Operation::RenewReservation { .. } => Ok(Output::Done),
+        Operation::Pause { space, provider, for_ms } => done(store.pause(space, provider, for_ms, now)),
+        Operation::Reserve(allowance, estimate) => {
+            block_on(store.reserve(allowance, estimate, now)).map(Output::Spending)
         }
-        Operation::Spend(allowance, key, amount) => {
-            block_on(store.spend(allowance, key, amount, now)).map(Answer::Spending)
-        }
-        Operation::Correct { space, key, period, change } => {
-            done(store.correct(Allowance { space, max: change, period_ms: None }, key, period, change, now))
-        }
-        Operation::Read(key) => block_on(store.read(key, now)).map(Answer::Record),
+        Operation::Charge { space, reservation, used } => done(store.charge(space, reservation, used, now)),
+        Operation::Read(key) => block_on(store.read(key, now)).map(Output::Record),
         Operation::Swap { key, revision, value, ttl_ms } => {
-            block_on(store.swap(key, revision, value, ttl_ms, now)).map(Answer::Swapped)
+            block_on(store.swap(key, revision, value, ttl_ms, now)).map(Output::Swapped)
         }
     };
     answer.unwrap()
 }
 
-/// Makes up operations, and remembers the leases and charges that later ones can settle.
+/// Makes up operations, and remembers the leases and reservations that later ones can settle.
 struct Workload {
     rng: Rng,
     quotas: Vec<Quota>,
     leases: Vec<(Quota, Lease)>,
-    charges: Vec<(Key, Key, Millis)>,
+    reservations: Vec<(Key, Reservation)>,
 }
 
 impl Workload {
@@ -70,22 +61,34 @@ impl Workload {
         // The first fills a window past its exact entries.
         let wide = Quota { space: key(0), max_requests: Some(1000), max_tokens: Some(44_000), ..Quota::default() };
         let quotas = vec![wide, quota(1), quota(2), quota(3)];
-        Self { rng, quotas, leases: Vec::new(), charges: Vec::new() }
+        Self { rng, quotas, leases: Vec::new(), reservations: Vec::new() }
     }
 
     fn admission(&mut self, quota: usize, key: Key) -> Operation {
-        let demand = Demand { key, tokens: self.rng.u64(0..=80), lane: self.rng.u32(0..2) };
-        Operation::Admit { quota: self.quotas[quota], demand, permit: self.rng.u64(..1 << 52) }
+        let (rng, quota) = (&mut self.rng, self.quotas[quota]);
+        let needed_tokens = rng.u64(0..=80);
+        let demand = Demand {
+            key,
+            permit: rng.u64(..1 << 52),
+            needed_tokens,
+            reserved_tokens: quota.max_tokens.map_or(0, |_| needed_tokens + rng.choice([0, 0, 0, 30]).unwrap()),
+            provider: rng.choice([None, Some(self::key(0)), Some(self::key(1))]).unwrap(),
+            waiter: rng.choice([None, Some(1), Some(2), Some(3)]).unwrap(),
+        };
+        Operation::Admit(quota, demand)
     }
 
     fn next(&mut self) -> Operation {
         let rng = &mut self.rng;
         let (which, one_of_few, one_of_many) = (rng.u8(0..2), key(rng.u8(0..2)), key(rng.u8(0..7)));
         let (space, ttl_ms) = (key(which), rng.choice([40, 3000, 90_000, 1_000_000_000_000_000]).unwrap());
-        let shelf = Shelf { space, ttl_ms, max_entries: 4, max_bytes: [60, 1000][usize::from(which)] };
+        let spec = CacheSpec { space, ttl_ms, max_entries: 4, max_bytes: [60, 1000][usize::from(which)] };
         let value = "é\0\"😀".repeat(rng.usize(0..6));
         let max = [Amount { tokens: 900, cost: i64::MAX }, Amount { tokens: i64::MAX, cost: 5_000_000_000_000 }];
-        let allowance = Allowance { space, max: max[usize::from(which)], period_ms: (which == 0).then_some(4000) };
+        // Now and then, a budget's period is that of another deployment.
+        let period_ms =
+            if rng.u8(..30) == 0 { rng.choice([None, Some(900)]).unwrap() } else { (which == 0).then_some(4000) };
+        let allowance = Allowance { space, max: max[usize::from(which)], period_ms };
         let amount = Amount { tokens: rng.i64(0..200), cost: rng.i64(0..200_000_000_000) };
         match rng.u32(0..200) {
             0..50 => self.admission(0, key(0)),
@@ -98,27 +101,34 @@ impl Workload {
                 let used = Settlement::Used { tokens: rng.u64(0..110) };
                 Operation::Settle(quota, lease, if rng.u8(0..5) == 0 { Settlement::Unsent } else { used })
             }
-            130 => Operation::Pause { space, lane: rng.u32(0..2), for_ms: rng.u64(1..300) },
-            131 => Operation::Clear(shelf),
-            132..147 => Operation::Keep(shelf, one_of_many, value),
-            147..162 => Operation::Spend(allowance, one_of_few, amount),
-            162..170 if !self.charges.is_empty() => {
-                let (space, key, period) = self.charges.swap_remove(rng.usize(..self.charges.len()));
-                Operation::Correct { space, key, period, change: Amount { tokens: 50, cost: 1000 }.minus(amount) }
+            130 => Operation::Pause { space, provider: one_of_few, for_ms: rng.u64(1..300) },
+            131 => Operation::Clear(spec),
+            132..147 => Operation::Keep(spec, one_of_many, value),
+            147..158 => {
+                let prompt = Amount { tokens: amount.tokens / 3, cost: amount.cost / 3 };
+                let (id, reserved) = (rng.u64(..1 << 52), if rng.bool() { amount } else { amount.plus(amount) });
+                Operation::Reserve(allowance, Estimate { key: one_of_few, id, prompt, needed: amount, reserved })
+            }
+            158..170 if !self.reservations.is_empty() => {
+                let at = rng.usize(..self.reservations.len());
+                // Some are charged twice.
+                let (space, reservation) =
+                    if rng.u8(..8) == 0 { self.reservations[at] } else { self.reservations.swap_remove(at) };
+                Operation::Charge { space, reservation, used: amount }
             }
             170..178 => Operation::Swap { key: one_of_few, revision: rng.u64(0..3), value, ttl_ms: ttl_ms.min(90_000) },
             178..183 => Operation::Read(one_of_few),
-            _ => Operation::Recall(shelf, one_of_many),
+            _ => Operation::Recall(spec, one_of_many),
         }
     }
 
-    fn note(&mut self, operation: &Operation, answer: &Answer) {
+    fn note(&mut self, operation: &Operation, answer: &Output) {
         match (operation, answer) {
-            (Operation::Admit { quota, .. }, Answer::Admission(Admission::Admitted(lease))) => {
+            (Operation::Admit(quota, _), Output::Admission(Admission::Admitted(lease))) => {
                 self.leases.push((*quota, *lease));
             }
-            (Operation::Spend(allowance, key, _), Answer::Spending(Spending::Charged { period })) => {
-                self.charges.push((allowance.space, *key, *period));
+            (Operation::Reserve(allowance, _), Output::Spending(Spending::Reserved(reservation))) => {
+                self.reservations.push((allowance.space, *reservation));
             }
             _ => {}
         }
@@ -126,8 +136,14 @@ impl Workload {
 
     fn renewals(&self) -> Vec<Operation> {
         let held = self.leases.iter().filter(|(quota, _)| quota.max_concurrent.is_some());
-        held.map(|(quota, lease)| Operation::Renew { space: quota.space, key: lease.key, permit: lease.permit })
-            .collect()
+        let permits = held.map(|(quota, lease)| Operation::RenewPermit {
+            space: quota.space,
+            key: lease.key,
+            permit: lease.permit,
+        });
+        let reservations =
+            self.reservations.iter().map(|&(space, reservation)| Operation::RenewReservation { space, reservation });
+        permits.chain(reservations).collect()
     }
 }
 
@@ -143,7 +159,7 @@ fn compare_with_memory(seed: u64, mut backend: impl Backend, mut set_clock: impl
         };
         set_clock(now);
         let mut operations = workload.renewals();
-        let mut expected = vec![Answer::Done; operations.len()];
+        let mut expected = vec![Output::Done; operations.len()];
         for _ in 0..workload.rng.usize(1..24) {
             let operation = workload.next();
             let answer = in_memory(&memory, operation.clone(), now);

@@ -88,6 +88,10 @@ impl<T> Pending<T> {
         Self::Ready(Some(result))
     }
 
+    pub fn is_waiting(&self) -> bool {
+        matches!(self, Self::Waiting(_))
+    }
+
     pub fn channel() -> (Completion<T>, Self) {
         let activity = Activity::of_this_thread();
         activity.under_way.fetch_add(1, Ordering::AcqRel);

@@ -10,8 +10,8 @@ use super::clock::SteadyClock;
 use super::meter::Meter;
 use super::sweeping::{Slice, SweptMap};
 use super::{
-    Admission, Allowance, Amount, Demand, Key, Lease, Limit, Millis, Pending, Quota, Record, Settlement, Shelf,
-    ShelfSize, Spending, Store, StoreError,
+    Admission, Allowance, Amount, CacheSize, CacheSpec, Demand, Estimate, Key, Lease, Limit, Millis, Pending, Quota,
+    Record, Registry, Reservation, Settlement, Spending, Store, StoreError, unique_id,
 };
 
 const PASS_INTERVAL_MS: Millis = 10_000;
@@ -22,6 +22,7 @@ const IDLE_STEPS: usize = 10_000;
 const TRIM_ENTRIES: usize = 100_000;
 
 pub struct MemoryStore {
+    registry: Registry,
     /// `None` once closed.
     state: RefCell<Option<State>>,
 }
@@ -36,7 +37,7 @@ struct State {
     caches: SweptMap<Key, Cache>,
     /// Each meter with its calls in flight.
     meters: SweptMap<(Key, Key), (Meter, u64)>,
-    paused_until: SweptMap<(Key, u32), Millis>,
+    paused_until: SweptMap<(Key, Key), Millis>,
     accounts: SweptMap<(Key, Key), Account>,
     records: SweptMap<Key, Expiring<Record>>,
 }
@@ -121,7 +122,8 @@ fn return_freed_memory() {
 
 impl Default for MemoryStore {
     fn default() -> Self {
-        Self { state: RefCell::new(Some(State::default())) }
+        let registry = Registry::at(&[b"memory", &unique_id().to_le_bytes()]);
+        Self { registry, state: RefCell::new(Some(State::default())) }
     }
 }
 
@@ -146,51 +148,69 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn recall(&self, shelf: Shelf, key: Key, now: Millis) -> Pending<Option<String>> {
+    fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    fn has_answered(&self) -> bool {
+        true
+    }
+
+    fn may_hold_pauses(&self) -> bool {
+        self.state.borrow().as_ref().is_some_and(|state| !state.paused_until.is_empty())
+    }
+
+    fn recall(&self, spec: CacheSpec, key: Key, now: Millis) -> Pending<Option<String>> {
         Pending::ready(self.at(now, |state, now| {
-            let cache = state.caches.get_mut(&shelf.space)?;
-            let entry = cache.entries.get(&key)?;
-            if entry.expires_at > now {
-                return Some(entry.value.clone());
+            let cache = state.caches.get_mut(&spec.space)?;
+            let expires_at = cache.entries.peek(&key)?.expires_at;
+            if expires_at <= now {
+                cache.remove(key);
+            } else if expires_at > now + spec.ttl_ms {
+                return None;
             }
-            cache.remove(key);
-            None
+            cache.entries.get(&key).map(|entry| entry.value.clone())
         }))
     }
 
-    fn keep(&self, shelf: Shelf, key: Key, value: String, now: Millis) -> Pending<()> {
+    fn keep(&self, spec: CacheSpec, key: Key, value: String, now: Millis) -> Pending<()> {
         Pending::ready(self.at(now, |state, now| {
-            let cache = state.caches.entry(shelf.space).or_default();
+            let cache = state.caches.entry(spec.space).or_default();
             cache.remove(key);
-            cache.by_expiry.insert((now + shelf.ttl_ms, key));
+            cache.by_expiry.insert((now + spec.ttl_ms, key));
             cache.bytes += value.len() as u64;
-            cache.entries.put(key, Expiring { value, expires_at: now + shelf.ttl_ms });
-            while cache.entries.len() as u64 > shelf.max_entries || cache.bytes > shelf.max_bytes {
+            cache.entries.put(key, Expiring { value, expires_at: now + spec.ttl_ms });
+            while cache.entries.len() as u64 > spec.max_entries || cache.bytes > spec.max_bytes {
                 let least_used = cache.entries.peek_lru().map(|(key, _)| *key);
                 cache.remove(cache.first_expired(now).or(least_used).expect("an empty cache is within its bounds"));
             }
         }))
     }
 
-    fn clear(&self, shelf: Shelf) -> Pending<()> {
+    fn clear(&self, spec: CacheSpec) -> Pending<()> {
         let mut state = self.state.borrow_mut();
         Pending::ready(
-            state.as_mut().map(|state| drop(state.caches.swap_remove(&shelf.space))).ok_or(StoreError::Closed),
+            state.as_mut().map(|state| drop(state.caches.swap_remove(&spec.space))).ok_or(StoreError::Closed),
         )
     }
 
-    fn size(&self, shelf: Shelf, now: Millis) -> Option<ShelfSize> {
+    fn size(&self, spec: CacheSpec, now: Millis) -> Option<CacheSize> {
         let size = self.at(now, |state, now| {
-            let cache = state.caches.get_mut(&shelf.space)?;
+            let cache = state.caches.get_mut(&spec.space)?;
             cache.remove_expired(now, &mut Slice { steps: usize::MAX, freed: 0 });
-            Some(ShelfSize { entries: cache.entries.len() as u64, bytes: cache.bytes })
+            Some(CacheSize { entries: cache.entries.len() as u64, bytes: cache.bytes })
         });
         size.ok().map(Option::unwrap_or_default)
     }
 
     fn admit(&self, quota: Quota, demand: Demand, now: Millis) -> Pending<Admission> {
         Pending::ready(self.at(now, |state, now| {
-            if let Some(until) = state.paused_until.get(&(quota.space, demand.lane)).filter(|until| **until > now) {
+            let pause = demand.provider.and_then(|provider| state.paused_until.get(&(quota.space, provider)));
+            if let Some(until) = pause.filter(|until| **until > now) {
                 return Admission::Refused { limit: Limit::Pause, wait_ms: until - now };
             }
             let (meter, in_flight) = state.meters.entry((quota.space, demand.key)).or_default();
@@ -208,24 +228,24 @@ impl Store for MemoryStore {
         }))
     }
 
-    fn pause(&self, quota: Quota, lane: u32, for_ms: Millis, now: Millis) -> Pending<()> {
+    fn pause(&self, space: Key, provider: Key, for_ms: Millis, now: Millis) -> Pending<()> {
         Pending::ready(self.at(now, |state, now| {
-            let until = state.paused_until.entry((quota.space, lane)).or_default();
+            let until = state.paused_until.entry((space, provider)).or_default();
             *until = (now + for_ms).max(*until);
         }))
     }
 
-    fn spend(&self, allowance: Allowance, key: Key, amount: Amount, now: Millis) -> Pending<Spending> {
+    fn reserve(&self, allowance: Allowance, estimate: Estimate, now: Millis) -> Pending<Spending> {
         Pending::ready(self.at(now, |state, now| {
-            let account = state.accounts.entry((allowance.space, key));
-            account.or_insert_with(|| Account::open(&allowance, now)).spend(&allowance, amount, now)
+            // A reservation cannot outlive its process here, so the clock of leases stands still.
+            state.accounts.entry((allowance.space, estimate.key)).or_default().reserve(&allowance, estimate, now, 0)
         }))
     }
 
-    fn correct(&self, allowance: Allowance, key: Key, period: Millis, change: Amount, now: Millis) -> Pending<()> {
+    fn charge(&self, space: Key, reservation: Reservation, used: Amount, now: Millis) -> Pending<()> {
         Pending::ready(self.at(now, |state, _| {
-            if let Some(account) = state.accounts.get_mut(&(allowance.space, key)) {
-                account.correct(period, change);
+            if let Some(account) = state.accounts.get_mut(&(space, reservation.key)) {
+                account.charge(reservation, used);
             }
         }))
     }
@@ -261,12 +281,13 @@ mod tests {
     fn fill(store: &MemoryStore, principals: u32, now: Millis) {
         let quota = Quota { max_requests: Some(1), ..Quota::default() };
         let allowance = Allowance { space: Key::default(), max: Amount::default(), period_ms: Some(60_000) };
-        let shelf = Shelf { space: Key::default(), ttl_ms: 60_000, max_entries: u64::MAX, max_bytes: u64::MAX };
+        let spec = CacheSpec { space: Key::default(), ttl_ms: 60_000, max_entries: u64::MAX, max_bytes: u64::MAX };
         for principal in 0..principals {
             let key = Key::of(&[&principal.to_le_bytes(), &now.to_le_bytes()]);
-            store.admit(quota, Demand { key, tokens: 0, lane: 0 }, now);
-            store.spend(allowance, key, Amount::default(), now);
-            store.keep(shelf, key, "reply".into(), now);
+            store.admit(quota, Demand { key, ..Demand::default() }, now);
+            let none = Amount::default();
+            store.reserve(allowance, Estimate { key, id: 1, prompt: none, needed: none, reserved: none }, now);
+            store.keep(spec, key, "reply".into(), now);
             store.swap(key, 0, "record".into(), 60_000, now);
         }
     }

@@ -1,7 +1,7 @@
 //! The arithmetic of a rate limit: a sliding window, with pacing.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ pub const EXACT_ENTRIES: usize = 256;
 /// Beyond that, admissions this close together share an entry and leave with the last of them. That bounds a
 /// window's size whatever the limit, and errs towards refusing.
 pub const GRAIN_MS: Millis = 100;
+/// How long a process keeps its place in line past the time at which it should have asked again.
+pub const GRACE_MS: Millis = 1000;
 
 /// One rate limiter's limits, which apply to each of its keys.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,13 +43,26 @@ impl Quota {
     }
 }
 
-/// One request and its tokens, which are at most the quota's `max_tokens`.
-#[derive(Clone, Copy, Debug)]
+/// What one request asks of a key's limits.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
     pub key: Key,
-    pub tokens: u64,
-    /// Which provider the request is for (0: the primary). A pause stops one lane.
-    pub lane: u32,
+    /// Names the lease.
+    pub permit: u64,
+    /// The tokens that must be left for it to be sent: at most the quota's `max_tokens`.
+    pub needed_tokens: u64,
+    /// The tokens that are set aside while it is in flight. They are more for a reply that has no bound.
+    pub reserved_tokens: u64,
+    /// The provider whose pause holds it back.
+    pub provider: Option<Key>,
+    /// Names the process, if it will ask again when it is refused. Such processes take turns.
+    pub waiter: Option<u64>,
+}
+
+impl Demand {
+    pub fn lease(&self, entry: Millis) -> Lease {
+        Lease { key: self.key, tokens: self.reserved_tokens, entry, permit: self.permit }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +71,7 @@ pub struct Lease {
     pub tokens: u64,
     /// The window entry that counts this request.
     pub entry: Millis,
-    /// Names the concurrency permit, in a store whose permits expire.
+    /// Names its concurrency permit and its reserved tokens.
     pub permit: u64,
 }
 
@@ -67,6 +82,17 @@ pub enum Limit {
     Pacing,
     Concurrency,
     Pause,
+    /// The tokens would fit but for those reserved by requests in flight.
+    Reserved,
+    /// The room that there is belongs to processes that have waited longer.
+    Line,
+}
+
+impl Limit {
+    /// Whether only time can lift it. Any other may lift when a call ends.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Requests | Self::Pacing | Self::Pause)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +122,24 @@ struct Entry {
     tokens: u64,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Waiter {
+    id: u64,
+    tokens: u64,
+    leaves_at: Millis,
+}
+
+/// Who else is after a key's room.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Contention {
+    /// The tokens of each request in flight, and when they leave the window.
+    reserved: BTreeMap<u64, (u64, Millis)>,
+    /// When those that were never settled are next dropped.
+    prune_at: Millis,
+    /// The processes that wait, in order of arrival.
+    line: Vec<Waiter>,
+}
+
 /// What one key used in the last minute.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Meter {
@@ -104,31 +148,47 @@ pub struct Meter {
     tokens: u64,
     /// The theoretical arrival time of the pacing algorithm, in nanoseconds.
     paced_until: u64,
+    /// `None` while there is none, which is so for most keys.
+    contention: Option<Box<Contention>>,
 }
 
 impl Meter {
     /// Counts the demand if it fits. The store keeps the permits, and tells how many are `in_flight`.
     pub fn admit(&mut self, quota: &Quota, demand: Demand, in_flight: u64, now: Millis) -> Admission {
         self.forget(now);
-        let waits = [
-            (Limit::Requests, self.wait_for(quota.max_requests, self.requests + 1, |entry| entry.requests, now)),
-            (Limit::Tokens, self.wait_for(quota.max_tokens, self.tokens + demand.tokens, |entry| entry.tokens, now)),
-        ];
-        if let Some((limit, wait_ms)) = waits.into_iter().max_by_key(|(_, wait)| *wait).filter(|(_, wait)| *wait > 0) {
+        let mut refusal = self.refusal(quota, demand.needed_tokens, 0, in_flight, now);
+        if let Some(id) = demand.waiter {
+            let (ahead, tokens_ahead) = self.ahead_of(id, now);
+            if refusal.is_none() && ahead > 0 {
+                let tokens = demand.needed_tokens + tokens_ahead;
+                refusal = self.refusal(quota, tokens, ahead, in_flight, now).map(|_| (Limit::Line, 0));
+            }
+            let asks_at = refusal.map(|(limit, wait_ms)| if limit.is_timed() { now + wait_ms } else { now });
+            self.stand_in_line(id, demand.needed_tokens, asks_at);
+        }
+        if let Some((limit, wait_ms)) = refusal {
             return Admission::Refused { limit, wait_ms };
         }
-        if quota.max_concurrent.is_some_and(|max| in_flight >= max) {
-            return Admission::Refused { limit: Limit::Concurrency, wait_ms: 0 };
+        if let Some((spacing, _)) = quota.pacing() {
+            self.paced_until = self.paced_until.max(now * 1_000_000) + spacing.as_nanos() as u64;
         }
-        if let Err(wait_ms) = self.pace(quota, now) {
-            return Admission::Refused { limit: Limit::Pacing, wait_ms };
+        if demand.reserved_tokens > 0 {
+            let contention = self.contention.get_or_insert_default();
+            if contention.prune_at <= now {
+                contention.reserved.retain(|_, (_, leaves_at)| *leaves_at > now);
+                contention.prune_at = now + WINDOW_MS;
+            }
+            contention.reserved.insert(demand.permit, (demand.reserved_tokens, now + WINDOW_MS));
         }
-        let entry = self.count(1, demand.tokens, now);
-        Admission::Admitted(Lease { key: demand.key, tokens: demand.tokens, entry, permit: 0 })
+        Admission::Admitted(demand.lease(self.count(1, demand.reserved_tokens, now)))
     }
 
     pub fn settle(&mut self, quota: &Quota, lease: Lease, settlement: Settlement, now: Millis) {
         self.forget(now);
+        if let Some(contention) = &mut self.contention {
+            contention.reserved.remove(&lease.permit);
+            self.drop_idle_contention();
+        }
         match settlement {
             Settlement::Used { tokens } if tokens > lease.tokens => drop(self.count(0, tokens - lease.tokens, now)),
             Settlement::Used { tokens } => self.give_back(lease.entry, 0, lease.tokens - tokens),
@@ -142,7 +202,60 @@ impl Meter {
 
     /// From this time on, the meter is as good as a new one.
     pub fn expires_at(&self) -> Millis {
-        self.entries.back().map_or(0, |entry| entry.leaves_at).max(self.paced_until.div_ceil(1_000_000))
+        let line = self.contention.iter().flat_map(|contention| &contention.line).map(|waiter| waiter.leaves_at);
+        line.chain(self.entries.back().map(|entry| entry.leaves_at))
+            .fold(self.paced_until.div_ceil(1_000_000), u64::max)
+    }
+
+    /// What keeps a request out, and for how long, if `ahead` others go first. `tokens` are those of them all.
+    fn refusal(&self, quota: &Quota, tokens: u64, ahead: u64, in_flight: u64, now: Millis) -> Option<(Limit, Millis)> {
+        let requests_ms = self.wait_for(quota.max_requests, self.requests + ahead + 1, |entry| entry.requests, now);
+        let tokens_ms = self.wait_for(quota.max_tokens, self.tokens + tokens, |entry| entry.tokens, now);
+        let is_spent =
+            tokens_ms > 0 && Some((self.tokens + tokens).saturating_sub(self.reserved(now))) > quota.max_tokens;
+        if is_spent && tokens_ms >= requests_ms {
+            Some((Limit::Tokens, tokens_ms))
+        } else if requests_ms > 0 {
+            Some((Limit::Requests, requests_ms))
+        } else if quota.max_concurrent.is_some_and(|max| in_flight + ahead >= max) {
+            Some((Limit::Concurrency, 0))
+        } else if let Some(wait_ms) = self.pacing_wait(quota, ahead, now) {
+            Some((Limit::Pacing, wait_ms))
+        } else {
+            (tokens_ms > 0).then_some((Limit::Reserved, tokens_ms))
+        }
+    }
+
+    fn reserved(&self, now: Millis) -> u64 {
+        let reservations = self.contention.iter().flat_map(|contention| contention.reserved.values());
+        reservations.filter(|(_, leaves_at)| *leaves_at > now).map(|(tokens, _)| tokens).sum()
+    }
+
+    /// How many processes stand in line ahead of this one, and the tokens that they need.
+    fn ahead_of(&mut self, id: u64, now: Millis) -> (u64, u64) {
+        let Some(contention) = &mut self.contention else { return (0, 0) };
+        contention.line.retain(|waiter| waiter.leaves_at > now);
+        let ahead = contention.line.iter().take_while(|waiter| waiter.id != id);
+        ahead.fold((0, 0), |(count, tokens), waiter| (count + 1, tokens + waiter.tokens))
+    }
+
+    /// Keeps a process's place until it `asks_at` again, or takes it out of the line.
+    fn stand_in_line(&mut self, id: u64, tokens: u64, asks_at: Option<Millis>) {
+        if let Some(asks_at) = asks_at {
+            let waiter = Waiter { id, tokens, leaves_at: asks_at + GRACE_MS };
+            let line = &mut self.contention.get_or_insert_default().line;
+            match line.iter_mut().find(|other| other.id == id) {
+                Some(place) => *place = waiter,
+                None => line.push(waiter),
+            }
+        } else if let Some(contention) = &mut self.contention {
+            contention.line.retain(|waiter| waiter.id != id);
+            self.drop_idle_contention();
+        }
+    }
+
+    fn drop_idle_contention(&mut self) {
+        self.contention.take_if(|contention| contention.reserved.is_empty() && contention.line.is_empty());
     }
 
     fn forget(&mut self, now: Millis) {
@@ -192,31 +305,29 @@ impl Meter {
         self.tokens -= tokens;
     }
 
-    fn pace(&mut self, quota: &Quota, now: Millis) -> Result<(), Millis> {
-        let Some((spacing, burst)) = quota.pacing() else { return Ok(()) };
+    fn pacing_wait(&self, quota: &Quota, ahead: u64, now: Millis) -> Option<Millis> {
+        let (spacing, burst) = quota.pacing()?;
         let rate = governor::Quota::with_period(spacing).expect("the spacing is not zero").allow_burst(burst);
-        let state = Pace(Cell::from_mut(&mut self.paced_until));
+        let state = Pace(self.paced_until.max(now * 1_000_000) + ahead * spacing.as_nanos() as u64);
         // governor measures from the reading at its creation, so that one has to be the epoch.
         let pacer = governor::RateLimiter::<_, _, _, NoOpMiddleware<Nanos>>::new(rate, state, Reading::default());
         let now = Nanos::from(Duration::from_millis(now));
         pacer.clock().0.set(now);
-        pacer.check().map_err(|refusal| refusal.earliest_possible().duration_since(now).as_u64().div_ceil(1_000_000))
+        Some(pacer.check().err()?.earliest_possible().duration_since(now).as_u64().div_ceil(1_000_000))
     }
 }
 
-/// Lets governor work on a meter's stored state.
-struct Pace<'a>(&'a Cell<u64>);
+/// Lets governor decide on a meter's stored state.
+struct Pace(u64);
 
-impl StateStore for Pace<'_> {
+impl StateStore for Pace {
     type Key = NotKeyed;
 
     fn measure_and_replace<T, F, E>(&self, _: &NotKeyed, decide: F) -> Result<T, E>
     where
         F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
     {
-        let (decision, next) = decide(Some(self.0.get().into()))?;
-        self.0.set(next.into());
-        Ok(decision)
+        decide(Some(self.0.into())).map(|(decision, _)| decision)
     }
 }
 

@@ -4,6 +4,7 @@ pub mod allowance;
 mod clock;
 #[cfg(test)]
 mod conformance;
+mod identity;
 pub mod io;
 mod key;
 mod memory;
@@ -13,7 +14,8 @@ mod shared;
 mod sqlite;
 mod sweeping;
 
-pub use allowance::{Allowance, Amount, Spending};
+pub use allowance::{Allowance, Amount, Estimate, Reservation, Spending};
+pub use identity::{NameClash, Registration, Registry, StateId, unique_id};
 pub use io::Pending;
 pub use key::{Key, digest_text};
 pub use memory::MemoryStore;
@@ -21,6 +23,9 @@ pub use meter::{Admission, Demand, Lease, Limit, Quota, Settlement};
 pub use redis::{Redis, Tls};
 pub use shared::SharedStore;
 pub use sqlite::Sqlite;
+
+/// How long a permit or a reservation in a shared store outlives its last renewal.
+pub const LEASE_MS: Millis = 10_000;
 
 /// Milliseconds: a duration, or a time since the Unix epoch.
 pub type Millis = u64;
@@ -36,7 +41,7 @@ pub enum StoreError {
 
 /// One cache and its bounds. The least recently used entries leave first.
 #[derive(Clone, Copy, Debug)]
-pub struct Shelf {
+pub struct CacheSpec {
     pub space: Key,
     pub ttl_ms: Millis,
     pub max_entries: u64,
@@ -44,7 +49,7 @@ pub struct Shelf {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ShelfSize {
+pub struct CacheSize {
     pub entries: u64,
     pub bytes: u64,
 }
@@ -61,27 +66,38 @@ pub struct Record {
 ///
 /// `now` is the host's clock. A store that has a clock of its own ignores it.
 pub trait Store {
-    /// Reads a cache entry and marks it as recently used. Its expiry stays as it was.
-    fn recall(&self, shelf: Shelf, key: Key, now: Millis) -> Pending<Option<String>>;
-    /// Writes a cache entry. The caller has checked that it fits an empty shelf.
-    fn keep(&self, shelf: Shelf, key: Key, value: String, now: Millis) -> Pending<()>;
-    fn clear(&self, shelf: Shelf) -> Pending<()>;
+    fn registry(&self) -> &Registry;
+    /// Whether other threads or processes may change its state.
+    fn is_shared(&self) -> bool;
+    /// Whether it has ever carried out an operation. One that has not may be set up wrongly rather than down.
+    fn has_answered(&self) -> bool;
+    /// `false` spares a caller from finding out who the provider is.
+    fn may_hold_pauses(&self) -> bool {
+        true
+    }
+
+    /// Reads a cache entry and marks it as recently used. Its expiry stays as it was. An entry with more time left than
+    /// `spec` allows is not returned: it was written under other options, or before the clock stepped back.
+    fn recall(&self, spec: CacheSpec, key: Key, now: Millis) -> Pending<Option<String>>;
+    /// Writes a cache entry. The caller has checked that it fits an empty cache.
+    fn keep(&self, spec: CacheSpec, key: Key, value: String, now: Millis) -> Pending<()>;
+    fn clear(&self, spec: CacheSpec) -> Pending<()>;
     /// The size of a cache, if the store can tell without I/O.
-    fn size(&self, _shelf: Shelf, _now: Millis) -> Option<ShelfSize> {
+    fn size(&self, _spec: CacheSpec, _now: Millis) -> Option<CacheSize> {
         None
     }
 
     /// Takes all that `demand` asks of a rate limit, or nothing.
     fn admit(&self, quota: Quota, demand: Demand, now: Millis) -> Pending<Admission>;
-    /// Ends a lease. Every lease of a quota with `max_concurrent` is settled exactly once.
+    /// Ends a lease. Every lease of a quota with `max_concurrent` or `max_tokens` is settled exactly once.
     fn settle(&self, quota: Quota, lease: Lease, settlement: Settlement, now: Millis) -> Pending<()>;
-    /// Refuses every key of `quota` on one lane for a while. It never shortens a pause.
-    fn pause(&self, quota: Quota, lane: u32, for_ms: Millis, now: Millis) -> Pending<()>;
+    /// Refuses the demands for one provider for a while, whatever their key. It never shortens a pause.
+    fn pause(&self, space: Key, provider: Key, for_ms: Millis, now: Millis) -> Pending<()>;
 
-    /// Charges a budget, unless that would exceed it.
-    fn spend(&self, allowance: Allowance, key: Key, amount: Amount, now: Millis) -> Pending<Spending>;
-    /// Adds `change`, which may be negative, to what was spent in the period that began at `period`.
-    fn correct(&self, allowance: Allowance, key: Key, period: Millis, change: Amount, now: Millis) -> Pending<()>;
+    /// Sets an estimate aside in a budget, if there is room.
+    fn reserve(&self, allowance: Allowance, estimate: Estimate, now: Millis) -> Pending<Spending>;
+    /// Replaces a reservation with what was `used`. Every reservation is charged exactly once.
+    fn charge(&self, space: Key, reservation: Reservation, used: Amount, now: Millis) -> Pending<()>;
 
     fn read(&self, key: Key, now: Millis) -> Pending<Option<Record>>;
     /// Writes a record if its revision is still `revision` (0: it does not exist), and tells whether it did.

@@ -1,7 +1,11 @@
--- A budget: the arithmetic of `Account` in allowance.rs. An account is a string of four numbers.
+-- A budget: the arithmetic of `Account` in allowance.rs. An account is a string of four numbers, whose amounts include
+-- what is reserved. Its reservations are a hash, by id.
 
-local LAYOUT = '<xdddddd'
-local ACCOUNT = '<dddd'
+local LAYOUT = '<xdddddddddddd'
+local ACCOUNT, RESERVATION = '<dddd', '<ddddd'
+local CONTENDED = -1
+-- Stands in for PERSIST, so that the script needs no right to it.
+local CENTURY_MS = 100 * 365 * 86400000
 local NEVER = -1
 -- The largest amount that a reply can carry as an integer.
 local MAX_AMOUNT = 2 ^ 63 - 1024
@@ -24,26 +28,76 @@ local function plus(amount, change)
   return math.max(0, math.min(amount + change, MAX_AMOUNT))
 end
 
-local function spend(key_at, tokens, cost, max_tokens, max_cost, period_ms)
-  local account = account_at(key_at)
-    or { period = now, expires_at = period_ms == NEVER and NEVER or now + period_ms, tokens = 0, cost = 0 }
-  accounts[key_at] = account
-  tokens, cost = plus(account.tokens, tokens), plus(account.cost, cost)
-  if tokens > max_tokens or cost > max_cost then
-    return { account.tokens, account.cost, account.expires_at == NEVER and NEVER or account.expires_at - now }
+local function add(account, tokens, cost)
+  account.tokens, account.cost = plus(account.tokens, tokens), plus(account.cost, cost)
+end
+
+-- Ends the leases that have lapsed, and gives what was spent apart from the others.
+local function spent_in(account)
+  local fields, held_tokens, held_cost = redis.call('HGETALL', account.reservations), 0, 0
+  local freed_tokens, freed_cost = 0, 0
+  for at = 1, #fields, 2 do
+    local tokens, cost, prompt_tokens, prompt_cost, lease_ends_at = struct.unpack(RESERVATION, fields[at + 1])
+    if lease_ends_at <= now then
+      redis.call('HDEL', account.reservations, fields[at])
+      freed_tokens, freed_cost = freed_tokens + tokens - prompt_tokens, freed_cost + cost - prompt_cost
+    else
+      held_tokens, held_cost = held_tokens + tokens, held_cost + cost
+    end
   end
-  account.tokens, account.cost = tokens, cost
+  add(account, -freed_tokens, -freed_cost)
+  return plus(account.tokens, -held_tokens), plus(account.cost, -held_cost)
+end
+
+local function reserve(key_at, reservations_at, id, period_ms, prompt_tokens, prompt_cost, needed_tokens, needed_cost,
+    tokens, cost, max_tokens, max_cost)
+  local account = account_at(key_at)
+  if not account or period_ms ~= NEVER and account.period + period_ms <= now then
+    account = { period = now, tokens = 0, cost = 0 }
+    accounts[key_at] = account
+    redis.call('UNLINK', KEYS[reservations_at])
+  end
+  account.expires_at = period_ms == NEVER and NEVER or account.period + period_ms
+  account.reservations = KEYS[reservations_at]
+
+  local function fits(taken_tokens, taken_cost)
+    return plus(taken_tokens, needed_tokens) <= max_tokens and plus(taken_cost, needed_cost) <= max_cost
+  end
+  if not fits(account.tokens, account.cost) then
+    local spent_tokens, spent_cost = spent_in(account)
+    if not fits(spent_tokens, spent_cost) then
+      return { spent_tokens, spent_cost, period_ms == NEVER and NEVER or account.expires_at - now }
+    end
+    if not fits(account.tokens, account.cost) then return CONTENDED end
+  end
+  local reservation = struct.pack(RESERVATION, tokens, cost, prompt_tokens, prompt_cost, now + LEASE_MS)
+  redis.call('HSET', account.reservations, integer(id), reservation)
+  add(account, tokens, cost)
   return account.period
 end
 
-local function correct(key_at, tokens, cost, period)
+local function charge(key_at, reservations_at, id, period, prompt_tokens, prompt_cost, used_tokens, used_cost)
   local account = account_at(key_at)
-  if account and account.period == period then
-    account.tokens, account.cost = plus(account.tokens, tokens), plus(account.cost, cost)
+  if not account or account.period ~= period then return end
+  local reservation = redis.call('HGET', KEYS[reservations_at], integer(id))
+  if reservation then
+    local tokens, cost = struct.unpack(RESERVATION, reservation)
+    redis.call('HDEL', KEYS[reservations_at], integer(id))
+    add(account, used_tokens - tokens, used_cost - cost)
+  else
+    add(account, math.max(used_tokens - prompt_tokens, 0), math.max(used_cost - prompt_cost, 0))
   end
 end
 
-local operations = { spend, correct }
+local function renew(reservations_at, id)
+  local reservation = redis.call('HGET', KEYS[reservations_at], integer(id))
+  if not reservation then return end
+  local tokens, cost, prompt_tokens, prompt_cost = struct.unpack(RESERVATION, reservation)
+  reservation = struct.pack(RESERVATION, tokens, cost, prompt_tokens, prompt_cost, now + LEASE_MS)
+  redis.call('HSET', KEYS[reservations_at], integer(id), reservation)
+end
+
+local operations = { reserve, charge, renew }
 
 local function finish()
   for key_at, account in pairs(accounts) do
@@ -52,6 +106,10 @@ local function finish()
       redis.call('SET', KEYS[key_at], stored)
     else
       redis.call('SET', KEYS[key_at], stored, 'PX', lifetime(account.expires_at))
+    end
+    if account.reservations then
+      local until_time = account.expires_at == NEVER and now + CENTURY_MS or account.expires_at
+      redis.call('PEXPIRE', account.reservations, lifetime(until_time))
     end
   end
 end

@@ -18,9 +18,10 @@ local function remove(key)
   redis.call('ZREM', BY_EXPIRY, key)
 end
 
-local function recall(key_at)
+local function recall(key_at, ttl_ms)
   local key = ARGV[key_at]
-  if (tonumber(redis.call('ZSCORE', BY_EXPIRY, key)) or 0) <= now then return end
+  local expires_at = tonumber(redis.call('ZSCORE', BY_EXPIRY, key)) or 0
+  if expires_at <= now or expires_at > now + ttl_ms then return end
   local value = redis.call('HGET', ENTRIES, key)
   if value then redis.call('ZADD', BY_USE, 'XX', redis.call('HINCRBY', ENTRIES, 'uses', 1), key) end
   return value

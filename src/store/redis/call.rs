@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use redis::{Cmd, Script, Value};
 
-use crate::store::meter::{EXACT_ENTRIES, GRAIN_MS, WINDOW_MS};
-use crate::store::shared::{Answer, LEASE_MS, Operation};
-use crate::store::{Admission, Amount, Key, Lease, Limit, Millis, Quota, Record, Settlement, Spending};
+use crate::store::meter::{EXACT_ENTRIES, GRACE_MS, GRAIN_MS, WINDOW_MS};
+use crate::store::shared::{Operation, Output};
+use crate::store::{Admission, Amount, Estimate, Key, LEASE_MS, Limit, Millis, Quota, Record, Settlement, Spending};
 
 /// Part of every key, so that another layout never meets this one.
 const FORMAT: &str = "v1";
@@ -30,13 +30,11 @@ pub type Subject = (Kind, Key);
 
 pub fn subject_of(operation: &Operation) -> Subject {
     match operation {
-        Operation::Recall(shelf, _) | Operation::Keep(shelf, ..) | Operation::Clear(shelf) => {
-            (Kind::Cache, shelf.space)
-        }
-        Operation::Admit { quota, .. } | Operation::Settle(quota, ..) => (Kind::Limit, quota.space),
-        Operation::Renew { space, .. } | Operation::Pause { space, .. } => (Kind::Limit, *space),
-        Operation::Spend(allowance, ..) => (Kind::Budget, allowance.space),
-        Operation::Correct { space, .. } => (Kind::Budget, *space),
+        Operation::Recall(spec, _) | Operation::Keep(spec, ..) | Operation::Clear(spec) => (Kind::Cache, spec.space),
+        Operation::Admit(quota, _) | Operation::Settle(quota, ..) => (Kind::Limit, quota.space),
+        Operation::RenewPermit { space, .. } | Operation::Pause { space, .. } => (Kind::Limit, *space),
+        Operation::Reserve(allowance, _) => (Kind::Budget, allowance.space),
+        Operation::Charge { space, .. } | Operation::RenewReservation { space, .. } => (Kind::Budget, *space),
         Operation::Read(key) | Operation::Swap { key, .. } => (Kind::Ledger, *key),
     }
 }
@@ -47,7 +45,8 @@ pub struct Scripts([(String, String); 4]);
 impl Scripts {
     pub fn new(clock: &str) -> Self {
         let constants = format!(
-            "local WINDOW_MS, EXACT_ENTRIES, GRAIN_MS, LEASE_MS = {WINDOW_MS}, {EXACT_ENTRIES}, {GRAIN_MS}, {LEASE_MS}"
+            "local WINDOW_MS, EXACT_ENTRIES, GRAIN_MS = {WINDOW_MS}, {EXACT_ENTRIES}, {GRAIN_MS}\n\
+             local LEASE_MS, GRACE_MS = {LEASE_MS}, {GRACE_MS}"
         );
         let bodies = [
             include_str!("cache.lua"),
@@ -79,7 +78,7 @@ impl<'a> Call<'a> {
     pub fn new(prefix: &str, client: u64, subject: Subject) -> Self {
         let (name, fixed): (_, &[_]) = match subject.0 {
             Kind::Cache => ("cache", &["entries", "by-use", "by-expiry"]),
-            Kind::Limit => ("limit", &["pauses"]),
+            Kind::Limit => ("limit", &[]),
             Kind::Budget => ("budget", &[]),
             Kind::Ledger => ("ledger", &["record"]),
         };
@@ -93,33 +92,49 @@ impl<'a> Call<'a> {
     /// An operation is the place of a function in the script's `operations`, and that function's arguments.
     pub fn add(&mut self, place: usize, operation: &'a Operation) {
         let or_none = |limit: Option<u64>| limit.map_or(NONE, |limit| limit as f64);
+        let pair = |amount: Amount| [amount.tokens as f64, amount.cost as f64];
         let (function, numbers): (u8, &[f64]) = match *operation {
-            Operation::Recall(_, key) => (1, &[self.text(key.to_string())]),
-            Operation::Keep(shelf, key, ref value) => {
+            Operation::Recall(spec, key) => (1, &[self.text(key.to_string()), spec.ttl_ms as f64]),
+            Operation::Keep(spec, key, ref value) => {
                 let (key, value) = (self.text(key.to_string()), self.text(value));
-                (2, &[key, value, shelf.ttl_ms as f64, shelf.max_entries as f64, shelf.max_bytes as f64])
+                (2, &[key, value, spec.ttl_ms as f64, spec.max_entries as f64, spec.max_bytes as f64])
             }
             Operation::Clear(_) => (3, &[]),
-            Operation::Admit { quota, demand, permit } => {
-                let [meter, permits, spacing, burst] = self.meter(&quota, demand.key);
+            Operation::Admit(quota, demand) => {
+                let [meter, permits, reserved, spacing, burst] = self.meter(&quota, demand.key);
                 let [requests, tokens, calls] =
                     [quota.max_requests, quota.max_tokens, quota.max_concurrent].map(or_none);
-                let (permit, wanted, lane) = (permit as f64, demand.tokens as f64, demand.lane.into());
-                (1, &[meter, permits, permit, wanted, spacing, burst, lane, requests, tokens, calls])
+                let pause = demand.provider.map_or(0.0, |provider| self.key(provider, ":pause"));
+                let line = demand.waiter.map_or(0.0, |_| self.key(demand.key, ":line"));
+                let [permit, needed, held, waiter] =
+                    [demand.permit, demand.needed_tokens, demand.reserved_tokens, demand.waiter.unwrap_or(0)]
+                        .map(|number| number as f64);
+                (
+                    1,
+                    &[
+                        meter, permits, reserved, permit, held, spacing, burst, needed, pause, line, waiter, requests,
+                        tokens, calls,
+                    ],
+                )
             }
             Operation::Settle(quota, lease, settlement) => {
-                let [meter, permits, spacing, _] = self.meter(&quota, lease.key);
+                let [meter, permits, reserved, spacing, _] = self.meter(&quota, lease.key);
                 let used = if let Settlement::Used { tokens } = settlement { tokens as f64 } else { NONE };
-                (2, &[meter, permits, lease.permit as f64, lease.tokens as f64, spacing, lease.entry as f64, used])
+                let [permit, held, entry] = [lease.permit, lease.tokens, lease.entry].map(|number| number as f64);
+                (2, &[meter, permits, reserved, permit, held, spacing, entry, used])
             }
-            Operation::Renew { key, permit, .. } => (3, &[self.key(key, ":permits"), permit as f64]),
-            Operation::Pause { lane, for_ms, .. } => (4, &[lane.into(), for_ms as f64]),
-            Operation::Spend(allowance, key, Amount { tokens, cost }) => {
-                let (max, period_ms) = (allowance.max, or_none(allowance.period_ms));
-                (1, &[self.key(key, ""), tokens as f64, cost as f64, max.tokens as f64, max.cost as f64, period_ms])
+            Operation::RenewPermit { key, permit, .. } => (3, &[self.key(key, ":permits"), permit as f64]),
+            Operation::Pause { provider, for_ms, .. } => (4, &[self.key(provider, ":pause"), for_ms as f64]),
+            Operation::Reserve(allowance, Estimate { key, id, prompt, needed, reserved }) => {
+                let head = [self.account(key), [id as f64, or_none(allowance.period_ms)]];
+                (1, &[&head[..], &[prompt, needed, reserved, allowance.max].map(pair)].concat().concat())
             }
-            Operation::Correct { key, period, change, .. } => {
-                (2, &[self.key(key, ""), change.tokens as f64, change.cost as f64, period as f64])
+            Operation::Charge { reservation, used, .. } => {
+                let which = [reservation.id as f64, reservation.period as f64];
+                (2, &[self.account(reservation.key), which, pair(reservation.prompt), pair(used)].concat())
+            }
+            Operation::RenewReservation { reservation, .. } => {
+                (3, &[self.key(reservation.key, ":reserved"), reservation.id as f64])
             }
             Operation::Read(_) => (1, &[]),
             Operation::Swap { revision, ref value, ttl_ms, .. } => {
@@ -129,8 +144,8 @@ impl<'a> Call<'a> {
         // As many numbers as the script's `LAYOUT` has.
         let width = match self.subject.0 {
             Kind::Cache => 5,
-            Kind::Limit => 10,
-            Kind::Budget => 6,
+            Kind::Limit => 14,
+            Kind::Budget => 12,
             Kind::Ledger => 3,
         };
         self.places.push(place);
@@ -139,10 +154,15 @@ impl<'a> Call<'a> {
         self.numbers.resize(self.places.len() * (1 + width * size_of::<f64>()), 0);
     }
 
-    fn meter(&mut self, quota: &Quota, key: Key) -> [f64; 4] {
+    fn meter(&mut self, quota: &Quota, key: Key) -> [f64; 5] {
         let permits = quota.max_concurrent.map_or(0.0, |_| self.key(key, ":permits"));
         let (spacing, burst) = quota.pacing().map_or((0, 0), |(spacing, burst)| (spacing.as_nanos(), burst.get()));
-        [self.key(key, ""), permits, spacing as f64, burst.into()]
+        let reserved = quota.max_tokens.map_or(0.0, |_| self.key(key, ":reserved"));
+        [self.key(key, ""), permits, reserved, spacing as f64, burst.into()]
+    }
+
+    fn account(&mut self, key: Key) -> [f64; 2] {
+        [self.key(key, ""), self.key(key, ":reserved")]
     }
 
     /// A key's place in `KEYS`.
@@ -175,31 +195,42 @@ impl<'a> Call<'a> {
 }
 
 /// `None` if the reply is not one that the scripts give.
-pub fn answer_to(operation: &Operation, reply: Value) -> Option<Answer> {
+pub fn output_of(operation: &Operation, reply: Value) -> Option<Output> {
     Some(match (operation, reply) {
-        (Operation::Recall(..), Value::BulkString(value)) => Answer::Recalled(String::from_utf8(value).ok()),
-        (Operation::Recall(..), _) => Answer::Recalled(None),
-        (&Operation::Admit { demand, permit, .. }, Value::Int(word)) => {
-            let limits = [Limit::Requests, Limit::Tokens, Limit::Pacing, Limit::Concurrency, Limit::Pause];
+        (Operation::Recall(..), Value::BulkString(value)) => Output::Recalled(String::from_utf8(value).ok()),
+        (Operation::Recall(..), _) => Output::Recalled(None),
+        (Operation::Admit(_, demand), Value::Int(word)) => {
+            let limits = [
+                Limit::Requests,
+                Limit::Tokens,
+                Limit::Pacing,
+                Limit::Concurrency,
+                Limit::Pause,
+                Limit::Reserved,
+                Limit::Line,
+            ];
             let millis = word as Millis / 8;
-            Answer::Admission(match word as usize % 8 {
-                0 => Admission::Admitted(Lease { key: demand.key, tokens: demand.tokens, entry: millis, permit }),
+            Output::Admission(match word as usize % 8 {
+                0 => Admission::Admitted(demand.lease(millis)),
                 verdict => Admission::Refused { limit: *limits.get(verdict - 1)?, wait_ms: millis },
             })
         }
-        (Operation::Admit { .. }, _) => return None,
-        (Operation::Spend(..), Value::Int(period)) => Answer::Spending(Spending::Charged { period: period as Millis }),
-        (Operation::Spend(..), refusal) => {
+        (Operation::Admit(..), _) => return None,
+        (Operation::Reserve(..), Value::Int(..0)) => Output::Spending(Spending::Contended),
+        (Operation::Reserve(_, estimate), Value::Int(period)) => {
+            Output::Spending(Spending::Reserved(estimate.reservation(period as Millis)))
+        }
+        (Operation::Reserve(..), refusal) => {
             let (tokens, cost, renews_in_ms): (i64, i64, i64) = redis::from_redis_value(refusal).ok()?;
             let renews_in_ms = renews_in_ms.try_into().ok();
-            Answer::Spending(Spending::Refused { spent: Amount { tokens, cost }, renews_in_ms })
+            Output::Spending(Spending::Refused { spent: Amount { tokens, cost }, renews_in_ms })
         }
-        (Operation::Read(_), Value::Int(_)) => Answer::Record(None),
+        (Operation::Read(_), Value::Int(_)) => Output::Record(None),
         (Operation::Read(_), record) => {
             let (revision, value) = redis::from_redis_value(record).ok()?;
-            Answer::Record(Some(Record { revision, value }))
+            Output::Record(Some(Record { revision, value }))
         }
-        (Operation::Swap { .. }, swapped) => Answer::Swapped(swapped == Value::Int(1)),
-        _ => Answer::Done,
+        (Operation::Swap { .. }, swapped) => Output::Swapped(swapped == Value::Int(1)),
+        _ => Output::Done,
     })
 }

@@ -2,15 +2,16 @@
 --
 -- A meter is a hash. Its field `meter` holds the totals and the newest entry. Each older entry is a field named by
 -- when it opened, and names the next, so an admission costs the same however full the window is.
--- A key's permits are a set sorted by expiry. The pauses are one hash for the whole limiter, by lane.
+-- A key's permits are a set sorted by expiry, and so are its reserved tokens. Its line is a string of waiters.
+-- A provider's pause is the time at which it ends.
 
-local LAYOUT = '<xdddddddddd'
+local LAYOUT = '<xdddddddddddddd'
 local METER, ENTRY, ENTRY_NAME = '<dddddddddddd', '<dddd', '<d'
 local BLANK_METER = string.rep('\0', struct.size(METER))
-local PAUSES = KEYS[2]
+local RESERVATION, WAITER = '<dd', '<ddd'
 local NO_LIMIT = -1
 -- An answer is `8 * milliseconds + verdict`: the entry that counts the request, or the wait.
-local ADMITTED, REQUESTS, TOKENS, PACING, CONCURRENCY, PAUSE = 0, 1, 2, 3, 4, 5
+local ADMITTED, REQUESTS, TOKENS, PACING, CONCURRENCY, PAUSE, RESERVED, LINE = 0, 1, 2, 3, 4, 5, 6, 7
 
 local call, pack, unpack, max, min = redis.call, struct.pack, struct.unpack, math.max, math.min
 
@@ -67,7 +68,14 @@ local function open(key_at)
   local saved_at
   length, total_requests, total_tokens, saved_at, paced_ns, kept_until, oldest, oldest_leaves_at,
     newest, newest_leaves_at, newest_requests, newest_tokens = unpack(METER, call('HGET', meter, 'meter') or BLANK_METER)
-  if paced_ns > 0 then paced_ns = max(0, paced_ns - (now - saved_at) * 1e6) end
+  if saved_at > now then
+    -- The server's clock has stepped back. All that the window holds counts from now, so that it leaves in a minute.
+    call('UNLINK', meter)
+    length, oldest, newest, newest_leaves_at, kept_until, changed = 1, now, now, now + WINDOW_MS, 0, true
+    newest_requests, newest_tokens = total_requests, total_tokens
+  elseif paced_ns > 0 then
+    paced_ns = max(0, paced_ns - (now - saved_at) * 1e6)
+  end
   if length > 0 then forget() end
 end
 
@@ -112,8 +120,8 @@ local function give_back(opened_at, requests, tokens)
   if opened_at == closed then closed_entry = entry else call('HSET', meter, pack(ENTRY_NAME, opened_at), entry) end
 end
 
--- What this call has read: the number of permits by their place in KEYS, and the end of each lane's pause.
-local in_flight, paused_until = {}, {}
+-- By their places in KEYS: the permits and the ends of pauses that this call has read, and the sets it has reserved in.
+local in_flight, paused_until, reserved_in = {}, {}, {}
 
 local function permits_held(permits_at)
   if not in_flight[permits_at] then
@@ -128,43 +136,100 @@ local function renew(permits_at, permit)
   in_flight[permits_at] = held + call('ZADD', KEYS[permits_at], integer(now + LEASE_MS), integer(permit))
 end
 
-local function pause_end(lane)
-  paused_until[lane] = paused_until[lane] or tonumber(call('HGET', PAUSES, integer(lane))) or 0
-  return paused_until[lane]
+local function pause_end(pause_at)
+  paused_until[pause_at] = paused_until[pause_at] or tonumber(call('GET', KEYS[pause_at])) or 0
+  return paused_until[pause_at]
 end
 
-local function pause(lane, for_ms)
-  paused_until[lane] = max(pause_end(lane), now + for_ms)
-  call('HSET', PAUSES, integer(lane), integer(paused_until[lane]))
-  call('PEXPIRE', PAUSES, lifetime(max(paused_until[lane], now + call('PTTL', PAUSES) - LINGER_MS)))
+local function pause(pause_at, for_ms)
+  paused_until[pause_at] = max(pause_end(pause_at), now + for_ms)
+  call('SET', KEYS[pause_at], integer(paused_until[pause_at]), 'PX', lifetime(paused_until[pause_at]))
 end
 
-local function admit(key_at, permits_at, permit, tokens, spacing_ns, burst, lane, max_requests, max_tokens, max_calls)
-  local pause_ms = (paused_until[lane] or pause_end(lane)) - now
+local function reserved_tokens(reserved_at)
+  local sum = 0
+  for _, reservation in ipairs(call('ZRANGEBYSCORE', KEYS[reserved_at], integer(now + 1), '+inf')) do
+    local _, tokens = unpack(RESERVATION, reservation)
+    sum = sum + tokens
+  end
+  return sum
+end
+
+-- What keeps a request out of the open meter, and for how long, if `ahead` others go first.
+local function refusal(tokens, ahead, permits_at, reserved_at, spacing_ns, burst, max_requests, max_tokens, max_calls)
+  local excess_requests = max_requests == NO_LIMIT and 0 or total_requests + ahead + 1 - max_requests
+  local excess_tokens = max_tokens == NO_LIMIT and 0 or total_tokens + tokens - max_tokens
+  local requests_ms = excess_requests > 0 and wait_for(excess_requests, false) or 0
+  local tokens_ms = excess_tokens > 0 and wait_for(excess_tokens, true) or 0
+  if tokens_ms > 0 and tokens_ms >= requests_ms and excess_tokens > reserved_tokens(reserved_at) then
+    return TOKENS, tokens_ms
+  end
+  if requests_ms > 0 then return REQUESTS, requests_ms end
+  if max_calls ~= NO_LIMIT and permits_held(permits_at) + ahead >= max_calls then return CONCURRENCY, 0 end
+  local early_ns = spacing_ns > 0 and paced_ns - spacing_ns * (burst - 1 - ahead) or 0
+  if early_ns > 0 then return PACING, math.ceil(early_ns / 1e6) end
+  if tokens_ms > 0 then return RESERVED, tokens_ms end
+end
+
+-- The same for a process that waits. It keeps its place in line if it is refused, and leaves the line if not.
+local function refusal_in_line(line_key, waiter, tokens, ...)
+  local stored = call('GET', line_key) or ''
+  local line, place, tokens_ahead, kept_to, at = {}, nil, 0, 0, 1
+  while at <= #stored do
+    local id, its_tokens, leaves_at, following = unpack(WAITER, stored, at)
+    if leaves_at > now and id == waiter then
+      place = #line + 1
+    elseif leaves_at > now then
+      line[#line + 1], kept_to = string.sub(stored, at, following - 1), max(kept_to, leaves_at)
+      if not place then tokens_ahead = tokens_ahead + its_tokens end
+    end
+    at = following
+  end
+  place = place or #line + 1
+
+  local limit, wait_ms = refusal(tokens, 0, ...)
+  if not limit and place > 1 and refusal(tokens + tokens_ahead, place - 1, ...) then limit, wait_ms = LINE, 0 end
+  if limit then
+    local leaves_at = now + ((limit == REQUESTS or limit == PACING) and wait_ms or 0) + GRACE_MS
+    table.insert(line, place, pack(WAITER, waiter, tokens, leaves_at))
+    kept_to = max(kept_to, leaves_at)
+  end
+  if #line > 0 then
+    call('SET', line_key, table.concat(line), 'PX', lifetime(kept_to))
+  elseif #stored > 0 then
+    call('UNLINK', line_key)
+  end
+  return limit, wait_ms
+end
+
+local function admit(key_at, permits_at, reserved_at, permit, tokens, spacing_ns, burst, needed, pause_at, line_at,
+    waiter, max_requests, max_tokens, max_calls)
+  local pause_ms = pause_at > 0 and (paused_until[pause_at] or pause_end(pause_at)) - now or 0
   if pause_ms > 0 then return 8 * pause_ms + PAUSE end
 
   open(key_at)
-  local excess_requests = max_requests == NO_LIMIT and 0 or total_requests + 1 - max_requests
-  local excess_tokens = max_tokens == NO_LIMIT and 0 or total_tokens + tokens - max_tokens
-  if excess_requests > 0 or excess_tokens > 0 then
-    local requests_ms = excess_requests > 0 and wait_for(excess_requests, false) or 0
-    local tokens_ms = excess_tokens > 0 and wait_for(excess_tokens, true) or 0
-    return requests_ms > tokens_ms and 8 * requests_ms + REQUESTS or 8 * tokens_ms + TOKENS
+  local limit, wait_ms
+  if line_at > 0 then
+    limit, wait_ms = refusal_in_line(KEYS[line_at], waiter, needed, permits_at, reserved_at, spacing_ns, burst,
+      max_requests, max_tokens, max_calls)
+  else
+    limit, wait_ms = refusal(needed, 0, permits_at, reserved_at, spacing_ns, burst, max_requests, max_tokens, max_calls)
   end
-  if max_calls ~= NO_LIMIT and permits_held(permits_at) >= max_calls then return CONCURRENCY end
-  if spacing_ns > 0 then
-    local early_ns = paced_ns - spacing_ns * (burst - 1)
-    if early_ns > 0 then return 8 * math.ceil(early_ns / 1e6) + PACING end
-    paced_ns = paced_ns + spacing_ns
-  end
+  if limit then return 8 * wait_ms + limit end
 
+  paced_ns = paced_ns + spacing_ns
   count(1, tokens)
   if permits_at > 0 then renew(permits_at, permit) end
+  if reserved_at > 0 and tokens > 0 then
+    call('ZADD', KEYS[reserved_at], integer(now + WINDOW_MS), pack(RESERVATION, permit, tokens))
+    reserved_in[reserved_at] = true
+  end
   return 8 * newest + ADMITTED
 end
 
 -- `used` is negative for a request that was never sent.
-local function settle(key_at, permits_at, permit, tokens, spacing_ns, opened_at, used)
+local function settle(key_at, permits_at, reserved_at, permit, tokens, spacing_ns, opened_at, used)
+  if reserved_at > 0 then call('ZREM', KEYS[reserved_at], pack(RESERVATION, permit, tokens)) end
   if permits_at > 0 then
     in_flight[permits_at] = permits_held(permits_at) - call('ZREM', KEYS[permits_at], integer(permit))
   end
@@ -185,5 +250,9 @@ local function finish()
   save()
   for permits_at, held in pairs(in_flight) do
     if held > 0 then call('PEXPIRE', KEYS[permits_at], lifetime(now + LEASE_MS)) end
+  end
+  for reserved_at in pairs(reserved_in) do
+    call('ZREMRANGEBYSCORE', KEYS[reserved_at], '-inf', integer(now))
+    call('PEXPIRE', KEYS[reserved_at], lifetime(now + WINDOW_MS))
   end
 end

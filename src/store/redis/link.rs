@@ -97,6 +97,10 @@ impl Dialer {
         self.client.get_connection_info().addr().to_string()
     }
 
+    pub fn database(&self) -> i64 {
+        self.client.get_connection_info().redis_settings().db()
+    }
+
     /// A server that does not know a command quotes its arguments, which for `AUTH` are the credentials.
     pub fn explain(&self, error: &RedisError) -> String {
         let text = error.to_string();

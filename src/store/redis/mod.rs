@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use futures_util::future::join_all;
 use redis::{ErrorKind, RedisError, RedisResult, ServerErrorKind, Value};
 
-use self::call::{Call, SERVER_CLOCK, Scripts, Subject, answer_to, subject_of};
+use self::call::{Call, SERVER_CLOCK, Scripts, Subject, output_of, subject_of};
 pub use self::link::Tls;
 use self::link::{Dialer, Link};
-use super::Millis;
-use super::shared::{Backend, Batch, Outcome, Reading, random_id};
+use super::shared::{Backend, Batch, Outcome, Reading};
+use super::{Millis, unique_id};
 
 /// A call is sent again after a broken connection, and after a deadline that misjudged the server's clock.
 const ATTEMPTS: usize = 3;
@@ -46,7 +46,7 @@ impl Redis {
         let dialer = Dialer::new(url, tls, timeout)?;
         let (scripts, prefix) = (Scripts::new(SERVER_CLOCK), prefix.strip_suffix(':').unwrap_or(prefix).into());
         let (link, serial, server_clock, subjects) = Default::default();
-        Ok(Self { dialer, link, scripts, prefix, client: random_id(), serial, server_clock, subjects })
+        Ok(Self { dialer, link, scripts, prefix, client: unique_id(), serial, server_clock, subjects })
     }
 
     /// Replaces the Lua that sets `now` and `LINGER_MS`.
@@ -106,6 +106,10 @@ impl Backend for Redis {
         format!("Redis at {}", self.dialer.address())
     }
 
+    fn location(&self) -> String {
+        format!("{}/{}/{}", self.name(), self.dialer.database(), self.prefix)
+    }
+
     async fn apply(&mut self, batch: Batch) -> Outcome<Vec<Outcome>> {
         self.serial += 1;
         let mut calls = self.calls_for(&batch);
@@ -133,7 +137,7 @@ impl Backend for Redis {
                     Ok((_, Reply::Answers(answers))) => {
                         is_answering = true;
                         for (place, answer) in call.places.into_iter().zip(answers) {
-                            let answer = answer_to(&batch.operations[place], answer);
+                            let answer = output_of(&batch.operations[place], answer);
                             outcomes[place] = Some(answer.ok_or_else(|| UNREADABLE.into()));
                         }
                     }

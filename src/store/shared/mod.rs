@@ -1,10 +1,9 @@
-//! What the stores outside the process have in common: a queue of operations, and a courier that takes them to a
+//! What the stores outside the process have in common: a queue of operations, and a batcher that takes them to a
 //! backend in batches.
 
-mod courier;
+mod batcher;
 mod operation;
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::future::Future;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,26 +12,28 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::sync::Notify;
 
-use self::courier::Courier;
+use self::batcher::Batcher;
 use self::operation::Caller;
-pub use self::operation::{Answer, Batch, Operation, Reading};
+pub use self::operation::{Batch, Operation, Output, Reading};
 use super::io::{self, Completion};
 use super::{
-    Admission, Allowance, Amount, Demand, Key, Lease, Millis, Pending, Quota, Record, Settlement, Shelf, Spending,
-    Store, StoreError,
+    Admission, Allowance, Amount, CacheSpec, Demand, Estimate, Key, Lease, Millis, Pending, Quota, Record, Registry,
+    Reservation, Settlement, Spending, Store, StoreError,
 };
 
-/// How long a permit outlives its last renewal.
-pub const LEASE_MS: Millis = 10_000;
 /// Past this many waiting operations, a store refuses more.
 const MAX_QUEUED: usize = 100_000;
 
-/// An answer, or the cause of its failure.
-pub type Outcome<T = Answer> = Result<T, String>;
+/// An output, or the cause of its failure.
+pub type Outcome<T = Output> = Result<T, String>;
 
 pub trait Backend: Send + 'static {
     /// Names the store in errors, without credentials.
     fn name(&self) -> String;
+    /// The same for all backends that reach the same state by the same address.
+    fn location(&self) -> String {
+        self.name()
+    }
     /// Gives an outcome for each operation, connecting first if need be. It is dropped at the batch's deadline.
     fn apply(&mut self, batch: Batch) -> impl Future<Output = Outcome<Vec<Outcome>>> + Send;
     fn close(&mut self) -> impl Future<Output = ()> + Send;
@@ -47,13 +48,29 @@ struct Request {
 #[derive(Default)]
 struct Queue {
     requests: VecDeque<Request>,
-    /// The permits of this store's calls in flight, with the space and key of each.
-    permits: HashMap<u64, (Key, Key)>,
+    /// What renews each permit and reservation of this store's calls in flight, by its id.
+    leases: HashMap<u64, Operation>,
+    /// Settlements that failed. They go again with the next renewals, so that an outage loses no usage.
+    unsettled: Vec<Operation>,
+    has_answered: bool,
     /// Set while the backend is stalled, so that calls fail without waiting for it.
     outage: Option<StoreError>,
     closed: bool,
-    /// Whoever waits for the courier to finish. `None` once it has.
+    /// Whoever waits for the batcher to finish. `None` once it has.
     closers: Option<Vec<Completion<()>>>,
+}
+
+impl Queue {
+    fn settle_later(&mut self, settlement: Option<(u64, Operation)>) {
+        if !self.closed && self.unsettled.len() < MAX_QUEUED {
+            self.unsettled.extend(settlement.map(|(_, operation)| operation));
+        }
+    }
+
+    fn fail(&mut self, request: Request, error: StoreError) {
+        self.settle_later(request.operation.settlement());
+        request.caller.fail(error);
+    }
 }
 
 struct Inbox {
@@ -76,37 +93,33 @@ impl Inbox {
 /// its answer.
 pub struct SharedStore {
     inbox: Arc<Inbox>,
-    last_permit: Cell<u64>,
-}
-
-/// A number that no other process will pick, with room to count on from it within the integers that Lua holds.
-pub fn random_id() -> u64 {
-    getrandom::u64().expect("the operating system gives random numbers") >> 12
+    registry: Registry,
 }
 
 impl SharedStore {
     pub fn new(backend: impl Backend, timeout: Duration) -> Self {
         let queue = Mutex::new(Queue { closers: Some(Vec::new()), ..Queue::default() });
         let inbox = Arc::new(Inbox { name: backend.name(), queue, arrival: Notify::new() });
-        io::runtime().spawn(Courier::new(inbox.clone(), backend, timeout).run());
-        Self { inbox, last_permit: Cell::new(random_id()) }
+        let registry = Registry::at(&[backend.location().as_bytes()]);
+        io::runtime().spawn(Batcher::new(inbox.clone(), backend, timeout).run());
+        Self { inbox, registry }
     }
 
     fn send<T>(&self, operation: Operation, caller: fn(Completion<T>) -> Caller, now: Millis) -> Pending<T> {
         let reading = Reading { now, taken_at: Instant::now() };
         let mut queue = self.inbox.lock();
-        if let Operation::Settle(_, lease, _) = &operation {
-            // Even if the settlement is refused below: a permit that is not renewed expires.
-            queue.permits.remove(&lease.permit);
+        let settlement = operation.settlement();
+        if let Some((id, _)) = &settlement {
+            // Even if the settlement is refused below: a lease that is not renewed ends.
+            queue.leases.remove(id);
         }
-        if queue.closed {
-            return Pending::ready(Err(StoreError::Closed));
-        }
-        if let Some(outage) = &queue.outage {
-            return Pending::ready(Err(outage.clone()));
-        }
-        if queue.requests.len() >= MAX_QUEUED {
-            return Pending::ready(Err(self.inbox.unavailable(&format!("{MAX_QUEUED} operations are waiting"))));
+        let is_full = queue.requests.len() >= MAX_QUEUED;
+        let refusal = (queue.closed.then_some(StoreError::Closed))
+            .or_else(|| queue.outage.clone())
+            .or_else(|| is_full.then(|| self.inbox.unavailable(&format!("{MAX_QUEUED} operations are waiting"))));
+        if let Some(error) = refusal {
+            queue.settle_later(settlement);
+            return Pending::ready(Err(error));
         }
         let (completion, pending) = Pending::channel();
         queue.requests.push_back(Request { operation, caller: caller(completion), reading });
@@ -120,37 +133,48 @@ impl SharedStore {
 }
 
 impl Store for SharedStore {
-    fn recall(&self, shelf: Shelf, key: Key, now: Millis) -> Pending<Option<String>> {
-        self.send(Operation::Recall(shelf, key), Caller::Recalled, now)
+    fn registry(&self) -> &Registry {
+        &self.registry
     }
 
-    fn keep(&self, shelf: Shelf, key: Key, value: String, now: Millis) -> Pending<()> {
-        self.send(Operation::Keep(shelf, key, value), Caller::Done, now)
+    fn is_shared(&self) -> bool {
+        true
     }
 
-    fn clear(&self, shelf: Shelf) -> Pending<()> {
-        self.send(Operation::Clear(shelf), Caller::Done, 0)
+    fn has_answered(&self) -> bool {
+        self.inbox.lock().has_answered
+    }
+
+    fn recall(&self, spec: CacheSpec, key: Key, now: Millis) -> Pending<Option<String>> {
+        self.send(Operation::Recall(spec, key), Caller::Recalled, now)
+    }
+
+    fn keep(&self, spec: CacheSpec, key: Key, value: String, now: Millis) -> Pending<()> {
+        self.send(Operation::Keep(spec, key, value), Caller::Done, now)
+    }
+
+    fn clear(&self, spec: CacheSpec) -> Pending<()> {
+        self.send(Operation::Clear(spec), Caller::Done, 0)
     }
 
     fn admit(&self, quota: Quota, demand: Demand, now: Millis) -> Pending<Admission> {
-        self.last_permit.update(|permit| permit + 1);
-        self.send(Operation::Admit { quota, demand, permit: self.last_permit.get() }, Caller::Admission, now)
+        self.send(Operation::Admit(quota, demand), Caller::Admission, now)
     }
 
     fn settle(&self, quota: Quota, lease: Lease, settlement: Settlement, now: Millis) -> Pending<()> {
         self.send(Operation::Settle(quota, lease, settlement), Caller::Done, now)
     }
 
-    fn pause(&self, quota: Quota, lane: u32, for_ms: Millis, now: Millis) -> Pending<()> {
-        self.send(Operation::Pause { space: quota.space, lane, for_ms }, Caller::Done, now)
+    fn pause(&self, space: Key, provider: Key, for_ms: Millis, now: Millis) -> Pending<()> {
+        self.send(Operation::Pause { space, provider, for_ms }, Caller::Done, now)
     }
 
-    fn spend(&self, allowance: Allowance, key: Key, amount: Amount, now: Millis) -> Pending<Spending> {
-        self.send(Operation::Spend(allowance, key, amount), Caller::Spending, now)
+    fn reserve(&self, allowance: Allowance, estimate: Estimate, now: Millis) -> Pending<Spending> {
+        self.send(Operation::Reserve(allowance, estimate), Caller::Spending, now)
     }
 
-    fn correct(&self, allowance: Allowance, key: Key, period: Millis, change: Amount, now: Millis) -> Pending<()> {
-        self.send(Operation::Correct { space: allowance.space, key, period, change }, Caller::Done, now)
+    fn charge(&self, space: Key, reservation: Reservation, used: Amount, now: Millis) -> Pending<()> {
+        self.send(Operation::Charge { space, reservation, used }, Caller::Done, now)
     }
 
     fn read(&self, key: Key, now: Millis) -> Pending<Option<Record>> {

@@ -4,38 +4,38 @@ use std::time::Instant;
 
 use crate::store::io::Completion;
 use crate::store::{
-    Admission, Allowance, Amount, Demand, Key, Lease, Millis, Quota, Record, Settlement, Shelf, Spending, StoreError,
+    Admission, Allowance, Amount, CacheSpec, Demand, Estimate, Key, Lease, Millis, Quota, Record, Reservation,
+    Settlement, Spending, StoreError,
 };
 
 #[derive(Clone, Debug)]
 pub enum Operation {
-    Recall(Shelf, Key),
-    Keep(Shelf, Key, String),
-    Clear(Shelf),
-    /// `permit` is the name that the permit gets, if the quota has `max_concurrent`.
-    Admit {
-        quota: Quota,
-        demand: Demand,
-        permit: u64,
-    },
+    Recall(CacheSpec, Key),
+    Keep(CacheSpec, Key, String),
+    Clear(CacheSpec),
+    Admit(Quota, Demand),
     Settle(Quota, Lease, Settlement),
     /// Extends a permit's lease, or puts the permit back if the store has lost it.
-    Renew {
+    RenewPermit {
         space: Key,
         key: Key,
         permit: u64,
     },
     Pause {
         space: Key,
-        lane: u32,
+        provider: Key,
         for_ms: Millis,
     },
-    Spend(Allowance, Key, Amount),
-    Correct {
+    Reserve(Allowance, Estimate),
+    Charge {
         space: Key,
-        key: Key,
-        period: Millis,
-        change: Amount,
+        reservation: Reservation,
+        used: Amount,
+    },
+    /// Extends a reservation's lease, unless it has ended.
+    RenewReservation {
+        space: Key,
+        reservation: Reservation,
     },
     Read(Key),
     Swap {
@@ -53,16 +53,53 @@ impl Operation {
             _ => 0,
         }
     }
+
+    /// The id of the lease that this ends, and what to send later if it fails. That may turn out to be a second
+    /// time, so it gives no tokens back.
+    pub fn settlement(&self) -> Option<(u64, Self)> {
+        match *self {
+            Self::Settle(quota, lease, settlement) => {
+                let used = if let Settlement::Used { tokens } = settlement { tokens } else { 0 };
+                Some((lease.permit, Self::Settle(quota, lease, Settlement::Used { tokens: used.max(lease.tokens) })))
+            }
+            Self::Charge { reservation, .. } => Some((reservation.id, self.clone())),
+            _ => None,
+        }
+    }
+
+    /// The space in which this takes a lease that has to be renewed, if it is granted.
+    pub fn leased_space(&self) -> Option<Key> {
+        match self {
+            Self::Admit(quota, _) => quota.max_concurrent.map(|_| quota.space),
+            Self::Reserve(allowance, _) => Some(allowance.space),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum Output {
     Done,
     Recalled(Option<String>),
     Admission(Admission),
     Spending(Spending),
     Record(Option<Record>),
     Swapped(bool),
+}
+
+impl Output {
+    /// The id of the lease that this grants in `space`, and the operation that renews it.
+    pub fn renewal(&self, space: Key) -> Option<(u64, Operation)> {
+        match *self {
+            Self::Admission(Admission::Admitted(Lease { key, permit, .. })) => {
+                Some((permit, Operation::RenewPermit { space, key, permit }))
+            }
+            Self::Spending(Spending::Reserved(reservation)) => {
+                Some((reservation.id, Operation::RenewReservation { space, reservation }))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// A reading of the host's clock, and when it was taken.
@@ -100,15 +137,15 @@ pub enum Caller {
 }
 
 impl Caller {
-    pub fn answer(self, answer: Answer) {
-        match (self, answer) {
+    pub fn complete(self, output: Output) {
+        match (self, output) {
             (Self::Nobody, _) => {}
-            (Self::Done(caller), Answer::Done) => caller.complete(Ok(())),
-            (Self::Recalled(caller), Answer::Recalled(value)) => caller.complete(Ok(value)),
-            (Self::Admission(caller), Answer::Admission(admission)) => caller.complete(Ok(admission)),
-            (Self::Spending(caller), Answer::Spending(spending)) => caller.complete(Ok(spending)),
-            (Self::Record(caller), Answer::Record(record)) => caller.complete(Ok(record)),
-            (Self::Swapped(caller), Answer::Swapped(swapped)) => caller.complete(Ok(swapped)),
+            (Self::Done(caller), Output::Done) => caller.complete(Ok(())),
+            (Self::Recalled(caller), Output::Recalled(value)) => caller.complete(Ok(value)),
+            (Self::Admission(caller), Output::Admission(admission)) => caller.complete(Ok(admission)),
+            (Self::Spending(caller), Output::Spending(spending)) => caller.complete(Ok(spending)),
+            (Self::Record(caller), Output::Record(record)) => caller.complete(Ok(record)),
+            (Self::Swapped(caller), Output::Swapped(swapped)) => caller.complete(Ok(swapped)),
             _ => unreachable!("a backend answers each operation in kind"),
         }
     }

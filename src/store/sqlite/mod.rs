@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use self::tables::Tables;
 use super::Millis;
-use super::shared::{Answer, Backend, Batch, Operation, Outcome};
+use super::shared::{Backend, Batch, Operation, Outcome, Output, Reading};
 
 #[derive(Debug, thiserror::Error)]
 enum Fault {
@@ -33,17 +33,28 @@ enum Fault {
     Io(#[from] std::io::Error),
 }
 
-enum Errand {
-    Apply(Batch, oneshot::Sender<Result<Vec<Answer>, Fault>>),
+impl Fault {
+    /// Whether one operation may be to blame, as a large write is on a disk that is nearly full.
+    fn may_be_of_one_operation(&self) -> bool {
+        use ErrorCode::{DiskFull, SystemIoFailure, TooBig};
+        match self {
+            Self::Sqlite(error) => matches!(error.sqlite_error_code(), Some(DiskFull | SystemIoFailure | TooBig)),
+            fault => matches!(fault, Self::Damaged(_)),
+        }
+    }
+}
+
+enum Command {
+    Apply(Batch, oneshot::Sender<Outcome<Vec<Outcome>>>),
     Close(oneshot::Sender<()>),
 }
 
 pub struct Sqlite {
     path: PathBuf,
     /// The file has a thread of its own, so that neither its locks nor other blocking work hold the other up.
-    thread: Option<Sender<Errand>>,
-    /// Stays set when a batch is given up on, so that errands do not pile up behind a disk that hangs.
-    under_way: Option<oneshot::Receiver<Result<Vec<Answer>, Fault>>>,
+    thread: Option<Sender<Command>>,
+    /// Stays set when a batch is given up on, so that commands do not pile up behind a disk that hangs.
+    under_way: Option<oneshot::Receiver<Outcome<Vec<Outcome>>>>,
 }
 
 impl Sqlite {
@@ -52,10 +63,10 @@ impl Sqlite {
         Self { path, thread: None, under_way: None }
     }
 
-    fn start_thread(&self) -> Outcome<Sender<Errand>> {
-        let (sender, errands) = mpsc::channel();
-        let clerk = Clerk { path: self.path.clone(), connection: None, purge_at: 0 };
-        let thread = thread::Builder::new().name("hookline-sqlite".into()).spawn(|| clerk.serve(errands));
+    fn start_thread(&self) -> Outcome<Sender<Command>> {
+        let (sender, commands) = mpsc::channel();
+        let worker = Worker { path: self.path.clone(), connection: None, purge_at: 0, last_time: None };
+        let thread = thread::Builder::new().name("hookline-sqlite".into()).spawn(|| worker.serve(commands));
         thread.map(|_| sender).map_err(|error| error.to_string())
     }
 }
@@ -72,35 +83,36 @@ impl Backend for Sqlite {
         }
         let thread = self.thread.take().map_or_else(|| self.start_thread(), Ok)?;
         let (answer, answered) = oneshot::channel();
-        let _ = self.thread.insert(thread).send(Errand::Apply(batch, answer));
+        let _ = self.thread.insert(thread).send(Command::Apply(batch, answer));
         let answers = self.under_way.insert(answered).await;
         self.under_way = None;
-        let answers = answers.inspect_err(|_| self.thread = None).map_err(|_| "its thread ended without an answer")?;
-        Ok(answers.map_err(|fault| fault.to_string())?.into_iter().map(Ok).collect())
+        answers.inspect_err(|_| self.thread = None).map_err(|_| "its thread ended without an answer")?
     }
 
     async fn close(&mut self) {
         let (done, closed) = oneshot::channel();
-        if self.thread.take().is_some_and(|thread| thread.send(Errand::Close(done)).is_ok()) {
+        if self.thread.take().is_some_and(|thread| thread.send(Command::Close(done)).is_ok()) {
             let _ = closed.await;
         }
     }
 }
 
 /// The thread's side.
-struct Clerk {
+struct Worker {
     path: PathBuf,
     connection: Option<Connection>,
     /// When expired rows are next deleted.
     purge_at: Millis,
+    /// The file's time at this process's last transaction.
+    last_time: Option<Reading>,
 }
 
-impl Clerk {
-    fn serve(mut self, errands: Receiver<Errand>) {
-        for errand in errands {
-            match errand {
-                Errand::Apply(batch, answer) => drop(answer.send(self.apply(&batch))),
-                Errand::Close(done) => {
+impl Worker {
+    fn serve(mut self, commands: Receiver<Command>) {
+        for command in commands {
+            match command {
+                Command::Apply(batch, answer) => drop(answer.send(self.apply(&batch, &batch.operations))),
+                Command::Close(done) => {
                     self.connection = None;
                     let _ = done.send(());
                 }
@@ -108,41 +120,74 @@ impl Clerk {
         }
     }
 
+    /// Halves a batch that fails until each failure is one operation's own.
+    fn apply(&mut self, batch: &Batch, operations: &[Operation]) -> Outcome<Vec<Outcome>> {
+        let is_isolable = |worker: &Self, fault: &Fault| worker.connection.is_some() && fault.may_be_of_one_operation();
+        let mut result = self.transact_when_free(batch, operations);
+        if result.as_ref().is_err_and(|fault| is_isolable(self, fault)) && self.restart_log() {
+            result = self.transact_when_free(batch, operations);
+        }
+        match result {
+            Ok(outputs) => Ok(outputs.into_iter().map(Ok).collect()),
+            Err(fault) if !is_isolable(self, &fault) || operations.is_empty() => Err(fault.to_string()),
+            Err(fault) if operations.len() == 1 || Instant::now() >= batch.deadline => {
+                Ok(vec![Err(fault.to_string()); operations.len()])
+            }
+            Err(_) => Ok((operations.chunks(operations.len().div_ceil(2)))
+                .flat_map(|half| self.apply(batch, half).unwrap_or_else(|cause| vec![Err(cause); half.len()]))
+                .collect()),
+        }
+    }
+
+    /// Lets the write-ahead log use its space again, when the disk has no more. Tells whether that freed any.
+    fn restart_log(&self) -> bool {
+        let checkpoint = |connection: &Connection| {
+            connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| <(bool, i64, i64)>::try_from(row)).ok()
+        };
+        self.connection.as_ref().and_then(checkpoint).is_some_and(|(is_busy, pages, _)| !is_busy && pages > 0)
+    }
+
     /// Waits for the lock here. SQLite's own wait backs off so far that busier processes would starve this one, and
     /// does not cover the switch to WAL.
-    fn apply(&mut self, batch: &Batch) -> Result<Vec<Answer>, Fault> {
+    fn transact_when_free(&mut self, batch: &Batch, operations: &[Operation]) -> Result<Vec<Output>, Fault> {
         let started_at = Instant::now();
         // Early enough for the callers to hear the cause.
         let give_up_at = started_at + batch.deadline.saturating_duration_since(started_at).mul_f32(0.9);
         loop {
-            match self.transact(batch) {
+            match self.transact(batch, operations) {
                 Err(Fault::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
                     if Instant::now() >= give_up_at {
                         return Err(Fault::Locked);
                     }
                     thread::sleep(Duration::from_micros(fastrand::u64(100..2000)));
                 }
+                // A full disk would have no room for the files of a new connection.
+                Err(fault) if fault.may_be_of_one_operation() => return Err(fault),
                 result => return result.inspect_err(|_| self.connection = None),
             }
         }
     }
 
-    fn transact(&mut self, batch: &Batch) -> Result<Vec<Answer>, Fault> {
+    fn transact(&mut self, batch: &Batch, operations: &[Operation]) -> Result<Vec<Output>, Fault> {
         let connection = self.connection.take().map_or_else(|| file::open(&self.path), Ok)?;
         let connection = self.connection.insert(connection);
         // Every commit survives a crash of the process. A ledger's must also survive one of the machine.
-        let durable = batch.operations.iter().any(|operation| matches!(operation, Operation::Swap { .. }));
+        let durable = operations.iter().any(|operation| matches!(operation, Operation::Swap { .. }));
         connection.execute_batch(if durable { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         file::check_format(&transaction)?;
-        let mut tables = Tables::at(&transaction, batch.reading)?;
-        let answers = batch.operations.iter().map(|operation| tables.apply(operation)).collect::<Result<_, _>>()?;
+        let mut tables = Tables::at(&transaction, batch.reading, self.last_time.map_or(0, Reading::current))?;
+        let time = Reading { now: tables.now, taken_at: Instant::now() };
+        let outputs = operations.iter().map(|operation| tables.apply(operation)).collect::<Result<_, _>>()?;
         tables.finish(&mut self.purge_at)?;
         if Instant::now() >= batch.deadline {
             return Err(Fault::Late);
         }
         transaction.commit()?;
-        Ok(answers)
+        if batch.reading.is_some() {
+            self.last_time = Some(time);
+        }
+        Ok(outputs)
     }
 }
 

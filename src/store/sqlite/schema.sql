@@ -1,5 +1,5 @@
 -- Format 1. A space names one cache, limiter or budget, and a key one entry or principal in it. Both are digests.
--- A `state` is a Rust struct in postcard's encoding.
+-- A `state` is a Rust struct in postcard's encoding. A field that is added at its end reads as zero in an older row.
 
 CREATE TABLE clock (id INTEGER PRIMARY KEY, state BLOB NOT NULL) STRICT;
 
@@ -49,6 +49,7 @@ CREATE TABLE permits (
   PRIMARY KEY (space, key, permit)
 ) STRICT, WITHOUT ROWID;
 
+-- `lane` is the start of a digest of the provider.
 CREATE TABLE pauses (
   space BLOB NOT NULL,
   lane INTEGER NOT NULL,

@@ -13,8 +13,8 @@ use super::Fault;
 use crate::store::allowance::Account;
 use crate::store::clock::SteadyClock;
 use crate::store::meter::Meter;
-use crate::store::shared::{Answer, LEASE_MS, Operation, Reading};
-use crate::store::{Admission, Demand, Key, Lease, Limit, Millis, Quota, Record, Shelf};
+use crate::store::shared::{Operation, Output, Reading};
+use crate::store::{Admission, CacheSpec, Demand, Key, LEASE_MS, Limit, Millis, Quota, Record};
 
 const PURGE_INTERVAL_MS: Millis = 1000;
 /// The most expired rows that one step deletes from a table. It is more than a batch can add.
@@ -24,10 +24,12 @@ type Result<T> = std::result::Result<T, Fault>;
 
 pub struct Tables<'a> {
     sql: Sql<'a>,
-    now: Millis,
+    pub now: Millis,
     system_now: Millis,
     /// The meters that the batch has read, and whether it changed them. Each is decoded and written once.
     meters: HashMap<(Key, Key), (Meter, bool)>,
+    /// The accounts that the batch has read, which are all written back.
+    accounts: HashMap<(Key, Key), Account>,
     /// The permits that the batch has counted, so that it counts each key's once.
     in_flight: HashMap<(Key, Key), u64>,
 }
@@ -49,7 +51,10 @@ impl Sql<'_> {
     }
 
     fn state<T: DeserializeOwned>(self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.value::<Vec<u8>>(sql, params)?.map(|bytes| postcard::from_bytes(&bytes)).transpose()?)
+        let Some(mut bytes) = self.value::<Vec<u8>>(sql, params)? else { return Ok(None) };
+        // An older row lacks the last field. Postcard reads this as 0, `None` or empty, and ignores it otherwise.
+        bytes.push(0);
+        Ok(Some(postcard::from_bytes(&bytes)?))
     }
 
     fn save(self, table: &str, (space, key): (Key, Key), expires_at: Millis, state: &impl Serialize) -> Result<()> {
@@ -63,28 +68,27 @@ impl Sql<'_> {
 
 impl<'a> Tables<'a> {
     /// Moves the file's clock on to the host's. Every process goes by it, so none sees time step back.
-    pub fn at(connection: &'a Connection, reading: Option<Reading>) -> Result<Self> {
+    pub fn at(connection: &'a Connection, reading: Option<Reading>, at_least: Millis) -> Result<Self> {
         let sql = Sql(connection);
         let mut clock: SteadyClock = sql.state("SELECT state FROM clock", [])?.unwrap_or_default();
         let before = clock.now();
-        let now = reading.map_or(before, |reading| clock.observe_shared(reading.current()));
+        let now = reading.map_or(before, |reading| clock.observe_shared(reading.current(), at_least));
         if reading.is_some() {
             let update = "INSERT INTO clock VALUES (1, ?1) ON CONFLICT DO UPDATE SET state = ?1 WHERE state != ?1";
             sql.run(update, [postcard::to_allocvec(&clock)?])?;
         }
         let system_now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
-        Ok(Self { sql, now, system_now, meters: HashMap::default(), in_flight: HashMap::default() })
+        let (meters, accounts, in_flight) = Default::default();
+        Ok(Self { sql, now, system_now, meters, accounts, in_flight })
     }
 
-    pub fn apply(&mut self, operation: &Operation) -> Result<Answer> {
-        let Self { sql, now, .. } = *self;
+    pub fn apply(&mut self, operation: &Operation) -> Result<Output> {
+        let Self { sql, now, system_now, .. } = *self;
         match *operation {
-            Operation::Recall(shelf, key) => return self.recall(shelf, key).map(Answer::Recalled),
-            Operation::Keep(shelf, key, ref value) => self.keep(shelf, key, value)?,
-            Operation::Clear(shelf) => drop(sql.run("DELETE FROM entries WHERE space = ?", [shelf.space.0])?),
-            Operation::Admit { quota, demand, permit } => {
-                return self.admit(&quota, demand, permit).map(Answer::Admission);
-            }
+            Operation::Recall(spec, key) => return self.recall(spec, key).map(Output::Recalled),
+            Operation::Keep(spec, key, ref value) => self.keep(spec, key, value)?,
+            Operation::Clear(spec) => drop(sql.run("DELETE FROM entries WHERE space = ?", [spec.space.0])?),
+            Operation::Admit(quota, demand) => return self.admit(&quota, demand).map(Output::Admission),
             Operation::Settle(quota, lease, settlement) => {
                 let release = "DELETE FROM permits WHERE space = ? AND key = ? AND permit = ? AND expires_at > ?";
                 let released = sql.run(release, params![quota.space.0, lease.key.0, lease.permit, self.system_now])?;
@@ -93,28 +97,26 @@ impl<'a> Tables<'a> {
                 meter.settle(&quota, lease, settlement, now);
                 *changed = true;
             }
-            Operation::Renew { space, key, permit } => {
+            Operation::RenewPermit { space, key, permit } => {
                 self.lease(space, key, permit)?;
                 self.in_flight.remove(&(space, key));
             }
-            Operation::Pause { space, lane, for_ms } => {
+            Operation::Pause { space, provider, for_ms } => {
                 let pause =
                     "INSERT INTO pauses VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = max(expires_at, ?3)";
-                sql.run(pause, params![space.0, lane, now + for_ms])?;
+                sql.run(pause, params![space.0, lane_of(provider), now + for_ms])?;
             }
-            Operation::Spend(allowance, key, amount) => {
-                let mut account = self.account(allowance.space, key)?.unwrap_or_else(|| Account::open(&allowance, now));
-                let spending = account.spend(&allowance, amount, now);
-                sql.save("accounts", (allowance.space, key), account.expires_at, &account)?;
-                return Ok(Answer::Spending(spending));
+            Operation::Reserve(allowance, estimate) => {
+                let account = self.account(allowance.space, estimate.key)?;
+                return Ok(Output::Spending(account.reserve(&allowance, estimate, now, system_now)));
             }
-            Operation::Correct { space, key, period, change } => {
-                if let Some(mut account) = self.account(space, key)? {
-                    account.correct(period, change);
-                    sql.save("accounts", (space, key), account.expires_at, &account)?;
-                }
+            Operation::Charge { space, reservation, used } => {
+                self.account(space, reservation.key)?.charge(reservation, used);
             }
-            Operation::Read(key) => return self.record(key).map(Answer::Record),
+            Operation::RenewReservation { space, reservation } => {
+                self.account(space, reservation.key)?.renew(reservation.id, system_now);
+            }
+            Operation::Read(key) => return self.record(key).map(Output::Record),
             Operation::Swap { key, revision, ref value, ttl_ms } => {
                 let unchanged = self.record(key)?.map_or(0, |record| record.revision) == revision;
                 if unchanged {
@@ -123,16 +125,19 @@ impl<'a> Tables<'a> {
                         params![key.0, revision + 1, now + ttl_ms, value],
                     )?;
                 }
-                return Ok(Answer::Swapped(unchanged));
+                return Ok(Output::Swapped(unchanged));
             }
         }
-        Ok(Answer::Done)
+        Ok(Output::Done)
     }
 
-    /// Writes the meters back, and deletes expired rows if that is due.
+    /// Writes the meters and accounts back, and deletes expired rows if that is due.
     pub fn finish(self, purge_at: &mut Millis) -> Result<()> {
         for (id, (meter, _)) in self.meters.iter().filter(|(_, (_, changed))| *changed) {
             self.sql.save("meters", *id, meter.expires_at(), meter)?;
+        }
+        for (id, account) in self.accounts.iter().filter(|(_, account)| account.expires_at > self.now) {
+            self.sql.save("accounts", *id, account.expires_at, account)?;
         }
         if self.now >= *purge_at {
             self.sql.run("DELETE FROM permits WHERE expires_at <= ?", [self.system_now])?;
@@ -151,53 +156,57 @@ impl<'a> Tables<'a> {
         self.sql.run(&format!("DELETE FROM {table} WHERE rowid IN ({expired})"), [self.now])
     }
 
-    fn recall(&self, shelf: Shelf, key: Key) -> Result<Option<String>> {
-        let find = "SELECT id, used, value FROM entries JOIN replies USING (id) WHERE space = ? AND key = ? AND expires_at > ?";
+    fn recall(&self, spec: CacheSpec, key: Key) -> Result<Option<String>> {
+        let find = "SELECT id, used, value FROM entries JOIN replies USING (id)
+                    WHERE space = ?1 AND key = ?2 AND expires_at > ?3 AND expires_at <= ?3 + ?4";
         let read = |row: &Row| <(i64, i64, String)>::try_from(row);
-        let Some((id, used, value)) = self.sql.row(find, params![shelf.space.0, key.0, self.now], read)? else {
+        let Some((id, used, value)) = self.sql.row(find, params![spec.space.0, key.0, self.now, spec.ttl_ms], read)?
+        else {
             return Ok(None);
         };
-        let last_use = self.last_use(shelf)?;
+        let last_use = self.last_use(spec)?;
         if used < last_use {
             self.sql.run("UPDATE entries SET used = ? WHERE id = ?", [last_use + 1, id])?;
         }
         Ok(Some(value))
     }
 
-    fn keep(&self, shelf: Shelf, key: Key, value: &str) -> Result<()> {
-        let (sql, space) = (self.sql, shelf.space.0);
+    fn keep(&self, spec: CacheSpec, key: Key, value: &str) -> Result<()> {
+        let (sql, space) = (self.sql, spec.space.0);
         self.purge("entries")?;
         sql.run("DELETE FROM entries WHERE space = ? AND key = ?", [space, key.0])?;
-        let entry = params![space, key.0, value.len(), self.last_use(shelf)? + 1, self.now + shelf.ttl_ms];
+        let entry = params![space, key.0, value.len(), self.last_use(spec)? + 1, self.now + spec.ttl_ms];
         sql.run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", entry)?;
         sql.run("INSERT INTO replies VALUES (last_insert_rowid(), ?)", [value])?;
         let evict = "DELETE FROM entries WHERE id = (SELECT id FROM entries WHERE space = ?1 ORDER BY used LIMIT 1)
                      AND (SELECT entries > ?2 OR bytes > ?3 FROM shelves WHERE space = ?1)";
-        while sql.run(evict, params![space, shelf.max_entries, shelf.max_bytes])? > 0 {}
+        while sql.run(evict, params![space, spec.max_entries, spec.max_bytes])? > 0 {}
         Ok(())
     }
 
-    fn last_use(&self, shelf: Shelf) -> Result<i64> {
+    fn last_use(&self, spec: CacheSpec) -> Result<i64> {
         let query = "SELECT used FROM entries WHERE space = ? ORDER BY used DESC LIMIT 1";
-        Ok(self.sql.value(query, [shelf.space.0])?.unwrap_or(0))
+        Ok(self.sql.value(query, [spec.space.0])?.unwrap_or(0))
     }
 
-    fn admit(&mut self, quota: &Quota, demand: Demand, permit: u64) -> Result<Admission> {
+    fn admit(&mut self, quota: &Quota, demand: Demand) -> Result<Admission> {
         let Self { sql, now, .. } = *self;
         let pause = "SELECT expires_at - ?3 FROM pauses WHERE space = ?1 AND lane = ?2 AND expires_at > ?3";
-        if let Some(wait_ms) = sql.value(pause, params![quota.space.0, demand.lane, now])? {
+        if let Some(provider) = demand.provider
+            && let Some(wait_ms) = sql.value(pause, params![quota.space.0, lane_of(provider), now])?
+        {
             return Ok(Admission::Refused { limit: Limit::Pause, wait_ms });
         }
         let in_flight = if quota.max_concurrent.is_some() { *self.in_flight(quota.space, demand.key)? } else { 0 };
         let (meter, changed) = self.meter(quota.space, demand.key)?;
         let admission = meter.admit(quota, demand, in_flight, now);
-        let Admission::Admitted(lease) = admission else { return Ok(admission) };
-        *changed = true;
-        if quota.max_concurrent.is_some() {
-            self.lease(quota.space, demand.key, permit)?;
+        let is_admitted = matches!(admission, Admission::Admitted(_));
+        *changed |= is_admitted || demand.waiter.is_some();
+        if is_admitted && quota.max_concurrent.is_some() {
+            self.lease(quota.space, demand.key, demand.permit)?;
             *self.in_flight(quota.space, demand.key)? += 1;
         }
-        Ok(Admission::Admitted(Lease { permit, ..lease }))
+        Ok(admission)
     }
 
     fn in_flight(&mut self, space: Key, key: Key) -> Result<&mut u64> {
@@ -225,13 +234,22 @@ impl<'a> Tables<'a> {
         })
     }
 
-    fn account(&self, space: Key, key: Key) -> Result<Option<Account>> {
+    fn account(&mut self, space: Key, key: Key) -> Result<&mut Account> {
         let query = "SELECT state FROM accounts WHERE space = ? AND key = ? AND expires_at > ?";
-        self.sql.state(query, params![space.0, key.0, self.now])
+        Ok(match self.accounts.entry((space, key)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(self.sql.state(query, params![space.0, key.0, self.now])?.unwrap_or_default())
+            }
+        })
     }
 
     fn record(&self, key: Key) -> Result<Option<Record>> {
         let query = "SELECT revision, value FROM records WHERE key = ? AND expires_at > ?";
         self.sql.row(query, params![key.0, self.now], |row| Ok(Record { revision: row.get(0)?, value: row.get(1)? }))
     }
+}
+
+fn lane_of(provider: Key) -> i64 {
+    i64::from_le_bytes(std::array::from_fn(|index| provider.0[index]))
 }

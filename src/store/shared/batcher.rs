@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout, timeout_at};
 
 use super::operation::Caller;
-use super::{Answer, Backend, Batch, Inbox, LEASE_MS, Operation, Outcome, Reading};
-use crate::store::{Admission, StoreError};
+use super::{Backend, Batch, Inbox, Operation, Outcome, Reading};
+use crate::store::{LEASE_MS, StoreError};
 
 /// A batch stops growing at either size, so that it never holds the backend's other users up for long.
 const MAX_BATCH_LEN: usize = 512;
@@ -18,7 +18,7 @@ const RENEWAL_INTERVAL: Duration = Duration::from_millis(LEASE_MS / 5);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 const PROBE_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(super) struct Courier<B> {
+pub(super) struct Batcher<B> {
     inbox: Arc<Inbox>,
     backend: B,
     timeout: Duration,
@@ -32,7 +32,7 @@ struct Load {
     reading: Option<Reading>,
 }
 
-impl<B: Backend> Courier<B> {
+impl<B: Backend> Batcher<B> {
     pub fn new(inbox: Arc<Inbox>, backend: B, timeout: Duration) -> Self {
         Self { inbox, backend, timeout, renewed_at: Instant::now() }
     }
@@ -57,12 +57,12 @@ impl<B: Backend> Courier<B> {
             if !load.operations.is_empty() {
                 return Some(load);
             }
-            let (is_idle, closed, holds_permits) = {
+            let (is_idle, closed, has_upkeep) = {
                 let queue = self.inbox.lock();
-                (queue.requests.is_empty(), queue.closed, !queue.permits.is_empty())
+                (queue.requests.is_empty(), queue.closed, !(queue.leases.is_empty() && queue.unsettled.is_empty()))
             };
             let arrival = self.inbox.arrival.notified();
-            match (is_idle, closed, holds_permits) {
+            match (is_idle, closed, has_upkeep) {
                 (false, ..) => {}
                 (_, true, _) => return None,
                 (.., true) => drop(timeout_at((self.renewed_at + RENEWAL_INTERVAL).into(), arrival).await),
@@ -77,10 +77,12 @@ impl<B: Backend> Courier<B> {
         let mut queue = self.inbox.lock();
         if now >= self.renewed_at + RENEWAL_INTERVAL {
             self.renewed_at = now;
-            let renewals = queue.permits.iter().map(|(&permit, &(space, key))| Operation::Renew { space, key, permit });
-            load.operations.extend(renewals);
-            load.callers.resize_with(load.operations.len(), || Caller::Nobody);
+            load.operations.extend(queue.leases.values().cloned());
+            load.operations.append(&mut queue.unsettled);
+        } else if queue.closed {
+            load.operations.append(&mut queue.unsettled);
         }
+        load.callers.resize_with(load.operations.len(), || Caller::Nobody);
         let (mut len, mut bytes) = (0, 0);
         while len < MAX_BATCH_LEN
             && bytes < MAX_BATCH_BYTES
@@ -88,7 +90,7 @@ impl<B: Backend> Courier<B> {
         {
             if now > request.reading.taken_at + self.timeout {
                 let cause = format!("it is too busy: an operation waited {} ms for its turn", self.timeout.as_millis());
-                request.caller.fail(self.inbox.unavailable(&cause));
+                queue.fail(request, self.inbox.unavailable(&cause));
                 continue;
             }
             (len, bytes) = (len + 1, bytes + request.operation.text_len());
@@ -106,30 +108,27 @@ impl<B: Backend> Courier<B> {
 
     /// Applies a load and answers its callers. It fails if the backend as a whole did.
     async fn deliver(&mut self, Load { operations, callers, reading }: Load) -> Result<(), StoreError> {
-        let permit_spaces: Vec<_> = (operations.iter())
-            .map(|operation| match operation {
-                Operation::Admit { quota, .. } => quota.max_concurrent.map(|_| quota.space),
-                _ => None,
-            })
-            .collect();
-        let outcomes = match self.apply(operations, reading).await {
-            Ok(outcomes) => outcomes,
-            Err(cause) => {
-                let error = self.inbox.unavailable(&cause);
-                callers.into_iter().for_each(|caller| caller.fail(error.clone()));
-                return Err(error);
-            }
+        let leases: Vec<_> = operations.iter().map(|each| (each.leased_space(), each.settlement())).collect();
+        let (outcomes, result) = match self.apply(operations, reading).await {
+            Ok(outcomes) => (outcomes, Ok(())),
+            Err(cause) => (vec![Err(cause.clone()); callers.len()], Err(self.inbox.unavailable(&cause))),
         };
-        for ((caller, outcome), space) in callers.into_iter().zip(outcomes).zip(permit_spaces) {
-            if let (Ok(Answer::Admission(Admission::Admitted(lease))), Some(space)) = (&outcome, space) {
-                self.inbox.lock().permits.insert(lease.permit, (space, lease.key));
-            }
+        let mut queue = self.inbox.lock();
+        for (outcome, (space, settlement)) in outcomes.iter().zip(leases) {
             match outcome {
-                Ok(answer) => caller.answer(answer),
+                Ok(output) => queue.leases.extend(space.and_then(|space| output.renewal(space))),
+                Err(_) => queue.settle_later(settlement),
+            }
+            queue.has_answered |= outcome.is_ok();
+        }
+        drop(queue);
+        for (caller, outcome) in callers.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(output) => caller.complete(output),
                 Err(cause) => caller.fail(self.inbox.unavailable(&cause)),
             }
         }
-        Ok(())
+        result
     }
 
     async fn apply(&mut self, operations: Vec<Operation>, reading: Option<Reading>) -> Outcome<Vec<Outcome>> {
@@ -140,12 +139,11 @@ impl<B: Backend> Courier<B> {
 
     /// Fails every operation at once until a stalled backend answers again, or the store is closed.
     async fn sit_out(&mut self, error: StoreError) {
-        let waiting = {
+        {
             let mut queue = self.inbox.lock();
             queue.outage = Some(error.clone());
-            std::mem::take(&mut queue.requests)
-        };
-        waiting.into_iter().for_each(|request| request.caller.fail(error.clone()));
+            std::mem::take(&mut queue.requests).into_iter().for_each(|request| queue.fail(request, error.clone()));
+        }
         let inbox = self.inbox.clone();
         let closed = async {
             while !inbox.lock().closed {
@@ -163,8 +161,8 @@ impl<B: Backend> Courier<B> {
     }
 }
 
-impl<B> Drop for Courier<B> {
-    /// Also runs after a panic, so that nobody waits for a courier that is gone.
+impl<B> Drop for Batcher<B> {
+    /// Also runs after a panic, so that nobody waits for a batcher that is gone.
     fn drop(&mut self) {
         let mut queue = self.inbox.lock();
         queue.closed = true;

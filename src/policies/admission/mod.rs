@@ -1,0 +1,8 @@
+//! Admission to a limit, whatever is being limited: the queue, the wait, and a rate limit's permits.
+
+mod limiter;
+mod queue;
+mod waitlist;
+
+pub use self::limiter::{Limiter, Permit};
+pub use self::waitlist::{Denial, Wait, Waitlist};

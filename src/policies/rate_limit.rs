@@ -1,0 +1,224 @@
+//! Limits the requests, tokens and concurrency of model calls.
+
+use std::num::NonZeroU32;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use super::admission::{Denial, Limiter, Permit, Wait};
+use super::fault::{Fault, Kind};
+use super::forecast::Forecast;
+use super::provider_fault;
+use super::scope::{self, Per};
+use crate::engine::{
+    Applicant, Arrival, Attempt, Builtin, BuiltinKind, Call, Failure, Gate, ModelStage, Needs, Origin, Pass, Position,
+    Provider, Refusal, RequestSize, Usage, parse,
+};
+use crate::store::{Demand, Key, Limit, Millis, Pending, Quota, Registration, Settlement, StateId, Store};
+use crate::wire::{ErrorId, effects};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "rate-limit",
+    make: |options, store| Ok(RateLimit::new(parse(options)?, store)?.into_builtin()),
+    effects: &[EFFECTS, scope::EFFECTS],
+};
+
+effects! {
+    const EFFECTS: RateLimitEffects by Builtin {
+        OnRateLimited { error: ErrorId } -> ();
+    }
+}
+
+/// One wild hint must not shut a service for days. A provider that means it will say so again.
+const MAX_PAUSE_MS: Millis = 300_000;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RateLimitOptions {
+    pub name: Option<String>,
+    pub max_requests_per_minute: Option<u64>,
+    pub max_tokens_per_minute: Option<u64>,
+    pub max_concurrent: Option<u64>,
+    pub burst: Option<NonZeroU32>,
+    pub wait: Option<Wait>,
+    pub per: Per,
+    pub counts: Option<Counts>,
+    /// Whether the user gave this function.
+    pub on_rate_limited: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "camelCase")]
+pub enum Counts {
+    /// Every request that is sent, which guards a provider.
+    Attempts,
+    /// A call once, whatever retry and fallback do, which is a tenant's quota.
+    Calls,
+}
+
+pub struct RateLimit {
+    limiter: Rc<Limiter>,
+    registration: Registration,
+    per: Per,
+    counts: Counts,
+    on_rate_limited: bool,
+    forecast: Rc<Forecast>,
+}
+
+impl RateLimit {
+    pub fn new(options: RateLimitOptions, store: Rc<dyn Store>) -> Result<Self, Refusal> {
+        let RateLimitOptions { name, per, wait, on_rate_limited, .. } = options;
+        let counts = options.counts.unwrap_or(if per == Per::Principal { Counts::Calls } else { Counts::Attempts });
+        let quota = Quota {
+            max_requests: options.max_requests_per_minute,
+            max_tokens: options.max_tokens_per_minute,
+            max_concurrent: options.max_concurrent,
+            burst: options.burst,
+            ..Quota::default()
+        };
+        let registration = store.registry().register(KIND.name, name.as_deref(), (quota, &per, counts))?;
+        let limiter = Limiter::new(name.unwrap_or_else(|| KIND.name.into()), registration.state, quota, wait, store);
+        Ok(Self { limiter, registration, per, counts, on_rate_limited, forecast: Rc::default() })
+    }
+
+    pub fn into_builtin(self) -> Builtin {
+        let Quota { max_tokens, max_concurrent, .. } = self.limiter.quota;
+        let mut needs = Needs::EVERY_ATTEMPT;
+        needs.set(Needs::USAGE, max_tokens.is_some());
+        needs.set(Needs::PROMPT_READERS | Needs::ENCLOSING_CALL, max_tokens.or(max_concurrent).is_some());
+        Builtin { registration: Some(self.registration), ..Builtin::gate(Rc::new(self)).needing(needs) }
+    }
+
+    /// A call that may move on to another provider is not held back by the pause of the first.
+    fn minds_pauses(&self, call: &Call) -> bool {
+        self.counts == Counts::Attempts || call.plan.alternatives().next().is_none()
+    }
+
+    async fn demand(&self, applicant: Applicant<'_>, may_be_paused: bool) -> Result<(Demand, RequestSize), Failure> {
+        let Applicant { call, at, key, provider } = applicant;
+        let mut demand = Demand { key, ..Demand::default() };
+        if may_be_paused && self.minds_pauses(call) {
+            demand.provider = Some(call.provider(provider).await?.identity());
+        }
+        let Some(max) = self.limiter.quota.max_tokens else { return Ok((demand, RequestSize::default())) };
+        // Settling cannot wait for the host, and needs to know the vendor.
+        call.provider(provider).await?;
+        let size = call.request_size().await?;
+        demand.needed_tokens = Forecast::needed(size).total();
+        demand.reserved_tokens = self.forecast.reserved(size).total();
+        if demand.needed_tokens > max {
+            let message = format!(
+                "Rate limit exceeded: this request needs about {} tokens, and can never fit the {max} tokens per \
+                 minute of \"{}\". Shorten it or lower maxTokens",
+                demand.needed_tokens, self.limiter.name
+            );
+            return Err(self.refuse(call, at, Origin::Refused, Refusal::new("REQUEST_TOO_LARGE", message)).await);
+        }
+        Ok((demand, size))
+    }
+
+    fn pass(&self, permit: Permit, size: RequestSize) -> Rc<dyn Pass> {
+        let forecast = self.limiter.quota.max_tokens.map(|_| self.forecast.clone());
+        Rc::new(RatePass { permit, size, forecast })
+    }
+
+    async fn deny(&self, Applicant { call, at, .. }: Applicant<'_>, denial: Denial) -> Failure {
+        let refusal = self.limiter.refusal(&denial);
+        match denial {
+            Denial::Store(_) => call.raise(Origin::Refused, refusal).await,
+            Denial::Limit { limit: Limit::Pause, .. } => self.refuse(call, at, Origin::Unavailable, refusal).await,
+            _ => self.refuse(call, at, Origin::Refused, refusal).await,
+        }
+    }
+
+    async fn refuse(&self, call: &Call, at: Position, origin: Origin, refusal: Refusal) -> Failure {
+        let failure = call.raise(origin, refusal).await;
+        if !self.on_rate_limited {
+            return failure;
+        }
+        call.ask(at, OnRateLimited { error: failure.error }).await.err().unwrap_or(failure)
+    }
+}
+
+#[async_trait(?Send)]
+impl Gate for RateLimit {
+    fn stage(&self) -> ModelStage {
+        if self.counts == Counts::Calls { ModelStage::Quota } else { ModelStage::RateLimit }
+    }
+
+    fn state(&self) -> StateId {
+        self.registration.state
+    }
+
+    fn refuses_early(&self) -> bool {
+        !self.limiter.waitlist.waits_for_limits()
+    }
+
+    async fn key(&self, call: &Call, at: Position) -> Result<Key, Failure> {
+        self.per.key(call, at, &self.limiter.name).await
+    }
+
+    async fn enter(&self, applicant: Applicant<'_>, arrival: Arrival) -> Result<Option<Rc<dyn Pass>>, Failure> {
+        let (demand, size) = match arrival {
+            // Neither the request nor its provider is final.
+            Arrival::Early => (Demand { key: applicant.key, ..Demand::default() }, RequestSize::default()),
+            _ => self.demand(applicant, self.limiter.store.may_hold_pauses()).await?,
+        };
+        match self.limiter.enter(applicant.call, demand, arrival != Arrival::New).await {
+            Ok(permit) => Ok(permit.map(|permit| self.pass(permit, size))),
+            Err(denial) => Err(self.deny(applicant, denial).await),
+        }
+    }
+
+    async fn queue(&self, applicant: Applicant<'_>, since: Millis) -> Result<Rc<dyn Pass>, Failure> {
+        let (demand, size) = self.demand(applicant, true).await?;
+        match self.limiter.queue(applicant.call, demand, scope::principal(applicant.call).await?, since).await {
+            Ok(permit) => Ok(self.pass(permit, size)),
+            Err(denial) => Err(self.deny(applicant, denial).await),
+        }
+    }
+
+    /// Passes a provider's 429 on to all who call that endpoint and model with that credential.
+    async fn heed(&self, Applicant { call, provider, .. }: Applicant<'_>, failure: Failure) {
+        if failure.origin == Origin::Provider
+            && self.minds_pauses(call)
+            && let Some(Fault { kind: Kind::Throttled, wait_hint_ms: Some(hint_ms @ 1..), .. }) =
+                provider_fault(call, failure).await
+            && let Ok(provider) = call.provider(provider).await
+        {
+            let Limiter { store, quota, .. } = &*self.limiter;
+            // If the store is down, it admits nobody anyway.
+            let _ = store.pause(quota.space, provider.identity(), hint_ms.min(MAX_PAUSE_MS), call.host.now()).await;
+        }
+    }
+}
+
+struct RatePass {
+    permit: Permit,
+    size: RequestSize,
+    /// `None` unless tokens count.
+    forecast: Option<Rc<Forecast>>,
+}
+
+impl Pass for RatePass {
+    fn cancel(&self) {
+        self.permit.settle(Settlement::Unsent);
+    }
+
+    fn settle(&self, call: &Call, attempts: &[Rc<Attempt>]) -> Option<Pending<()>> {
+        let tokens_of = |attempt: &Rc<Attempt>| {
+            let usage = self.forecast.as_ref()?.billed(attempt, self.size);
+            Some(counted_tokens(usage, call.known_provider(attempt.provider).as_deref()))
+        };
+        self.permit.settle(Settlement::Used { tokens: attempts.iter().filter_map(tokens_of).sum() })
+    }
+}
+
+/// Anthropic leaves reads from its prompt cache out of the tokens per minute. OpenAI and Google count them.
+fn counted_tokens(usage: Usage, provider: Option<&Provider>) -> u64 {
+    let is_anthropic = |name: &str| ["claude", "anthropic"].iter().any(|word| name.to_lowercase().contains(word));
+    let are_reads_free =
+        usage.cache_read_tokens > 0 && provider.is_some_and(|provider| provider.names().any(is_anthropic));
+    usage.total() - if are_reads_free { usage.cache_read_tokens.min(usage.prompt_tokens) } else { 0 }
+}
