@@ -41,7 +41,11 @@ function buildTypes() {
 const common = { bundle: true, platform: 'node', target: 'node20', packages: 'external', logLevel: 'warning' }
 
 /** Sources that are built into a file of their own, which every subpath that imports them shares. */
-const SHARED = { 'js/internal.ts': './core.cjs', 'js/integrations/kit/index.ts': './adapter.cjs' }
+const SHARED = {
+  'js/index.ts': './core.cjs',
+  'js/internal.ts': './core.cjs',
+  'js/integrations/kit/index.ts': './adapter.cjs',
+}
 
 /**
  * Subpaths that are built once, in this format, so that their state exists once. The other format re-exports them.

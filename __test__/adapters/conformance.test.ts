@@ -1,12 +1,14 @@
 /** One suite for every adapter: the real framework and its provider package, against a loopback server. */
 
 import { readFileSync } from 'node:fs'
+import { adapterConformance } from 'hookline/testing'
 import { afterAll, describe, expect, it } from 'vitest'
 import { startModelServer } from '../support/model-server.mjs'
 import { benchFor, type Cases } from './cases.js'
 import { CAPABILITIES, type Capability, type Driver, loadDrivers } from './driver.js'
 import { MODEL_CASES } from './model-cases.js'
 import { POLICY_CASES } from './policy-cases.js'
+import { underTest } from './public-suite.js'
 import { TOOL_CASES } from './tool-cases.js'
 import { VENDOR_CASES } from './vendor-cases.js'
 
@@ -19,11 +21,15 @@ afterAll(() => server.close())
 
 Object.assign(globalThis, { AI_SDK_LOG_WARNINGS: false })
 
+const publicCases = (driver: Driver) => adapterConformance(underTest(server, driver))
+
 const runs = (driver: Driver, capability: Capability): boolean =>
-  !driver.lacks?.includes(capability) && Object.keys(CASES[capability] ?? {}).length > 0
+  !driver.lacks?.includes(capability) &&
+  (Object.keys(CASES[capability] ?? {}).length > 0 || publicCases(driver).some(({ topic }) => topic === capability))
 
 for (const driver of drivers) {
   describe(`${driver.adapter} on ${driver.protocol}`, () => {
+    for (const { name, run } of publicCases(driver)) it(`public suite: ${name}`, run)
     for (const capability of ALL.filter((each) => runs(driver, each))) {
       for (const [name, check] of Object.entries(CASES[capability] ?? {})) {
         if (capability !== 'streaming') it(`${capability}: ${name}`, () => check(benchFor(server, driver, false)))

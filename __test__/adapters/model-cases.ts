@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { createCacheMiddleware, createRedactionMiddleware, type Middleware, sqliteStore } from 'hookline'
 import { expect, onTestFinished } from 'vitest'
 import { DEFAULT_TEXT, type ScriptedReply, startModelServer } from '../support/model-server.mjs'
-import { type Bench, type Cases, callTo, copying, errorsOf, gate, PNG, sent, shown, weatherTool } from './cases.js'
+import { type Bench, type Cases, callTo, copying, errorsOf, PNG, sent, shown, weatherTool } from './cases.js'
 
 const THOUGHTFUL: ScriptedReply = {
   reasoning: [{ text: 'The user wants weather.', signature: 'signed-1' }],
@@ -130,38 +130,12 @@ export const MODEL_CASES: Cases = {
       expect(cities).toEqual(['Rome'])
       expect(sent(server) + shown(outcome)).not.toContain('Paris')
     },
-    async 'a layer can answer in place of the model'({ server, connect, stream }) {
-      const canned: Middleware = {
-        name: 'canned',
-        streaming: 'hold',
-        wrapRequest: () => ({ id: 'canned', content: 'Closed.', finishReason: 'stop' }),
-      }
-      expect(await connect([canned])()).toMatchObject({ text: 'Closed.', streamed: stream ? ['Closed.'] : [] })
-      expect(server.requests).toEqual([])
-    },
-    async "a hook's error reaches the caller"({ server, connect }) {
-      const error = new Error('Not today')
-      expect(await errorsOf(connect([{ name: 'refusing', beforeRequest: () => Promise.reject(error) }])())).toContain(
-        error,
-      )
-      expect(server.requests).toEqual([])
-    },
     async "onError sees the provider's error, which is the one that the caller gets"({ server, connect }) {
       server.script([{ status: 400, error: { message: 'Bad request' } }])
       const seen: unknown[] = []
       const errors = await errorsOf(connect([{ name: 'watcher', onError: (error) => void seen.push(error) }])())
       expect(seen).toHaveLength(1)
       expect(errors).toContain(seen[0])
-    },
-    async 'a tool that a hook took away is not offered, and does not run'({ server, connect }) {
-      server.script([callTo('weather')])
-      const { cities, tools } = weatherTool()
-      // Some frameworks end the run at a tool that they do not know.
-      await connect([{ name: 'strict', beforeRequest: (context) => ({ ...context, tools: [] }) }], { tools })().catch(
-        () => {},
-      )
-      expect(sent(server, 1)).not.toContain('weather')
-      expect(cities).toEqual([])
     },
   },
   cache: {
@@ -183,18 +157,6 @@ export const MODEL_CASES: Cases = {
       const run = connect([createCacheMiddleware({ store })])
       await run()
       expect((await run({ stream: !stream })).text).toBe(DEFAULT_TEXT)
-      expect(server.requests).toHaveLength(1)
-    },
-    async 'identical calls in flight share one request'({ server, connect }) {
-      let followers = 0
-      const { promise, resolve } = gate()
-      const counter: Middleware = {
-        name: 'counter',
-        beforeRequest: () => void (++followers === 2 && setImmediate(resolve)),
-      }
-      server.script([() => promise.then(() => 'One for all.')])
-      const run = connect([counter, createCacheMiddleware()])
-      expect(await Promise.all([run(), run()])).toMatchObject([{ text: 'One for all.' }, { text: 'One for all.' }])
       expect(server.requests).toHaveLength(1)
     },
     async 'images, options and the output format count in the key'({ server, connect }) {

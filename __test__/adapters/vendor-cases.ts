@@ -65,9 +65,19 @@ const COMMON_CASES: Checks = {
   async 'a tool does not run with a number that parsing has rounded'({ server, connect }) {
     server.script([{ toolCalls: [{ name: 'weather', arguments: '{"city":"Paris","id":1234567890123456789}' }] }])
     const { cities, tools } = weatherTool()
-    await connect([{ name: 'watcher', onToolCall() {} }], { tools })()
+    expect((await connect([], { tools })()).text).toBe(DEFAULT_TEXT)
     expect(cities).toEqual([])
-    expect(sent(server)).not.toContain('1234567890123456800')
+    expect(sent(server)).toContain('too large to be read exactly')
+  },
+  async "a fallback's call whose arguments could not be read does not run"({ server, connect, driver }) {
+    server.script([{ status: 500 }])
+    // A client's caller is shown whatever could be read, and decides.
+    const args = driver.adapter.endsWith('client') ? {} : { city: 'Paris' }
+    const call = { name: 'weather', arguments: args, invalidArguments: 'they were cut short' }
+    const { cities, tools } = weatherTool()
+    const spare = scriptedProvider([{ toolCalls: [call] }])
+    expect((await connect([createFallbackMiddleware({ providers: [spare] })], { tools })()).text).toBe(DEFAULT_TEXT)
+    expect(cities).toEqual([])
   },
   async 'a reply that does not fit the output format is not kept'({ server, connect }) {
     server.script([{ text: ['{"town":"Paris"}'] }, { text: ['{"city":"Paris"}'] }])

@@ -7,8 +7,8 @@ import type {
   SharedV4FileData,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider'
-import type { MediaPart, Part, ToolCall } from '../../internal.js'
-import { callWith, type Dialect, mediaKind, type Piece, parseCall, restOf } from '../kit/index.js'
+import type { MediaPart, Part } from '../../internal.js'
+import { argumentsJson, callWith, type Dialect, mediaKind, type Piece, parseCall, restOf } from '../kit/index.js'
 
 export const NAME = 'ai-sdk'
 
@@ -63,8 +63,9 @@ function dialect<Native>(extras: Extras): Dialect<Native> {
       if (template?.type === 'file') return { ...template, data: { type: 'text', text } }
       return withExtras({ type: 'text', text }, withoutEchoes(template?.[extras]))
     },
-    call({ id, name, arguments: args, providerData }: ToolCall, template) {
-      const input = isReply ? JSON.stringify(args) : args
+    call(call, template) {
+      const { id, name, providerData } = call
+      const input = isReply ? argumentsJson(call) : call.arguments
       const own = withoutEchoes(providerData?.[NAME] as SharedV4ProviderOptions | undefined)
       return withExtras({ ...template, type: 'tool-call', toolCallId: id, toolName: name, input }, own)
     },

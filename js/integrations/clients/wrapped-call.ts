@@ -54,6 +54,7 @@ UNKEYED.push('onRetry', 'onCallFinished', 'openTelemetry', '__span', '__metadata
 function codecOf(route: Route, endpoint: Endpoint, model: unknown): ReplyCodec<Fields> {
   return {
     name: route.name,
+    isRaw: true,
     read(whole) {
       const response = route.readReply(whole, endpoint)
       const requestId = REQUEST_IDS.get(whole)

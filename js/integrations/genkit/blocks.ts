@@ -1,6 +1,6 @@
 /** Genkit's parts. */
 
-import type { Part as Block } from 'genkit'
+import type { Part as Block, ToolRequestPart, ToolResponsePart } from 'genkit'
 import { callWith, type Dialect, mediaAt, parseOrKeep, restOf, textOf, urlOf } from '../kit/index.js'
 
 export const NAME = 'genkit'
@@ -28,9 +28,13 @@ export const PARTS: Dialect<Block> = {
     const data = template?.text === undefined && template?.data !== undefined ? parseOrKeep(text) : text
     return { ...restOf(template ?? {}, 'text', 'data'), ...(typeof data === 'string' ? { text } : { data }) }
   },
-  call({ id, name, arguments: input }, template) {
+  call({ id, name, arguments: input, invalidArguments: refused }, template) {
     const hasRef = template === undefined || template.toolRequest?.ref !== undefined
-    return { ...restOf(template ?? {}), toolRequest: { ...(hasRef && { ref: id }), name, input } }
+    const metadata = refused === undefined ? undefined : { ...template?.metadata, hooklineRefused: refused }
+    return {
+      ...restOf({ ...template, ...(metadata && { metadata }) }),
+      toolRequest: { ...(hasRef && { ref: id }), name, input },
+    }
   },
   part(part) {
     if (part.type === 'opaque') return part.provider === NAME ? (part.data as Block) : undefined
@@ -38,4 +42,11 @@ export const PARTS: Dialect<Block> = {
       return { media: { url: urlOf(part), ...(part.mediaType && { contentType: part.mediaType }) } }
     return { ...(part.provider === NAME && (part.data as object)), reasoning: part.text }
   },
+}
+
+/** The answer to a call that was written as one that must not run. Genkit has no form of its own for that. */
+export function refusalOf({ toolRequest: { name, ref }, metadata }: ToolRequestPart): ToolResponsePart | undefined {
+  if (metadata?.hooklineRefused === undefined) return undefined
+  const output = `The arguments were refused: ${metadata.hooklineRefused}`
+  return { toolResponse: { name, ...(ref !== undefined && { ref }), output }, metadata: { isError: true } }
 }

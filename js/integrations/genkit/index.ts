@@ -26,6 +26,7 @@ import {
   seesTools,
   type TranslatedRequest,
 } from '../kit/index.js'
+import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { readRequest, writeRequest } from './request.js'
@@ -98,7 +99,9 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
       return pump(exchange, open, chunkWriter(onChunk))
     },
   }
-  if (seesTools(plan) || tools.length > 0) hooks.tool = (...call) => runTool(run, ...call)
+  const isWatched = seesTools(plan) || tools.length > 0
+  hooks.tool = async (part, context, next) =>
+    refusalOf(part) ?? (isWatched ? runTool(run, part, context, next) : next(part, context))
   return hooks
 }
 

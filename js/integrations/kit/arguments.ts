@@ -69,3 +69,14 @@ export function readArguments(given: unknown): Arguments {
   const quoted = hasNumber(args, isLarge) ? quoteInexact(given) : given
   return quoted === given ? { arguments: args } : { arguments: JSON.parse(quoted), invalidArguments: INEXACT }
 }
+
+/**
+ * A framework parses arguments itself, and would run a tool with a rounded number. Without its arguments such a call
+ * counts as changed, and so is written as one that cannot run.
+ */
+export function withoutInexact<T extends { toolCalls?: ToolCall[] }>(body: T): T {
+  const isInexact = ({ invalidArguments }: ToolCall): boolean => invalidArguments === INEXACT
+  if (!body.toolCalls?.some(isInexact)) return body
+  const emptied = (call: ToolCall): ToolCall => (isInexact(call) ? { ...call, arguments: { refused: INEXACT } } : call)
+  return { ...body, toolCalls: body.toolCalls.map(emptied) }
+}

@@ -169,6 +169,10 @@ export function callWith(id: string, name: string, args: unknown): ToolCall {
 /** A tool call whose arguments a framework holds as JSON. */
 export const parseCall = (id: string, name: string, json: string): ToolCall => ({ id, name, ...readArguments(json) })
 
+/** A call's arguments as JSON. Those that are invalid become the reason, which no framework can parse and run. */
+export const argumentsJson = ({ arguments: args, invalidArguments }: ToolCall): string =>
+  invalidArguments === undefined ? JSON.stringify(args) : `Refused: ${invalidArguments}`
+
 /** The value that a JSON text stands for. Any other text stands for itself. */
 export function parseOrKeep(text: string): unknown {
   try {

@@ -6,13 +6,19 @@
  */
 
 import { type CompletionResponse, equalsCopy, type Part } from '../../internal.js'
-import { detached, sameBody } from './blocks.js'
+import { withoutInexact } from './arguments.js'
+import { type Body, detached, sameBody } from './blocks.js'
 
 export interface ReplyCodec<Reply> {
   /** Tags the opaque part, and keeps the cache entries of adapters apart. */
   name: string
+  /** Set where the caller gets the vendor's own reply, and no framework runs the tool calls in it. */
+  isRaw?: boolean
   read(reply: Reply): CompletionResponse
-  /** The reply for a changed or foreign response. Nothing in it may quote the text of `template`. */
+  /**
+   * The reply for a changed or foreign response. Nothing in it may quote the text of `template`, and a call with
+   * `invalidArguments` must be written so that it cannot run.
+   */
   write(response: CompletionResponse, template: Reply | undefined): Reply
   /** The reply as plain data, without any echo of the request. */
   keep(reply: Reply): unknown
@@ -58,9 +64,14 @@ export class Replies<Reply> {
     return { type: 'opaque', provider: this.tag, data: null }
   }
 
+  runnable<T extends Body>(body: T): T {
+    return this.codec.isRaw ? body : withoutInexact(body)
+  }
+
   /** `isIntact` says that this is the reply that the model has just given. */
-  fromResponse(response: CompletionResponse, mayBeEdited = true): { reply: Reply; isIntact: boolean } {
+  fromResponse(given: CompletionResponse, mayBeEdited = true): { reply: Reply; isIntact: boolean } {
     const { codec, latest } = this
+    const response = this.runnable(given)
     // Only a hook can have changed the reply in place, and any other change makes a new object.
     if (!mayBeEdited && response === latest?.response) return { reply: latest.reply, isIntact: true }
     const envelope = response.parts?.findLast(this.isEnvelope) as { data: unknown; omitted?: string } | undefined

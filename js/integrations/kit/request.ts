@@ -26,9 +26,6 @@ export type TranslatedRequest = CompletionRequest & {
   [WHOLE]?: TranslatedRequest
 }
 
-/** In `native`, it keeps a request out of the cache: its reply depends on a conversation that the provider holds. */
-export const STATEFUL = Symbol('hookline.stateful')
-
 /** What goes between a message's text blocks. The model's own are joined as they were streamed. */
 export const separatorOf = (role: Message['role']): string => (role === 'assistant' ? '' : '\n')
 

@@ -115,11 +115,14 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
       this.isNamed = true
       this.writer.answeredBy?.(chunk.model)
     }
+    const runnable = this.replies.runnable(chunk.delta)
+    const isRefused = reading !== undefined && runnable !== chunk.delta
     const parts = chunk.delta.parts?.filter((part) => !isEnvelope(part))
     // What the last chunk sums up has gone out in echoes.
-    const delta = this.isVerbatim ? { content: chunk.delta.content } : { ...chunk.delta, parts }
+    const isVerbatim = this.isVerbatim && !isRefused
+    const delta = isVerbatim ? { content: chunk.delta.content } : { ...runnable, parts }
     const allowed = disarm<Body>(delta, this.withheldTools())
-    if (reading !== undefined && (this.isVerbatim || (!reading.echo && sameBody(allowed, reading.delta ?? {})))) {
+    if (reading !== undefined && (isVerbatim || (!reading.echo && sameBody(allowed, reading.delta ?? {})))) {
       this.writer.pass(reading.event, chunk.cached === true)
     } else if (hasContent({ id: '', delta: allowed })) {
       this.writer.write(allowed, reading?.event)

@@ -2,8 +2,9 @@
 
 import { randomUUID } from 'node:crypto'
 import { AIMessage, AIMessageChunk, type AIMessageFields } from '@langchain/core/messages'
-import { type CompletionResponse, copy, isRecord, type Usage, usageOf } from '../../internal.js'
+import { type CompletionResponse, copy, isRecord, type ToolCall, type Usage, usageOf } from '../../internal.js'
 import {
+  type Body,
   type EventWriter,
   finishReasonOf,
   type Readings,
@@ -71,11 +72,21 @@ function read(message: AIMessage): CompletionResponse {
   }
 }
 
+/** The agent ends in silence at a call among `invalid_tool_calls`. It answers one to an unknown tool with an error. */
+function withRefusals<T extends Body>(body: T, template?: AIMessage): T {
+  const refuse = (call: ToolCall): ToolCall => {
+    const { id, name, invalidArguments: refused } = call
+    if (refused === undefined || template?.invalid_tool_calls?.some((each) => each.id === id)) return call
+    return { id, name: `refused_${name}`.slice(0, 64), arguments: { refused } }
+  }
+  return body.toolCalls === undefined ? body : { ...body, toolCalls: body.toolCalls.map(refuse) }
+}
+
 export const CODEC: ReplyCodec<AIMessage> = {
   name: NAME,
   read,
   write(response, template) {
-    const fields = writeFields(response, template, '')
+    const fields = writeFields(withRefusals(response, template), template, '')
     const { usage, finishReason } = response
     if (template === undefined || read(template).finishReason !== finishReason) {
       const normalized_finish_reason = finishReason === 'tool_calls' ? 'tool_call' : finishReason
@@ -143,7 +154,7 @@ export function chunkWriter(
           new AIMessageChunk({ content: '', ...copy(fieldsOf(chunk)), tool_call_chunks: chunk.tool_call_chunks, id }),
         )
     },
-    write: (delta, template) => send({ ...writeFields(delta, undefined, ''), id: template?.id }),
+    write: (delta, template) => send({ ...writeFields(withRefusals(delta), undefined, ''), id: template?.id }),
     end(reply) {
       if (!hasOwnChunks) send({ usage_metadata: reply.usage_metadata, response_metadata: reply.response_metadata })
       reply._updateId(id)

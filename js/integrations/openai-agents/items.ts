@@ -1,7 +1,7 @@
 /** The items of the OpenAI Agents SDK, and the content of its user messages. */
 
 import type { AssistantMessageItem, FunctionCallItem, AgentInputItem as Item, UserMessageItem } from '@openai/agents'
-import { type Body, type Dialect, mediaAt, parseCall, restOf, urlOf, writeBlocks } from '../kit/index.js'
+import { argumentsJson, type Body, type Dialect, mediaAt, parseCall, restOf, urlOf, writeBlocks } from '../kit/index.js'
 
 export const NAME = 'openai-agents'
 
@@ -66,7 +66,8 @@ export const ITEMS: Dialect<Item> = {
     const content = [{ type: 'output_text', text } as const, ...others]
     return { type: 'message', role: 'assistant', status: 'completed', ...old, content }
   },
-  call({ id, name, arguments: args }, template) {
+  call(call, template) {
+    const { id, name } = call
     const old = template as FunctionCallItem | undefined
     const providerData = old?.providerData && restOf(old.providerData, 'function')
     return {
@@ -75,7 +76,7 @@ export const ITEMS: Dialect<Item> = {
       ...old,
       callId: id,
       name,
-      arguments: JSON.stringify(args),
+      arguments: argumentsJson(call),
       providerData,
     }
   },
