@@ -68,19 +68,35 @@ const asStatus = (value: unknown): number[] => (/^[1-5]\d\d$/.test(text(value)) 
 
 function describeOne(error: unknown): object {
   const of = (key: string): unknown => field(error, key)
-  const [response, metadata] = [of('response'), of('responseMetadata')]
+  // The names with a dollar are the AWS SDK's.
+  const [response, metadata] = [of('response') ?? of('$response'), of('responseMetadata') ?? of('$metadata')]
   const headers = of('headers') ?? of('responseHeaders') ?? field(response, 'headers') ?? field(metadata, 'headers')
   const body =
-    of('error') ?? of('responseBody') ?? of('data') ?? field(response, 'data') ?? of('detail') ?? of('errorDetails')
+    of('error') ??
+    of('responseBody') ??
+    of('data') ??
+    field(response, 'data') ??
+    of('detail') ??
+    of('errorDetails') ??
+    of('body')
   // Google may send its error as the one item of a list.
   const inner = field(body, 'error') ?? field(field(body, 0), 'error') ?? body
   const codes = [error, inner].flatMap((source) => ['code', 'type', 'status'].map((key) => field(source, key)))
   // OpenAI's errors are all named "Error".
   const name = text(of('name') === 'Error' ? field(of('constructor'), 'name') : of('name'))
+  const statuses = [
+    of('status'),
+    of('statusCode'),
+    of('status_code'),
+    field(response, 'status'),
+    field(metadata, 'httpStatusCode'),
+    field(inner, 'code'),
+  ].flatMap(asStatus)
   return {
     name,
     message: text(of('message')) || name || excerpt(error),
-    status: [of('status'), of('statusCode'), field(response, 'status'), field(inner, 'code')].flatMap(asStatus)[0],
+    // A failure inside a reply has status 200, and its own status in the body.
+    status: statuses.find((status) => status >= 400) ?? statuses[0],
     codes: codes.filter((code) => typeof code === 'string').map((code) => text(code, MAX_FIELD)),
     body: excerpt(body),
     shouldRetry: header(headers, 'x-should-retry'),

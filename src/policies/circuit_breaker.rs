@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use lru::LruCache;
 use serde::Deserialize;
 
-use super::fault::Kind;
+use super::fault::Fault;
 use super::provider_fault;
 use crate::engine::{
     Builtin, BuiltinKind, Call, ModelPolicy, ModelStage, Needs, Next, Origin, Outcome, Position, Refusal, parse,
@@ -117,10 +117,7 @@ impl ModelPolicy for CircuitBreaker {
         let healthy = match outcome {
             Ok(_) => Some(true),
             // One caller's bad request says nothing of the provider, and must not shut the others out.
-            Err(failure) => provider_fault(call, failure)
-                .await
-                .filter(|fault| !matches!(fault.kind, Kind::Invalid | Kind::Rejected))
-                .map(|_| false),
+            Err(failure) => provider_fault(call, failure).await.filter(Fault::counts_against_provider).map(|_| false),
         };
         drop(trial);
         if let Some(healthy) = healthy {

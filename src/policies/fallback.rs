@@ -5,7 +5,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::fault::{Fault, Kind};
+use super::fault::Fault;
 use crate::engine::{
     Builtin, BuiltinKind, Call, Event, Failure, ModelPolicy, ModelStage, Needs, Next, Origin, Outcome, Position,
     Provider, ProviderId, parse,
@@ -53,8 +53,7 @@ impl Fallback {
         if self.should_fallback {
             return call.ask(at, ShouldFallback { error: failure.error }).await;
         }
-        // What one provider finds invalid, the next would too.
-        Ok(Fault::of(call, failure).await.kind != Kind::Invalid)
+        Ok(Fault::of(call, failure).await.falls_back())
     }
 }
 

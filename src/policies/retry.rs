@@ -63,7 +63,7 @@ impl Retry {
         let fault = Fault::of(call, failure).await;
         let wanted = match self.should_retry {
             true => call.ask(at, ShouldRetry { error: failure.error }).await?,
-            false => fault.is_transient(),
+            false => fault.is_retried(),
         };
         let hint_ms = fault.wait_hint_ms.unwrap_or(0);
         if !wanted || hint_ms > self.max_delay_ms {
