@@ -51,7 +51,7 @@ const SHARED = {
  * Subpaths that are built once, in this format, so that their state exists once. The other format re-exports them.
  * The rest hand classes to a peer that has two builds. They are built twice too, and so must keep no state.
  */
-const BUILT_ONCE = { testing: 'cjs', otel: 'cjs', monty: 'cjs', 'ai-sdk': 'esm' }
+const BUILT_ONCE = { testing: 'cjs', otel: 'cjs', monty: 'cjs', mcp: 'cjs', 'ai-sdk': 'esm' }
 
 const EXTENSIONS = { esm: 'mjs', cjs: 'cjs' }
 

@@ -4,8 +4,10 @@ import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js'
 import {
   CallToolRequestSchema,
   type CallToolResult,
+  ErrorCode,
   ListToolsRequestSchema,
   type ListToolsResult,
+  McpError,
 } from '@modelcontextprotocol/sdk/types.js'
 import { Agent, accessControl, ToolBridge, ToolOutput } from 'hookline'
 import { type McpToolsOptions, mcpTools } from 'hookline/mcp'
@@ -71,6 +73,21 @@ describe('listing', () => {
   ])('a cursor that %s is an error', async (_, next) => {
     const client = await serving((cursor) => ({ tools: [], nextCursor: next(cursor) }))
     await expect(mcpTools(client)).rejects.toMatchObject({ code: 'MCP_LISTING' })
+  })
+
+  test('an empty cursor leads to the next page', async () => {
+    const client = await serving((cursor) =>
+      cursor === '' ? { tools: [named('b')] } : { tools: [named('a')], nextCursor: '' },
+    )
+    expect((await mcpTools(client)).map(({ name }) => name)).toEqual(['a', 'b'])
+  })
+
+  test.each(['starts again', 'refuses it'])('an empty cursor ends the list of a server that then %s', async (how) => {
+    const client = await serving((cursor) => {
+      if (cursor === '' && how === 'refuses it') throw new McpError(ErrorCode.InvalidParams, 'Invalid cursor')
+      return cursor ? { tools: [named('b')], nextCursor: '' } : { tools: [named('a')], nextCursor: 'more' }
+    })
+    expect((await mcpTools(client)).map(({ name }) => name)).toEqual(['a', 'b'])
   })
 
   test('a server without tools has none', async () => {

@@ -1,6 +1,3 @@
-import type { Client } from '@modelcontextprotocol/sdk/client/index.js'
-import type { RequestOptions } from '@modelcontextprotocol/sdk/shared/protocol.js'
-import { CallToolResultSchema, ListToolsResultSchema, type Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
 import {
   aPositiveDuration,
   aSignal,
@@ -8,19 +5,19 @@ import {
   checkOptions,
   checkValue,
   defineTool,
-  HooklineError,
   isRecord,
   messageOf,
   required,
   rule,
   type Tool,
   ToolError,
-  unwatch,
   validate,
-  watch,
 } from '../../internal.js'
+import { Connection, type McpClient } from './connection.js'
 import { schemaWithHints } from './hints.js'
+import { listTools, warnOfSkipped } from './listing.js'
 import { toolNames } from './names.js'
+import type { McpTool } from './protocol.js'
 import { fromMcpResult } from './results.js'
 
 export interface McpToolsOptions {
@@ -32,8 +29,6 @@ export interface McpToolsOptions {
   signal?: AbortSignal
 }
 
-/** Far above any real server. It ends a listing whose cursors never do. */
-const MAX_PAGES = 1000
 /** A longer timer would fire at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1
 
@@ -45,68 +40,27 @@ const aClient = rule('an MCP Client', (client) => isRecord(client) && typeof cli
  * @example
  * const agent = new Agent({ provider, tools: await mcpTools(client, { prefix: 'github' }) })
  */
-export async function mcpTools(client: Client, options: McpToolsOptions = {}): Promise<Tool[]> {
+export async function mcpTools(client: McpClient, options: McpToolsOptions = {}): Promise<Tool[]> {
   checkValue('mcpTools', 'client', client, required(aClient))
   checkOptions('mcpTools', options, { prefix: aToolName, timeoutMs: aPositiveDuration, signal: aSignal })
   const { prefix, signal, timeoutMs = 60_000 } = options
-  const timeout = Math.min(timeoutMs, MAX_TIMER_MS)
-  const listed = await listTools(client, timeout, signal)
+  const capabilities = client.getServerCapabilities()
+  if (capabilities !== undefined && capabilities.tools === undefined) return []
+  const connection = new Connection(client, Math.min(timeoutMs, MAX_TIMER_MS))
+  const listed = await listTools(connection, signal)
   const names = toolNames(listed.map(({ name }) => (prefix ? `${prefix}_${name}` : name)))
   return listed.flatMap((tool, at) => {
     try {
-      return [toTool(client, tool, names[at] as string, timeout)]
+      return [toTool(connection, tool, names[at] as string)]
     } catch (error) {
-      const warning = { type: 'HooklineWarning', code: 'HOOKLINE_MCP_TOOL_SKIPPED' }
-      process.emitWarning(`mcpTools left out ${JSON.stringify(tool.name)}: ${messageOf(error)}`, warning)
+      warnOfSkipped(tool.name, messageOf(error))
       return []
     }
   })
 }
 
-/**
- * Gives a request a signal of its own. The SDK never removes its listener, so a signal that outlives requests would
- * collect them, and on abort cancel requests that ended long ago.
- */
-async function send<T>(
-  timeout: number,
-  signal: AbortSignal | undefined,
-  request: (options: RequestOptions) => Promise<T>,
-): Promise<T> {
-  signal?.throwIfAborted()
-  const controller = new AbortController()
-  if (signal) watch(signal, controller)
-  try {
-    return await request({ signal: controller.signal, timeout, resetTimeoutOnProgress: true, onprogress() {} })
-  } catch (error) {
-    // The SDK reports an abort as a timeout.
-    signal?.throwIfAborted()
-    throw error
-  } finally {
-    if (signal) unwatch(signal, controller)
-  }
-}
-
-async function listTools(client: Client, timeout: number, signal: AbortSignal | undefined): Promise<McpTool[]> {
-  const capabilities = client.getServerCapabilities()
-  if (capabilities !== undefined && capabilities.tools === undefined) return []
-  const tools = new Map<string, McpTool>()
-  let cursor: string | undefined
-  for (let pages = 0; pages < MAX_PAGES; pages++) {
-    const request = { method: 'tools/list', params: { cursor } } as const
-    const page = await send(timeout, signal, (options) => client.request(request, ListToolsResultSchema, options))
-    for (const tool of page.tools) tools.set(tool.name, tool)
-    if (!page.nextCursor) return [...tools.values()]
-    if (page.nextCursor === cursor) break
-    cursor = page.nextCursor
-  }
-  throw new HooklineError(
-    'MCP_LISTING',
-    `The MCP server's list of tools does not end: it repeats a cursor, or has over ${MAX_PAGES} pages`,
-  )
-}
-
-/** It checks structured content itself, because `client.callTool` knows the schemas of the last page only. */
-function toTool(client: Client, tool: McpTool, name: string, timeout: number): Tool {
+/** It checks structured content itself, because the SDK knows only the schemas that it has listed. */
+function toTool(connection: Connection, tool: McpTool, name: string): Tool {
   const { outputSchema } = tool
   if (tool.execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task')
   // This compiles the schema, so that a broken one is found before the tool has had any effect.
@@ -116,10 +70,7 @@ function toTool(client: Client, tool: McpTool, name: string, timeout: number): T
     description: tool.description ?? tool.title ?? '',
     parameters: schemaWithHints(tool),
     async execute(args: Record<string, unknown>, call) {
-      const request = { method: 'tools/call', params: { name: tool.name, arguments: args } } as const
-      const result = await send(timeout, call?.signal, (options) =>
-        client.request(request, CallToolResultSchema, options),
-      )
+      const result = await connection.call(tool, args, call?.signal)
       const { problem } = outputSchema && !result.isError ? await validate(outputSchema, result.structuredContent) : {}
       if (problem !== undefined) {
         throw new ToolError(

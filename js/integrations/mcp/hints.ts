@@ -1,7 +1,7 @@
 /** Carries what a server says about a tool through a bridge, so that a proxy's clients see it too. */
 
-import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
 import type { Schema } from '../../internal.js'
+import type { McpTool } from './protocol.js'
 
 type Hints = Pick<McpTool, 'title' | 'annotations' | 'icons'>
 

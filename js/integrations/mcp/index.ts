@@ -1,4 +1,5 @@
 /** `hookline/mcp`: a server's tools as our tools, and a bridge as a server. */
 
 export { type McpToolsOptions, mcpTools } from './client.js'
-export { createMcpServer, type McpRequest, type McpServerOptions } from './server.js'
+export type { McpRequest } from './sdk.js'
+export { createMcpServer, type McpServerOptions } from './server.js'

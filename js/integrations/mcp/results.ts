@@ -1,8 +1,8 @@
 /** Between MCP's results and ours. */
 
 import { isDeepStrictEqual } from 'node:util'
-import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js'
 import { isRecord, type MediaPart, type Part, ToolError, ToolOutput, toolMessage } from '../../internal.js'
+import type { CallToolResult, ContentBlock } from './protocol.js'
 
 const UNKNOWN_TYPE = 'application/octet-stream'
 
@@ -36,9 +36,10 @@ export function fromMcpResult({ content, structuredContent, isError }: CallToolR
     const message = text || JSON.stringify(structuredContent) || 'The tool failed, and its server gave no reason'
     throw new ToolError('custom-error', message, { cause: structuredContent })
   }
-  let result: unknown = structuredContent ?? text
-  if (structuredContent && text && !hasSchema && !isJsonOf(text, structuredContent))
-    result = { text, structuredContent }
+  // In the protocol's older revisions, some servers write null for none.
+  const isStructured = hasSchema || structuredContent != null
+  let result: unknown = isStructured ? structuredContent : text
+  if (isStructured && text && !hasSchema && !isJsonOf(text, structuredContent)) result = { text, structuredContent }
   return parts.length > 0 ? new ToolOutput(result, parts) : result
 }
 

@@ -1,15 +1,3 @@
-import { Server } from '@modelcontextprotocol/sdk/server/index.js'
-import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js'
-import {
-  CallToolRequestSchema,
-  type CallToolResult,
-  ErrorCode,
-  ListToolsRequestSchema,
-  McpError,
-  type Tool as McpTool,
-  type ServerNotification,
-  type ServerRequest,
-} from '@modelcontextprotocol/sdk/types.js'
 import {
   aFunction,
   aName,
@@ -33,20 +21,24 @@ import {
   toJsonSchema,
 } from '../../internal.js'
 import { hintsOf } from './hints.js'
+import { type CallToolResult, INVALID_PARAMS, type McpTool } from './protocol.js'
 import { failure, toMcpResult } from './results.js'
+import { type InstalledServer, installedServerClass, type McpRequest, type ServerClass, setHandlers } from './sdk.js'
 
-/** What the SDK knows of a request: `authInfo`, `sessionId`, `signal` and so on. */
-export type McpRequest = RequestHandlerExtra<ServerRequest, ServerNotification>
-
-export interface McpServerOptions {
+export interface McpServerOptions<Server = InstalledServer> {
+  /**
+   * The SDK's `Server` class. By default it is that of `@modelcontextprotocol/sdk` if that is installed, and else that of
+   * `@modelcontextprotocol/server`.
+   */
+  Server?: ServerClass<Server>
   /** As the server introduces itself. Default `'hookline'` and `'1.0.0'`. */
   name?: string
   version?: string
   instructions?: string
   /** Whom the calls are for. Default: no one, because an OAuth client id names an application and not its user. */
-  principal?: string | ((request: McpRequest) => MaybePromise<string | undefined>)
+  principal?: string | ((request: McpRequest<Server>) => MaybePromise<string | undefined>)
   /** Answers a call that waits for approval, while the client waits. With no answer, the call does not run. */
-  onPause?(interrupt: Interrupt, request: McpRequest): MaybePromise<Omit<Decision, 'id'> | undefined>
+  onPause?(interrupt: Interrupt, request: McpRequest<Server>): MaybePromise<Omit<Decision, 'id'> | undefined>
 }
 
 const aBridge = rule('a ToolBridge', (bridge) => bridge instanceof ToolBridge)
@@ -58,24 +50,30 @@ const aBridge = rule('a ToolBridge', (bridge) => bridge instanceof ToolBridge)
  * const bridge = new ToolBridge({ tools: await mcpTools(upstream), middleware: [accessControl({ deny: ['delete_*'] })] })
  * await createMcpServer(bridge).connect(new StdioServerTransport())
  */
-export function createMcpServer(bridge: ToolBridge, options: McpServerOptions = {}): Server {
+export function createMcpServer<Server = InstalledServer>(
+  bridge: ToolBridge,
+  options: McpServerOptions<Server> = {},
+): NoInfer<Server> {
   checkValue('createMcpServer', 'bridge', bridge, required(aBridge))
   checkOptions('createMcpServer', options, {
+    Server: aFunction,
     name: aName,
     version: aName,
     instructions: aString,
     principal: either(aName, aFunction),
     onPause: aFunction,
   })
-  const { name = 'hookline', version = '1.0.0', instructions } = options
+  const { name = 'hookline', version = '1.0.0', instructions, Server = installedServerClass() } = options
   // The host should learn of a schema that cannot be listed, and not its first client.
   bridge.tools.forEach(describe)
-  const server = new Server({ name, version }, { capabilities: { tools: { listChanged: true } }, instructions })
-  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: bridge.tools.map(describe) }))
-  server.setRequestHandler(CallToolRequestSchema, ({ params }, request) =>
-    call(bridge, params.name, params.arguments, request, options).then(toMcpResult, toFailure),
-  )
-  return server
+  const settings = { capabilities: { tools: { listChanged: true } }, instructions }
+  const server = new Server({ name, version }, settings as never)
+  setHandlers(server as object, {
+    list: () => ({ tools: bridge.tools.map(describe) }),
+    call: (params, request) =>
+      call(bridge, params.name, params.arguments, request, options as McpServerOptions).then(toMcpResult, toFailure),
+  })
+  return server as Server
 }
 
 function describe(tool: Tool): McpTool {
@@ -83,7 +81,7 @@ function describe(tool: Tool): McpTool {
   const schema = toJsonSchema(tool)
   // MCP reads a schema as draft 2020-12 unless it says otherwise.
   const dialect = isStandardSchema(parameters) && { $schema: 'http://json-schema.org/draft-07/schema#' }
-  const inputSchema: McpTool['inputSchema'] = { ...dialect, ...schema, type: 'object' }
+  const inputSchema: Record<string, unknown> = { ...dialect, ...schema, type: 'object' }
   if (isRecord(schema.properties)) {
     // Clients refuse the whole list if one property's schema is `true` or `false`.
     const asObject = (each: unknown): object => (isRecord(each) ? each : each ? {} : { not: {} })
@@ -123,7 +121,7 @@ async function call(
 
 function toFailure(error: unknown): CallToolResult {
   const kind = error instanceof ToolError ? error.kind : undefined
-  if (kind === 'invalid-tool-name') throw new McpError(ErrorCode.InvalidParams, messageOf(error))
+  if (kind === 'invalid-tool-name') throw Object.assign(new Error(messageOf(error)), { code: INVALID_PARAMS })
   // A complaint about arguments holds nothing that the client did not send, and may well name a field `token`.
   return failure(kind === 'invalid-input' ? messageOf(error) : native.scrub(messageOf(error)))
 }
