@@ -10,7 +10,7 @@ import { HooklineError } from './errors.js'
 
 /** The oldest version that works, and the first that has not been tested. */
 const PEERS = {
-  '@anthropic-ai/sdk': ['0.137', '2'],
+  '@anthropic-ai/sdk': ['0.80', '2'],
   '@langchain/core': ['1', '2'],
   '@modelcontextprotocol/sdk': ['1.32', '2'],
   '@modelcontextprotocol/server': ['2', '3'],
@@ -20,7 +20,7 @@ const PEERS = {
   ai: ['7', '8'],
   genkit: ['1.42', '2'],
   langchain: ['1.6', '2'],
-  openai: ['6', '8'],
+  openai: ['5', '8'],
 } as const
 
 /** A prerelease counts as its release. */

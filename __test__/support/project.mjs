@@ -83,9 +83,10 @@ export async function pack(source, destination) {
   return join(destination, JSON.parse(stdout)[0].filename)
 }
 
-/** A project that has installed the tarball of the present build, and nothing else. */
-export async function packedProject() {
+/** A project that has installed the tarball of the present build, after the packages in `beside`, if any. */
+export async function packedProject(beside = []) {
   const project = emptyProject()
+  if (beside.length > 0) await run(project, 'npm', ['install', '--no-audit', '--ignore-scripts', ...beside])
   // npm 10 runs `prepare` even under --ignore-scripts, which would rebuild dist/ under the other tests.
   const { scripts, ...manifest } = readJson(ROOT, 'package.json')
   const source = join(project, '../source')
@@ -93,7 +94,12 @@ export async function packedProject() {
   for (const path of manifest.files.filter((each) => existsSync(join(ROOT, each)))) {
     cpSync(join(ROOT, path), join(source, path), { recursive: true })
   }
-  await run(project, 'npm', ['install', '--offline', '--no-audit', await pack(source, dirname(project))])
+  await run(project, 'npm', [
+    'install',
+    beside.length > 0 ? '--prefer-offline' : '--offline',
+    '--no-audit',
+    await pack(source, dirname(project)),
+  ])
   return project
 }
 

@@ -104,7 +104,13 @@ const responses: Driver = {
         },
         read: (reply) => ({
           items: reply.output as OpenAI.Responses.ResponseInputItem[],
-          text: reply.output_text,
+          // Before version 6, the SDK's own stream helper leaves `output_text` out.
+          text:
+            reply.output_text ??
+            reply.output
+              .flatMap((item) => (item.type === 'message' ? item.content : []))
+              .map((part) => (part.type === 'output_text' ? part.text : ''))
+              .join(''),
           structured: (reply as { output_parsed?: unknown }).output_parsed,
           calls: reply.output.flatMap((item) =>
             item.type === 'function_call' ? [{ id: item.call_id, name: item.name, json: item.arguments }] : [],

@@ -10,7 +10,7 @@ import {
   type ToolAction,
   tool,
 } from 'genkit'
-import { copy, iterate, type MiddlewareList, type Plan, type Schema, toJsonSchema } from '../../internal.js'
+import { checkPeers, copy, iterate, type MiddlewareList, type Plan, type Schema, toJsonSchema } from '../../internal.js'
 import {
   type AdapterOptions,
   callOptions,
@@ -31,6 +31,8 @@ import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { readRequest, writeRequest } from './request.js'
 import { type Run, runTool } from './tools.js'
+
+checkPeers('hookline/genkit', 'genkit')
 
 export type { AdapterOptions }
 

@@ -1,5 +1,6 @@
 /** `hookline/langchain`: hookline's middleware as middleware for LangChain's `createAgent`. */
 
+import './peers.js'
 import { tool } from '@langchain/core/tools'
 import { type AgentMiddleware, createMiddleware } from 'langchain'
 import { type MiddlewareList, toJsonSchema } from '../../internal.js'

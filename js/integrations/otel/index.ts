@@ -5,6 +5,7 @@ import {
   aBoolean,
   aFunction,
   checkOptions,
+  checkPeers,
   isRecord,
   type Middleware,
   type MiddlewareContext,
@@ -15,6 +16,8 @@ import {
 import { instrumentsOf } from './metrics.js'
 import { ModelSpan } from './model-span.js'
 import { traceTool } from './tool-span.js'
+
+checkPeers('hookline/otel', '@opentelemetry/api')
 
 export interface TracingOptions {
   /** Also record messages, replies, tool definitions, arguments and results. Default `false`. */
