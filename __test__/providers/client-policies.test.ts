@@ -37,6 +37,7 @@ const DOORS = {
 type Case = [keyof typeof DOORS, object]
 
 const mcp = { type: 'mcp', server_label: 'shop', server_url: 'https://example.com/mcp' }
+const files = { type: 'file_search' as const, vector_store_ids: ['v'] }
 const shell = { type: 'shell', environment: { type: 'container_auto' } }
 const refund = { type: 'function', name: 'refund', parameters: { type: 'object', properties: {} }, strict: false }
 const additional = (tool: object) => ({ input: [hi, { type: 'additional_tools', role: 'developer', tools: [tool] }] })
@@ -46,13 +47,13 @@ const addition = {
 }
 
 describe('the cache', () => {
-  test('keeps keys, projects, organizations and middleware apart', async () => {
+  test('keeps the files of keys, projects, organizations and middleware apart', async () => {
     const cache = [createCacheMiddleware()]
     const pass = () => ({ middleware: [(request: unknown, next: (request: unknown) => unknown) => next(request)] })
     const accounts = [{}, { apiKey: 'other' }, { project: 'a' }, { project: 'b' }, { organization: 'a' }]
     const clients = [{}, pass(), pass()].map((options) => claude(cache, options))
     for (const _ of [1, 2]) {
-      for (const options of accounts) await gpt(cache, options).responses.create(responses)
+      for (const options of accounts) await gpt(cache, options).responses.create({ ...responses, tools: [files] })
       for (const client of clients) await client.messages.create(turn)
     }
     expect(server.requests).toHaveLength(accounts.length + clients.length)
@@ -60,9 +61,9 @@ describe('the cache', () => {
 
   test('does not serve a client whose key has been replaced', async () => {
     const client = gpt([createCacheMiddleware()])
-    await client.responses.create(responses)
+    await client.responses.create({ ...responses, tools: [files] })
     client.apiKey = 'other'
-    await client.responses.create(responses)
+    await client.responses.create({ ...responses, tools: [files] })
     expect(server.requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer test', 'Bearer other'])
   })
 
@@ -190,6 +191,20 @@ describe('under approval', () => {
     await DOORS[door](guard(), more)
     expect(server.requests[0]?.body).toMatchObject(more)
   })
+})
+
+test("a hook's cache mark is written, and the caller's own are not doubled", async () => {
+  const marking: Middleware = {
+    name: 'marking',
+    beforeRequest: ({ messages }) => void Object.assign(messages[0] as object, { cacheMark: {} }),
+  }
+  const cache_control = { type: 'ephemeral' }
+  const later = [{ role: 'assistant', content: 'Hello' }, hi]
+  await DOORS.messages([marking], { messages: [hi, ...later], cache_control })
+  expect(server.requests[0]?.body.messages).toEqual([
+    { role: 'user', content: [{ type: 'text', text: 'Hi', cache_control }] },
+    ...later,
+  ])
 })
 
 test('hooks see the model and the request id, whole or streamed', async () => {

@@ -264,6 +264,18 @@ describe('Anthropic Messages', () => {
     expect(lastSent().messages[1].content).toBe('It is')
   })
 
+  test("a file that the vendor holds is neither another key's to share, nor a fallback's to go without", async () => {
+    const data = { type: 'document', source: { type: 'file', file_id: 'f' } }
+    const messages: Message[] = [
+      { role: 'user', content: 'Read', parts: [{ type: 'opaque', provider: 'anthropic', data }] },
+    ]
+    const pipeline = composeMiddleware([createCacheMiddleware(), createFallbackMiddleware({ providers: [model()] })])
+    const read = (apiKey: string) => pipeline.wrap(anthropic(server, { apiKey } as never)).complete({ messages })
+    server.script(['Secret', { status: 503 }])
+    await read('owner')
+    await expect(read('stranger')).rejects.toMatchObject({ status: 503 })
+  })
+
   test('a provider whose vendor acts is not cached, and one with a container has no fallback', async () => {
     const tools = [{ type: 'code_execution_20250825', name: 'code_execution' }]
     const cached = composeMiddleware([createCacheMiddleware()]).wrap(anthropic(server, { providerOptions: { tools } }))

@@ -1,13 +1,13 @@
 /** Anthropic's Messages API, for a wrapped client. */
 
 import { type CompletionResponse, equalsCopy, isRecord, type Message, type ToolChoice } from '../../internal.js'
-import { withMarkOf } from '../clients/cache-marks.js'
 import { inRequest } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { isPlainText, type Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
 import { recordsIn } from '../clients/traits.js'
 import {
+  markLast,
   messageFrom,
   plainMessage,
   type ReadBody,
@@ -37,15 +37,11 @@ function readTurn(endpoint: Endpoint, turn: Fields, path: string): Message[] {
   if (role === 'system' && turn.content == null) return [messageFrom(role, { content: '' }, turn, rest)]
   const blocks = typeof turn.content === 'string' ? [] : inRequest.records(turn.content, path)
   const results = blocks.filter(({ type }) => type === 'tool_result')
-  if (results.length === 0)
-    return [withMarkOf(blocks, messageFrom(role, readContent(endpoint, turn.content, path), turn, rest))]
+  if (results.length === 0) return [messageFrom(role, readContent(endpoint, turn.content, path), turn, rest)]
   const messages = results.map((block) => {
     const body = readContent(endpoint, block.content ?? '', `${path}[].content`)
     const others = [rest, restOf(block, 'type', 'tool_use_id', 'content')]
-    return withMarkOf(
-      [...recordsIn(block.content), block],
-      resultFrom(block.tool_use_id as string, block.is_error === true, body, block, others),
-    )
+    return resultFrom(block.tool_use_id as string, block.is_error === true, body, block, others)
   })
   if (results.length === blocks.length) return messages
   const origin: Origin = {
@@ -53,17 +49,14 @@ function readTurn(endpoint: Endpoint, turn: Fields, path: string): Message[] {
     content: blocks.filter(({ type }) => type !== 'tool_result'),
     [PLACE]: 'after results',
   }
-  return [
-    ...messages,
-    withMarkOf(origin.content, messageFrom(role, readContent(endpoint, origin.content, path), origin, rest)),
-  ]
+  return [...messages, messageFrom(role, readContent(endpoint, origin.content, path), origin, rest)]
 }
 
 function readMessages({ system, messages: turns, cache_control }: Fields, endpoint: Endpoint): Message[] {
   const messages: Message[] = []
   if (system != null) {
     const origin: Origin = { content: system, [PLACE]: 'system' }
-    messages.push(withMarkOf(system, messageFrom('system', readContent(endpoint, system, 'system'), origin)))
+    messages.push(messageFrom('system', readContent(endpoint, system, 'system'), origin))
   }
   inRequest.records(turns, 'messages').forEach((turn, at) => {
     const { role } = turn
@@ -71,9 +64,7 @@ function readMessages({ system, messages: turns, cache_control }: Fields, endpoi
       messages.push(plainMessage(role, turn.content, turn))
     else messages.push(...readTurn(endpoint, turn, `messages[${at}].content`))
   })
-  const last = messages.at(-1)
-  if (cache_control && last) withMarkOf([{ cache_control }], last)
-  return messages
+  return cache_control ? markLast(messages, { cache_control }) : messages
 }
 
 /** The tools that a block defines. A `compaction` block carries those of the messages that it replaces. */
@@ -105,7 +96,7 @@ export const messagesRoute: Route = {
   messageFields: ['messages', 'system'],
   readMessages,
   writeMessages(messages, source, endpoint) {
-    const turns = new Turns(endpoint)
+    const turns = new Turns(endpoint, source)
     return writeMessages<Origin>(messages, source, (...each) => turns.add(...each)) ? turns.finish() : undefined
   },
   readTool: ({ name, description, input_schema: parameters }) => ({

@@ -1,10 +1,9 @@
 /** Our messages as the `system` and `messages` of Anthropic's API. */
 
 import type { Message } from '../../internal.js'
-import { isLong, isReadMark, MAX_MARKS } from '../clients/cache-marks.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
 import { sendableName } from '../clients/tool-calls.js'
-import { type CacheMark, recordsIn } from '../clients/traits.js'
+import { type CacheMark, MAX_MARKS, recordsIn } from '../clients/traits.js'
 import { restOf, writeBlocks } from '../kit/index.js'
 import { blocksAt } from './blocks.js'
 import { blocksInOrder } from './order.js'
@@ -32,7 +31,11 @@ export class Turns {
   /** The blocks that have been given a prompt-cache mark here. */
   private readonly marked = new Map<Fields, CacheMark>()
 
-  constructor(endpoint: Endpoint) {
+  /** The messages as they were read from the caller's request, which has their marks already. */
+  private readonly source: Message[]
+
+  constructor(endpoint: Endpoint, source: Message[] = []) {
+    this.source = source
     this.endpoint = endpoint
   }
 
@@ -99,7 +102,12 @@ export class Turns {
 
   /** `content` with a block of its own to carry the message's mark. Thinking cannot be marked. */
   private withMark(content: Content, { cacheMark }: Message, origin: Origin | undefined): Content {
-    if (!cacheMark || !content?.length || (origin !== undefined && isReadMark(cacheMark))) return content
+    if (
+      !cacheMark ||
+      !content?.length ||
+      (origin !== undefined && this.source.some((read) => read.cacheMark === cacheMark))
+    )
+      return content
     const blocks = asBlocks(content)
     const at = blocks.findLastIndex(({ type }) => type !== 'thinking' && type !== 'redacted_thinking')
     if (at < 0) return content
@@ -117,7 +125,7 @@ export class Turns {
       const mark = this.marked.get(block)
       if (mark === undefined) lastsLong ||= (block.cache_control as Fields | undefined)?.ttl === '1h'
       else if (room-- > 0) {
-        lastsLong ||= isLong(mark)
+        lastsLong ||= mark.ttl === '1h'
         block.cache_control = { type: 'ephemeral', ...(lastsLong && { ttl: '1h' }) }
       }
     }

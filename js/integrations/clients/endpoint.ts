@@ -1,7 +1,7 @@
 /** Tells one server from another, without showing a secret. */
 
 import { ConfigurationError, type FinishReason } from '../../internal.js'
-import { configurationId, restOf } from '../kit/index.js'
+import { configurationId, publicUrl, restOf } from '../kit/index.js'
 import type { Endpoint, Fields } from './protocol.js'
 
 /** What the vendors' clients have in common. */
@@ -15,7 +15,7 @@ export function addressOf(where: string, { baseURL }: SdkClient): string {
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
     throw new ConfigurationError(`${where}: \`baseURL\` must be a URL that starts with http:// or https://`)
   }
-  return url.origin + url.pathname.replace(/\/$/, '')
+  return publicUrl(baseURL) as string
 }
 
 export function endpointOf(where: string, name: string, client: SdkClient, unfinished?: FinishReason): Endpoint {

@@ -18,6 +18,7 @@ import {
   mendRequest,
   messageOf,
   messagesProblem,
+  type Part,
   type Provider,
   type Rule,
   required,
@@ -35,7 +36,7 @@ import {
   withFields,
 } from './exchange.js'
 import { present, wellFormed } from './fields.js'
-import type { Endpoint, Fields, Protocol } from './protocol.js'
+import { type Endpoint, type Fields, owns, type Protocol } from './protocol.js'
 import { withoutRefusedMedia } from './refused-media.js'
 import { Refusals } from './remedies.js'
 import { recordsIn, traitsOf } from './traits.js'
@@ -116,10 +117,15 @@ export abstract class SdkProvider implements Provider {
     this.id = `${id ?? identityOf(this.#endpoint, client, variant)} ${model}`
   }
 
-  /** What `providerOptions` mean for the cache and for a fallback. */
-  traits({ providerOptions }: CompletionRequest): RequestTraits {
+  /** What `providerOptions` and the vendor's own parts mean for the cache and for a fallback. */
+  traits({ messages, providerOptions }: CompletionRequest): RequestTraits {
     const fields = { ...this.#defaults, ...extraFields(this.name, providerOptions) }
-    return traitsOf(this.#connection.protocol, fields, recordsIn(fields.tools))
+    const traits = traitsOf(this.#connection.protocol, fields, recordsIn(fields.tools))
+    // Such as the id of a file that the vendor holds. Another provider would be asked without it.
+    const isOwn = (part: Part): boolean => part.type === 'opaque' && owns(this.#endpoint, part.provider)
+    if (messages.some(({ role, parts }) => parts !== undefined && role !== 'assistant' && parts.some(isOwn)))
+      traits.fallback = false
+    return traits
   }
 
   async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {

@@ -86,9 +86,6 @@ export const toolsIn = (route: Route, body: Fields): Fields[] => [
   ...(route.inlineTools?.(body) ?? []),
 ]
 
-/** A block or item that only its own server understands, such as a file's id. */
-const isOpaque = ({ parts }: Message): boolean => parts?.some(({ type }) => type === 'opaque') === true
-
 /** `isKeyed` says whether a cache will read it. */
 export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKeyed: boolean): TranslatedRequest {
   const request: TranslatedRequest = { messages: route.readMessages(body, endpoint) }
@@ -105,8 +102,7 @@ export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKe
   const isPortable =
     (choice == null || request.toolChoice !== undefined) &&
     tools.every((tool) => route.readTool(tool).isFunction) &&
-    !route.isExclusive(body) &&
-    !request.messages.some(isOpaque)
+    !route.isExclusive(body)
   if (!isPortable) request.fallback = false
   if (!isKeyed) return request
   const read = [...route.messageFields, 'tools', 'temperature', maxTokensField, 'stream', 'stream_options']

@@ -6,7 +6,13 @@ import type { Fields, Wire } from './protocol.js'
 
 export type CacheMark = NonNullable<Message['cacheMark']>
 
-export const recordsIn = (list: unknown): Fields[] => (Array.isArray(list) ? list.filter(isRecord) : [])
+/** The prompt-cache marks that one request may have, for both vendors. */
+export const MAX_MARKS = 4
+
+export function recordsIn(list: unknown): Fields[] {
+  if (!Array.isArray(list)) return []
+  return list.every(isRecord) ? list : list.filter(isRecord)
+}
 
 /** `tools` are all the definitions in `body`. */
 export function traitsOf(wire: Wire, body: Fields, tools: Fields[]): RequestTraits {

@@ -1,8 +1,7 @@
 /** Prompt-cache marks in Chat Completions. Most models cache by themselves, and refuse a mark. */
 
-import { isLong, MAX_MARKS } from '../clients/cache-marks.js'
 import type { Fields } from '../clients/protocol.js'
-import { type CacheMark, recordsIn } from '../clients/traits.js'
+import { type CacheMark, MAX_MARKS, recordsIn } from '../clients/traits.js'
 
 /** The fields that mark a block. */
 type MarkStyle = (lastsLong: boolean) => Fields
@@ -23,7 +22,7 @@ export function withMarks(messages: Fields[], marks: Map<number, CacheMark>, sty
     const { content } = messages[at] as Fields
     const blocks =
       typeof content === 'string' && content !== '' ? [{ type: 'text', text: content }] : recordsIn(content)
-    lastsLong ||= isLong(mark)
+    lastsLong ||= mark.ttl === '1h'
     if (blocks.length > 0)
       marked[at] = { ...messages[at], content: blocks.with(-1, { ...blocks.at(-1), ...style(lastsLong) }) }
   }

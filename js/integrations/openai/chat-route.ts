@@ -1,7 +1,6 @@
 /** Chat Completions, for a wrapped client. */
 
 import { type CompletionResponse, equalsCopy, isRecord, type Message } from '../../internal.js'
-import { withMarkOf } from '../clients/cache-marks.js'
 import { inRequest } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { isPlainText, type Route } from '../clients/route.js'
@@ -31,11 +30,9 @@ function readOne(endpoint: Endpoint, message: Fields, at: number): Message {
   }
   const body = readMessage(endpoint, message, inRequest, `messages[${at}]`, '\n')
   const rest = JSON.stringify(restOf(message, 'content', 'parsed'), sorted)
-  const read =
-    role === 'tool' || role === 'function'
-      ? resultFrom(message.tool_call_id as string, false, body, message, rest)
-      : messageFrom(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
-  return withMarkOf(message.content, read)
+  if (role === 'tool' || role === 'function')
+    return resultFrom(message.tool_call_id as string, false, body, message, rest)
+  return messageFrom(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {

@@ -1,7 +1,6 @@
 /** Between the items of OpenAI's Responses API and our messages. */
 
 import type { Message } from '../../internal.js'
-import { withMarkOf } from '../clients/cache-marks.js'
 import { type FieldReader, inRequest, present } from '../clients/fields.js'
 import { inlineOf, isImage, urlOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
@@ -138,19 +137,11 @@ export function readInput({ instructions, input }: Fields, endpoint: Endpoint): 
       messages.push(messageFrom('assistant', readBlocks(dialect, turn, '\n'), turn))
     } else if (role === undefined) {
       const body = readContent(endpoint, item.output, `input[${at}].output`)
-      messages.push(
-        withMarkOf(
-          item.output,
-          resultFrom((item.call_id ?? item.id) as string, false, body, item, restOf(item, 'output')),
-        ),
-      )
+      messages.push(resultFrom((item.call_id ?? item.id) as string, false, body, item, restOf(item, 'output')))
     } else {
       const body = readContent(endpoint, item.content, `input[${at}].content`)
       messages.push(
-        withMarkOf(
-          item.content,
-          messageFrom(role === 'developer' ? 'system' : (role as 'user'), body, item, restOf(item, 'content')),
-        ),
+        messageFrom(role === 'developer' ? 'system' : (role as 'user'), body, item, restOf(item, 'content')),
       )
     }
   }

@@ -100,7 +100,10 @@ export const responsesRoute: Route = {
       : body.previous_response_id
         ? 'fixed'
         : undefined,
-  inlineTools: ({ input }) => recordsIn(input).flatMap(toolsOf),
+  inlineTools: ({ input }) =>
+    recordsIn(input)
+      .filter(({ tools }) => tools !== undefined)
+      .flatMap(toolsOf),
   isExclusive: (body) => body.parallel_tool_calls === false || Boolean(body.top_logprobs || body.moderation),
   readFormat: ({ text }) => (isRecord(text) && isRecord(text.format) ? readFormat(text.format) : undefined),
   writeFormat: (format, { text }) => ({ text: { ...(text as Fields), format: format && writeFormat(format) } }),
