@@ -7,14 +7,13 @@ import type { Endpoint, Fields, Protocol, Wire } from '../clients/protocol.js'
 import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
 import { withOpenSchema, withPlainRoot } from '../clients/tool-schemas.js'
-import { type Offer, readBlocks, writeTools } from '../kit/index.js'
+import { anthropicUsage, type Offer, readBlocks, writeTools } from '../kit/index.js'
 import { blocksAt, checkBlocks } from './blocks.js'
 import { readFormat, writeFormat } from './format.js'
 import { keepOrder } from './order.js'
 import { MessagesReader } from './reader.js'
 import { MESSAGES_REMEDIES } from './remedies.js'
 import { Turns } from './turns.js'
-import { readUsage } from './usage.js'
 
 export const FINISH = new FinishReasons('stop_reason', {
   end_turn: 'stop',
@@ -67,7 +66,7 @@ export function readMessage(whole: Fields, endpoint: Endpoint): CompletionRespon
   const read = inReply(endpoint)
   const blocks = checkBlocks(whole.content, read, 'content')
   const body = readBlocks(blocksAt(endpoint), blocks)
-  const usage = readUsage(read, whole.usage)
+  const usage = anthropicUsage(read.usage(whole.usage))
   const finishReason = PAUSES.has(whole.stop_reason)
     ? 'tool_calls'
     : FINISH.read(endpoint, whole.stop_reason, body.toolCalls !== undefined, usage)

@@ -90,6 +90,23 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
   }
 }
 
+const isUnreadable = ({ type, input }: Fields): boolean => type === 'tool_use' && !isRecord(input)
+
+/** A call whose arguments could not be read reaches the caller with text for its input, which the API does not take back. */
+function mendCalls(body: Fields): Fields {
+  const hasUnreadable = ({ content }: Fields): boolean =>
+    Array.isArray(content) && recordsIn(content).some(isUnreadable)
+  const turns = recordsIn(body.messages)
+  if (!turns.some(hasUnreadable)) return body
+  const mend = (block: Fields): Fields => (isUnreadable(block) ? { ...block, input: {} } : block)
+  return {
+    ...body,
+    messages: turns.map((turn) =>
+      hasUnreadable(turn) ? { ...turn, content: recordsIn(turn.content).map(mend) } : turn,
+    ),
+  }
+}
+
 export const messagesRoute: Route = {
   ...messagesWire,
   name: 'anthropic-messages',
@@ -122,6 +139,7 @@ export const messagesRoute: Route = {
         (choice as Fields | undefined)?.disable_parallel_tool_use,
     ),
   writeFormat,
+  fit: mendCalls,
   readReply: readMessage,
   writeReply,
   readings: messagesReadings,

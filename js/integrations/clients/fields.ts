@@ -12,6 +12,16 @@ import {
 import type { Body } from '../kit/index.js'
 import type { Endpoint, Fields } from './protocol.js'
 
+const COUNTS = [
+  'prompt_tokens',
+  'completion_tokens',
+  'total_tokens',
+  'input_tokens',
+  'output_tokens',
+  'cache_read_input_tokens',
+  'cache_creation_input_tokens',
+]
+
 export class FieldReader {
   private readonly refuse: (problem: string) => HooklineError
 
@@ -40,11 +50,14 @@ export class FieldReader {
     throw this.wrong(path, 'a string', value)
   }
 
-  /** An absent count is 0. */
-  count(value: unknown, path: string): number {
-    if (value == null) return 0
-    if (Number.isSafeInteger(value) && (value as number) >= 0) return value as number
-    throw this.wrong(path, 'a count', value)
+  /** A reply's `usage`, whose main counts must be counts if they are there. */
+  usage(value: unknown): Fields {
+    const usage = this.record(value ?? {}, 'usage')
+    const key = COUNTS.find(
+      (each) => usage[each] != null && !(Number.isSafeInteger(usage[each]) && (usage[each] as number) >= 0),
+    )
+    if (key !== undefined) throw this.wrong(`usage.${key}`, 'a count', usage[key])
+    return usage
   }
 }
 

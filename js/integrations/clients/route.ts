@@ -101,7 +101,7 @@ export function readRequest(route: Route, endpoint: Endpoint, body: Fields, isKe
   Object.assign(request, traitsOf(route, body, tools))
   const isPortable =
     (choice == null || request.toolChoice !== undefined) &&
-    tools.every((tool) => route.readTool(tool).isFunction) &&
+    tools.length === (request.tools?.length ?? 0) &&
     !route.isExclusive(body)
   if (!isPortable) request.fallback = false
   if (!isKeyed) return request

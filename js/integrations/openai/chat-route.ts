@@ -5,7 +5,7 @@ import { inRequest } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { isPlainText, type Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
-import { messageFrom, plainMessage, restOf, resultFrom, writeMessages } from '../kit/index.js'
+import { CHAT_WORDS, messageFrom, plainMessage, restOf, resultFrom, writeMessages } from '../kit/index.js'
 import {
   chatWire,
   FINISH,
@@ -17,7 +17,7 @@ import {
 } from './chat.js'
 import { ChatWriter, chatReadings } from './chat-events.js'
 import { ChatMessages, readMessage, writeMessage } from './chat-messages.js'
-import { CHAT_WORDS, writeUsage } from './usage.js'
+import { writeUsage } from './usage.js'
 
 /** The SDK's helper orders a message's fields by the chunks that it came in, which differ for a cache hit. */
 const sorted = (_key: string, value: unknown): unknown =>

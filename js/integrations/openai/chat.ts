@@ -11,13 +11,12 @@ import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
 import { forOpenAi } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { type Offer, writeTools } from '../kit/index.js'
+import { CHAT_WORDS, type Offer, openAiUsage, writeTools } from '../kit/index.js'
 import { markStyleFor, withMarks } from './chat-marks.js'
 import { AUDIO_FORMATS, ChatMessages, readMessage } from './chat-messages.js'
 import { ChatReader } from './chat-reader.js'
 import { CHAT_REMEDIES, fitToModel } from './chat-remedies.js'
 import { readFormat, writeFormat } from './format.js'
-import { CHAT_WORDS, readUsage } from './usage.js'
 
 export type MaxTokensField = 'max_tokens' | 'max_completion_tokens'
 
@@ -56,7 +55,7 @@ export const writeChoice = (choice: ToolChoice): unknown =>
 export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const choice = read.record(read.records(whole.choices, 'choices')[0], 'choices[0]')
-  const usage = readUsage(read, whole.usage, CHAT_WORDS)
+  const usage = openAiUsage(read.usage(whole.usage), CHAT_WORDS)
   throwIfFailed(endpoint, choice, usage)
   const message = read.record(
     choice.message ?? (FINISH.isFailure(choice.finish_reason) ? {} : undefined),

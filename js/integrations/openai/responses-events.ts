@@ -6,10 +6,17 @@ import { inReply } from '../clients/fields.js'
 import type { Endpoint, Fields, StreamReader } from '../clients/protocol.js'
 import type { StreamAttempt } from '../clients/route.js'
 import { newId, showUnreadable } from '../clients/tool-calls.js'
-import { type Body, type Dialect, type EventWriter, type Readings, restOf, writeBlocks } from '../kit/index.js'
+import {
+  type Body,
+  type Dialect,
+  type EventWriter,
+  openAiUsage,
+  RESPONSES_WORDS,
+  type Readings,
+  restOf,
+  writeBlocks,
+} from '../kit/index.js'
 import { itemsAt, outputText } from './responses-items.js'
-
-import { RESPONSES_WORDS, readUsage } from './usage.js'
 
 const OPENING = new Set<unknown>(['response.created', 'response.queued', 'response.in_progress'])
 const ENDING = new Set<unknown>(['response.completed', 'response.incomplete', 'response.failed'])
@@ -41,7 +48,7 @@ class ResponsesReader implements StreamReader {
     if (type === 'response.output_item.done') this.items.push(read.record(event.item, 'item'))
     if (OPENING.has(type) || ENDING.has(type)) this.response = read.record(event.response, 'response')
     if (this.response.error)
-      throwIfFailed(this.endpoint, this.response, readUsage(read, this.response.usage, RESPONSES_WORDS))
+      throwIfFailed(this.endpoint, this.response, openAiUsage(read.usage(this.response.usage), RESPONSES_WORDS))
     this.finished ||= ENDING.has(type)
     return ''
   }

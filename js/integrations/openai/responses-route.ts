@@ -9,11 +9,11 @@ import type { Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
 import { forOpenAi, refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { readBlocks, writeBlocks, writeMessages } from '../kit/index.js'
+import { openAiUsage, RESPONSES_WORDS, readBlocks, writeBlocks, writeMessages } from '../kit/index.js'
 import { readFormat, writeFormat } from './format.js'
 import { outputTextOf, ResponsesWriter, responsesReadings } from './responses-events.js'
 import { Input, itemsAt, type Origin, readInput } from './responses-items.js'
-import { RESPONSES_WORDS, readUsage, writeUsage } from './usage.js'
+import { writeUsage } from './usage.js'
 
 /** The `status`, or the reason why it is "incomplete". */
 const FINISH = new FinishReasons('status', {
@@ -31,7 +31,7 @@ function readReply(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const body = readBlocks(itemsAt(endpoint, read), output)
   const word = (whole.incomplete_details as Fields | null)?.reason ?? whole.status
   const refuses = output.some(({ content }) => Array.isArray(content) && content.some((block) => block.refusal))
-  const usage = readUsage(read, whole.usage, RESPONSES_WORDS)
+  const usage = openAiUsage(read.usage(whole.usage), RESPONSES_WORDS)
   const finishReason = refuses ? 'content_filter' : FINISH.read(endpoint, word, body.toolCalls !== undefined, usage)
   return completed(
     { id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason },
