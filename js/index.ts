@@ -27,15 +27,18 @@ export {
   TimeoutError,
 } from './errors.js'
 export {
+  type Attempt,
   createMiddleware,
   type Middleware,
   type MiddlewareContext,
+  type NextAttempt,
   type NextRequest,
   type NextToolCall,
 } from './pipeline/middleware.js'
 export { composeMiddleware, type Pipeline } from './pipeline/pipeline.js'
 export type { MiddlewareList } from './pipeline/plan.js'
 export { withPrincipal } from './pipeline/principal.js'
+export type { AttemptRecord, CacheMiss, CallOutcome, CallRecord, Times } from './pipeline/record.js'
 export type { WrappedProvider } from './pipeline/wrap.js'
 export * from './stores/index.js'
 export * from './toolkit/agents/index.js'

@@ -29,6 +29,11 @@ export const aSignal = rule(
   (value) => isRecord(value) && typeof value.addEventListener === 'function',
 )
 
+export const aProvider = rule(
+  'a provider, with a `name` and a `complete` method',
+  (provider) => isRecord(provider) && typeof provider.name === 'string' && typeof provider.complete === 'function',
+)
+
 /** `Infinity` counts as one. */
 export const anInteger = (min: number): Rule =>
   rule(`a whole number, ${min} or more`, (value) => isAtLeast(value, min) && Math.floor(value) === value)

@@ -4,26 +4,84 @@ import type { Effect, Later, Wire } from './wire.js'
 
 export const PACKET_CAPACITY = 20
 
+export const AttemptOutcomeValues = ['ok', 'failed', 'cut-off'] as const
+export type AttemptOutcome = (typeof AttemptOutcomeValues)[number]
+
+export interface AttemptRecord {
+  provider: string
+  model?: string | undefined
+  requestId?: string | undefined
+  outcome: AttemptOutcome
+  /** From the start of the call. */
+  startMs: number
+  durationMs: number
+  usage: Usage
+  cost?: number | undefined
+}
+
+export const CacheMissValues = ['new', 'expired', 'evicted', 'not-stored', 'provider-changed', 'system-changed', 'tools-changed', 'history-or-settings-changed', 'uncacheable', 'unkeyable', 'bypassed', 'store-down'] as const
+export type CacheMiss = (typeof CacheMissValues)[number]
+
+export const CallOutcomeValues = ['ok', 'cached', 'refused', 'failed', 'aborted'] as const
+export type CallOutcome = (typeof CallOutcomeValues)[number]
+
+export interface CallRecord {
+  /** The same as in the call's log lines. */
+  callId: string
+  outcome: CallOutcome
+  /** The name of the provider that answered, or was tried last. */
+  provider: string
+  /** The model that answered, or else the one that was asked for. */
+  model?: string | undefined
+  /** The vendor's name for the last request. */
+  requestId?: string | undefined
+  finishReason?: FinishReason | undefined
+  usage: Usage
+  /** At the prices of the list's budget, or else the catalogue's in US dollars. An unknown model has none. */
+  cost?: number | undefined
+  /** How many requests were sent. */
+  attempts: number
+  timeline: Array<AttemptRecord>
+  /** Why the cache had no answer. */
+  cacheMiss?: CacheMiss | undefined
+  times: Times
+}
+
+/** What only the host knows of how a call, or an attempt, ended. */
+export interface Ending {
+  provider: string
+  model?: string | undefined
+  requestId?: string | undefined
+  firstChunkAt?: number | undefined
+  /** Whether the abort came from an `onChunk` hook that threw. */
+  interrupted: boolean
+}
+
 export const FinishReasonValues = ['stop', 'tool_calls', 'length', 'content_filter', 'error'] as const
 export type FinishReason = (typeof FinishReasonValues)[number]
 
-export const HookValues = ['beforeRequest', 'afterResponse', 'onError', 'onToolCall', 'onToolResult', 'wrapRequest', 'onChunk', 'handle'] as const
+export const HookValues = ['beforeRequest', 'afterResponse', 'onError', 'onToolCall', 'onToolResult', 'wrapRequest', 'onChunk', 'handle', 'wrapAttempt', 'onSettled'] as const
 export type Hook = (typeof HookValues)[number]
 
 /** What a cache key is made of. */
 export interface KeyParts {
   /** The route of the call's own provider. */
   route: string
+  /** Its credential, if the request draws on what that account holds. */
+  account?: string | undefined
   principal?: string | undefined
   /** All of the request that can change its reply, or what the user's `keyFn` gave in its place. */
-  request: string
+  request?: string | undefined
   isCustom: boolean
+  isCacheable: boolean
 }
 
 /** The host's half of a plan: the positions of each phase in running order, and what it may rely on. */
 export interface Order {
   beforeRequest: Array<number>
   wrapRequest: Array<number>
+  wrapAttempt: Array<number>
+  onSettled: Array<number>
   onChunk: Array<number>
   afterResponse: Array<number>
   onError: Array<number>
@@ -60,6 +118,12 @@ export interface Order {
   /** Whether chunks may change on their way out. */
   rewritesChunks: boolean
   redacts: boolean
+  /** Whether anyone reads the record of a model call. */
+  keepsRecord: boolean
+  /** How long a stream's readers may keep it waiting before it is read ahead of them. */
+  readAheadMs?: number | undefined
+  /** How long a stream that is still running may go unread before it is ended. */
+  unreadMs?: number | undefined
 }
 
 /** How far the stream of a task's latest attempt has come. */
@@ -99,6 +163,15 @@ export interface Reply {
   empty: boolean
 }
 
+/** The parts of a request that tend to change unnoticed. */
+export interface RequestParts {
+  /** The principal, the number of messages and the last of them. */
+  question: string
+  route: string
+  system: string
+  tools: string
+}
+
 export interface RequestSize {
   /** The estimate for the text of the messages and tools. */
   textTokens: number
@@ -106,6 +179,20 @@ export interface RequestSize {
   attachments: number
   /** The request's `maxTokens`, or 0. */
   maxReplyTokens: number
+}
+
+/** Where a call's time went. */
+export interface Times {
+  /** In the user's hooks and layers. */
+  hooksMs: number
+  /** Waiting for a limiter, a budget, or an identical call in flight. */
+  queueMs: number
+  /** Between retries. */
+  backoffMs: number
+  providerMs: number
+  /** From the start of the call to the first content of a stream. */
+  firstChunkMs?: number | undefined
+  totalMs: number
 }
 
 export interface Usage {
@@ -133,15 +220,24 @@ export interface ApprovalEffects<Call> {
   fail(call: Call, error: unknown): Later<void>
 }
 
+export interface AttemptEffects {
+  /** The provider that the `wrapAttempt` layers chose. */
+  getChosenProvider(): Later<number>
+}
+
 export interface CacheEffects<Call> {
-  /** Answers nothing if the request cannot be keyed, or must not be. */
-  fingerprint(call: Call): Later<KeyParts | undefined>
+  fingerprint(call: Call): Later<KeyParts>
+  describeRequest(call: Call): Later<RequestParts>
   /** The reply, serialised. Answers nothing if that would lose some of it, or if it is not in the form asked for. */
   saveReply(call: Call): Later<string | undefined>
   /** Takes a saved reply as this call's. */
   loadReply(call: Call, saved: string): Later<Reply>
   /** Shares another task's call to the provider, chunk by chunk. It answers or throws once that task lands, and answers nothing if it ends without landing. */
   follow(call: Call, leader: number): Later<Reply | undefined>
+  /** Stops following, and tells whether it could: not once content has gone out. */
+  unfollow(call: Call): Later<boolean>
+  /** Gives this task's reply to those of another task's followers who have had no content yet. */
+  relieve(call: Call, leader: number): Later<void>
   /** Gives this task's reply, or its error, to its followers. */
   land(call: Call, failure: { error: unknown } | undefined): Later<void>
 }
@@ -175,9 +271,14 @@ export interface ManualEffects {
 export interface ModelEffects {
   /** Runs the `wrapRequest` layers. Each call of the innermost `next` is a task of its own. */
   runWrapRequest(): Later<Reply>
-  callProvider(provider: number): Later<Reply>
+  /** Runs the `wrapAttempt` layers. Each call of the innermost `next` is a task of its own. */
+  runWrapAttempt(number: number, provider: number): Later<Reply>
   /** Sends the reply to the stream's reader through `onChunk`, unless it has gone out live, and waits for that. */
   deliver(): Later<void>
+}
+
+export interface ProviderEffects {
+  callProvider(provider: number): Later<Reply>
 }
 
 export interface RateLimitEffects<Call> {
@@ -199,6 +300,9 @@ export interface RequestEffects {
   getAnsweredModel(): Later<string | undefined>
   measureRequest(): Later<RequestSize>
   describeProvider(provider: number): Later<Provider>
+  describeEnd(failure: { error: unknown } | undefined): Later<Ending>
+  /** Starts every `onSettled` hook, and waits for none. */
+  runOnSettled(record: CallRecord, failure: { error: unknown } | undefined): Later<void>
 }
 
 export interface RetryEffects<Call> {
@@ -263,9 +367,17 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).fail(task, task.errorAt(wire.number())),
     answer(task, wire, value: void) { },
   }],
+  [6318450, {
+    perform: (task, wire) => (task as unknown as AttemptEffects).getChosenProvider(),
+    answer(task, wire, value: number) { wire.putNumber(value); },
+  }],
   [1963076, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).fingerprint(task),
-    answer(task, wire, value: KeyParts | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.route); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } wire.putText(value.request); wire.putNumber(value.isCustom ? 1 : 0); } },
+    answer(task, wire, value: KeyParts) { wire.putText(value.route); if (value.account == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.account); } if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } if (value.request == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.request); } wire.putNumber(value.isCustom ? 1 : 0); wire.putNumber(value.isCacheable ? 1 : 0); },
+  }],
+  [14497505, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).describeRequest(task),
+    answer(task, wire, value: RequestParts) { wire.putText(value.question); wire.putText(value.route); wire.putText(value.system); wire.putText(value.tools); },
   }],
   [3304539, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).saveReply(task),
@@ -278,6 +390,14 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [9088381, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).follow(task, wire.number()),
     answer(task, wire, value: Reply | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); } },
+  }],
+  [16033989, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).unfollow(task),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [12178907, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).relieve(task, wire.number()),
+    answer(task, wire, value: void) { },
   }],
   [15603330, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).land(task, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
@@ -323,13 +443,17 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     perform: (task, wire) => (task as unknown as ModelEffects).runWrapRequest(),
     answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
   }],
-  [8408325, {
-    perform: (task, wire) => (task as unknown as ModelEffects).callProvider(wire.number()),
+  [1866148, {
+    perform: (task, wire) => (task as unknown as ModelEffects).runWrapAttempt(wire.number(), wire.number()),
     answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
   }],
   [4806073, {
     perform: (task, wire) => (task as unknown as ModelEffects).deliver(),
     answer(task, wire, value: void) { },
+  }],
+  [8408325, {
+    perform: (task, wire) => (task as unknown as ProviderEffects).callProvider(wire.number()),
+    answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
   }],
   [829387, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as RateLimitEffects<unknown>).onRateLimited(task, task.errorAt(wire.number())),
@@ -362,6 +486,14 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [1471949, {
     perform: (task, wire) => (task as unknown as RequestEffects).describeProvider(wire.number()),
     answer(task, wire, value: Provider) { wire.putText(value.route); if (value.credential == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.credential); } if (value.id == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.id); } if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } wire.putText(value.name); if (value.url == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.url); } },
+  }],
+  [6952510, {
+    perform: (task, wire) => (task as unknown as RequestEffects).describeEnd(wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
+    answer(task, wire, value: Ending) { wire.putText(value.provider); if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } if (value.requestId == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.requestId); } if (value.firstChunkAt == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.firstChunkAt); } wire.putNumber(value.interrupted ? 1 : 0); },
+  }],
+  [4802430, {
+    perform: (task, wire) => (task as unknown as RequestEffects).runOnSettled(JSON.parse(wire.text()) as CallRecord, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
+    answer(task, wire, value: void) { },
   }],
   [8426197, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as RetryEffects<unknown>).shouldRetry(task, task.errorAt(wire.number())),

@@ -27,6 +27,7 @@ import {
   through,
   track,
   untilAborted,
+  usage,
   useFakeTime,
 } from '../support/calls'
 
@@ -290,7 +291,13 @@ describe('the refusal of one principal by a pipeline inside', () => {
 
   it.each(Object.entries(outers))('%s for the others', async (_, outer) => {
     for (const inner of inners) {
-      const wrapped = through([outer()], through([inner()], model()))
+      const wrapped = through(
+        [outer()],
+        through(
+          [inner()],
+          model(() => reply('Re: Hello', { usage: usage(10, 590) })),
+        ),
+      )
       const call = (principal) => wrapped.complete(ask('Hello', { maxTokens: 600 }), { principal })
       await call('ann')
       expect((await failureOf(call('ann'))).code).toMatch(/RATE_LIMITED|BUDGET_EXCEEDED/)

@@ -5,6 +5,7 @@ import {
   aNumber,
   anInteger,
   anObject,
+  aProvider,
   aSignal,
   aString,
   checkOptions,
@@ -15,7 +16,7 @@ import {
 import { BUILTIN } from '../pipeline/brand.js'
 import { type Listed, type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { messagesProblem } from '../pipeline/shapes.js'
-import { aProvider, withCurrentPrincipal } from '../pipeline/wrap.js'
+import { withCurrentPrincipal } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'
 import { iterate } from '../stream/channel.js'
 import { aResume } from '../toolkit/approval/decisions.js'

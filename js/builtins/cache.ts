@@ -1,7 +1,8 @@
 import { copy, load, save } from '../data.js'
+import { fingerprint } from '../driver/fingerprint.js'
 import { runJob } from '../driver/job.js'
 import type { ModelCall } from '../driver/model-call.js'
-import { routeOf, traitOf } from '../driver/provider.js'
+import { routeOf, textOrNothing, traitOf } from '../driver/provider.js'
 import { taskAt } from '../driver/task.js'
 import { callNative, native } from '../native.js'
 import { aDuration, aFunction, aName, anInteger, checkOptions } from '../options.js'
@@ -75,10 +76,27 @@ function effectsOf(name: string, keyFn: CacheOptions['keyFn']): CacheEffects<Mod
   return {
     fingerprint(call) {
       const provider = call.providerAt(0)
-      if (traitOf('cache', call.request, provider) === false) return undefined
-      const request = keyFn ? checkKey(name, 'keyFn', keyFn(call.context)) : call.fingerprint()
-      if (request === undefined) return undefined
-      return { route: routeOf(provider), principal: call.principal, request, isCustom: keyFn !== undefined }
+      const isCacheable = traitOf('cache', call.request, provider) !== false
+      const keyed = (): string | undefined =>
+        keyFn ? checkKey(name, 'keyFn', keyFn(call.context)) : call.fingerprint()
+      const request = isCacheable ? keyed() : undefined
+      return {
+        route: routeOf(provider),
+        account: traitOf('fallback', call.request, provider) === false ? textOrNothing(provider.credential) : undefined,
+        principal: call.principal,
+        request,
+        isCustom: keyFn !== undefined,
+        isCacheable,
+      }
+    },
+    describeRequest(call) {
+      const { messages, tools = [] } = call.request
+      return {
+        question: JSON.stringify([call.principal, messages.length, messages.at(-1)?.content]),
+        route: routeOf(call.providerAt(0)),
+        system: messages[0]?.role === 'system' ? messages[0].content : '',
+        tools: fingerprint({ messages: [], tools }, []) ?? '',
+      }
     },
     saveReply({ request, reply, provider }) {
       if (traitOf('cache', request, provider) === false) return undefined
@@ -86,6 +104,8 @@ function effectsOf(name: string, keyFn: CacheOptions['keyFn']): CacheEffects<Mod
     },
     loadReply: (call, saved) => call.takeReply({ ...(load(saved) as CompletionResponse), cached: true }),
     follow: (call, leader) => call.follow(taskAt(leader) as ModelCall),
+    unfollow: (call) => call.unfollow(),
+    relieve: (call, leader) => (taskAt(leader) as ModelCall).relieve(copy(call.reply)),
     land: (call, failure) => call.land(failure ?? { reply: copy(call.reply) }),
   }
 }

@@ -1,7 +1,6 @@
 import { factsOf, traitOf } from '../driver/provider.js'
 import type { RequestCall } from '../driver/request-call.js'
-import { aFunction, checkOptions, required, rule } from '../options.js'
-import { aProvider } from '../pipeline/wrap.js'
+import { aFunction, aProvider, checkOptions, required, rule } from '../options.js'
 import type { FallbackEffects } from '../protocol.js'
 import type { MaybePromise, Provider } from '../types.js'
 import { asMiddleware, type BuiltinMiddleware, makeBuiltin } from './builtin.js'

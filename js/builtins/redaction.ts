@@ -1,6 +1,6 @@
 import { isRecord } from '../data.js'
 import { Placeholders, type Redaction } from '../driver/placeholders.js'
-import type { RequestCall } from '../driver/request-call.js'
+import type { Rewritable } from '../driver/request-call.js'
 import { rewriteNative } from '../driver/texts.js'
 import { callNative, native } from '../native.js'
 import { aBoolean, aListOf, aName, checkOptions, oneOf, rule } from '../options.js'
@@ -60,7 +60,7 @@ export function createRedactionMiddleware(options: RedactionOptions = {}): Model
   const engine = callNative(() => new native.NativeRedaction(encodeOptions({ ...options, patterns })))
   const [candidate, unfinished] = engine.streamPatterns().map((source) => new RegExp(source, 'i')) as [RegExp, RegExp]
   const redaction = { engine, restores: options.restore ?? true, candidate, unfinished, conversations: new WeakMap() }
-  const effects: RedactionEffects<RequestCall<unknown>> & { redaction: Redaction } = {
+  const effects: RedactionEffects<Rewritable> & { redaction: Redaction } = {
     redaction,
     redact(call) {
       call.placeholders ??= new Placeholders()

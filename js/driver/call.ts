@@ -18,7 +18,7 @@ export abstract class Call<T> extends Task<T> implements CallEffects {
   protected readonly parent: Task<unknown> | undefined
 
   constructor(plan: Plan, entry: Entry, parent?: Task<unknown>) {
-    super(plan.hasBuiltins)
+    super(plan.hasBuiltins || plan.order.decidesModel)
     this.plan = plan
     this.entry = entry
     this.parent = parent
@@ -36,7 +36,7 @@ export abstract class Call<T> extends Task<T> implements CallEffects {
       slot,
       now,
       this.plan.handle,
-      this.entry,
+      this.stopped ? native.Entry.Aborted : this.entry,
       slotOf(this.parent),
       slotOf(this.enclosing()),
     )

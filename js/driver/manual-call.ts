@@ -9,11 +9,11 @@ import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { contextProblem, invalidRequest, messagesProblem } from '../pipeline/shapes.js'
 import type { ManualEffects, Reply } from '../protocol.js'
-import type { CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
+import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
 import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
 import type { Placeholders, Redaction } from './placeholders.js'
-import { RequestCall } from './request-call.js'
+import { RequestCall, type Rewritable } from './request-call.js'
 import { never } from './task.js'
 import { rewriteContext } from './texts.js'
 
@@ -38,7 +38,7 @@ const OPEN_CALLS = new Set<ManualCall>()
 /** Ends an open call whose context has been collected. */
 const FORGOTTEN = new FinalizationRegistry<ManualCall>((call) => call.abort(undefined))
 
-class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> implements ManualEffects {
+class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> implements ManualEffects, Rewritable {
   provider = CALLER
   /** Unset while the call waits for a report, so that a forgotten context can be collected. */
   private current: MiddlewareContext | undefined
@@ -46,6 +46,8 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
   private readonly final: MiddlewareContext | undefined
   readonly givenPrincipal: string | undefined
   private report: Report | undefined
+  /** For the record of a call that is never reported. */
+  private caller: CallOptions = {}
 
   constructor(plan: Plan, entry: Entry, context: MiddlewareContext, report?: Report, final?: MiddlewareContext) {
     super(plan, entry)
@@ -68,7 +70,11 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
   }
 
   get principal(): string | undefined {
-    return (this.final ?? this.context).principal ?? this.givenPrincipal
+    return (this.final ?? this.current ?? this.caller).principal ?? this.givenPrincipal
+  }
+
+  get metadata(): Record<string, unknown> | undefined {
+    return (this.current ?? this.caller).metadata
   }
 
   get request(): CompletionRequest {
@@ -135,6 +141,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     FORGOTTEN.register(this.context, this, this)
     // The settled promise holds the context too.
     this.promise().catch(() => {})
+    if (this.plan.onSettled.length > 0) this.caller = { principal: this.principal, metadata: this.metadata }
     this.current = undefined
     OPEN_CALLS.add(this)
     if (OPEN_CALLS.size > MAX_OPEN_CALLS) OPEN_CALLS.values().next().value?.abort(undefined)

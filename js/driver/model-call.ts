@@ -1,64 +1,43 @@
 /** A model call in which the driver calls the provider, streamed or not. */
 
-import { AsyncLocalStorage } from 'node:async_hooks'
 import type { Entry } from '../binding.js'
 import { copy } from '../data.js'
-import { HooklineError } from '../errors.js'
 import { native } from '../native.js'
-import { type Draft, snapshot } from '../pipeline/draft.js'
-import { runLayers } from '../pipeline/hooks.js'
+import { snapshot } from '../pipeline/draft.js'
+import { runRequestLayers } from '../pipeline/layers.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
-import type { Plan } from '../pipeline/plan.js'
-import { invalidReply } from '../pipeline/shapes.js'
-import type { ModelEffects, Progress, Reply } from '../protocol.js'
+import type { Ending, ModelEffects, Reply } from '../protocol.js'
 import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
-import { Feed, type Reader } from '../stream/feed.js'
+import { alreadyStreaming, Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
-import type { CallOptions, CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
 import type { Later } from '../wire.js'
+import { AttemptLayers } from './attempt-call.js'
 import { fingerprint } from './fingerprint.js'
 import type { Placeholders, Redaction } from './placeholders.js'
-import { RequestCall } from './request-call.js'
-import { checkSize, textOf } from './request-size.js'
-import { NO_PROGRESS, never, type Task } from './task.js'
+import { ProviderCall, type Setting } from './provider-call.js'
+import type { Rewritable } from './request-call.js'
+import { checkSize } from './request-size.js'
+import { never } from './task.js'
+
+export type { Setting }
 
 const { Complete, Stream, InnerComplete, InnerStream, Report } = native.Entry
-
-/** What a model call and the inner calls of its `wrapRequest` layers share. */
-export interface Setting {
-  plan: Plan
-  provider: Provider
-  draft: Draft
-  /** Gives the request its last form, after the hooks. */
-  mend?: (request: CompletionRequest) => CompletionRequest
-  /** Objects that outlive the call, one for each message, by which the cache remembers digests. */
-  anchors?: readonly object[]
-  outlet?: Outlet
-  /** Set if the request is still the caller's own, who may go on to change it. */
-  isBorrowed?: boolean
-}
 
 /** How a leader's call ended. Nothing means that its followers must try for themselves. */
 type Landing = { reply: CompletionResponse } | { error: unknown } | undefined
 
-/** The call whose provider is at work. It slows every promise on Node 20, so only lists that ask for it use it. */
-const ATTEMPTING = new AsyncLocalStorage<ModelCall>()
-
-const alreadyStreaming = (): HooklineError =>
-  new HooklineError('STREAM_ALREADY_STARTED', 'Content has gone out, so the reply cannot be made again or replaced')
-
-export class ModelCall extends RequestCall<CompletionResponse> implements ModelEffects, Reader, Writer {
+export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rewritable, Writer {
   provider: Provider
-  private readonly setting: Setting
+  readonly setting: Setting
   private current: MiddlewareContext | undefined
   private final: CompletionRequest | undefined
   /** The tools as they were before redaction. These are the ones that run. */
   private tools: CompletionRequest['tools']
-  /** The stream that this call reads: its own, or its leader's. */
-  private feed: Feed | undefined
-  private isFollower = false
-  private followers: Set<(landing: Landing) => void> | undefined
+  feed: Feed | undefined
+  private leader: ModelCall | undefined
+  private followers: Map<ModelCall, (landing: Landing) => void> | undefined
   /** What an `onChunk` hook threw. */
   private interruption: { error: unknown } | undefined
 
@@ -110,6 +89,16 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
     return this.current?.principal ?? this.setting.draft.options.principal
   }
 
+  get metadata(): Record<string, unknown> | undefined {
+    return this.current?.metadata ?? this.setting.draft.options.metadata
+  }
+
+  protected get sharesSignal(): boolean {
+    const { signals } = this
+    const { cancelsAttempts, sharesAttempts } = this.plan.order
+    return !(cancelsAttempts || this.setting.outlet || (signals && (sharesAttempts || signals.length > 1)))
+  }
+
   get request(): CompletionRequest {
     const { draft } = this.setting
     if (this.final === undefined) {
@@ -122,7 +111,7 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
 
   read(chunk: StreamChunk): boolean {
     if (!this.isLive() || !this.setting.outlet?.claim(this)) return false
-    const marked = this.isFollower ? { ...chunk, cached: true } : chunk
+    const marked = this.leader ? { ...chunk, cached: true } : chunk
     this.setting.outlet.write(this.placeholders?.restoreChunk(marked) ?? marked)
     return true
   }
@@ -137,12 +126,32 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
     this.abort(error)
   }
 
-  providerAt(id: number): Provider {
-    return id === 0 ? this.setting.provider : (this.plan.alternatives[id - 1] as Provider)
+  override callProvider(id: number): Later<Reply> {
+    return this.isWanted() ? super.callProvider(id) : never()
+  }
+
+  runWrapAttempt(number: number, id: number): Later<Reply> {
+    if (!this.isWanted()) return never()
+    this.willWait()
+    const layers = new AttemptLayers(this)
+    this.cancel = (reason) => layers.stop(reason)
+    this.provider = this.setting.draft.provider = this.providerAt(id)
+    return this.whenDone(layers.run(number, this.provider), this.takeReply)
+  }
+
+  override describeEnd(failure: { error: unknown } | undefined): Ending {
+    const ending = super.describeEnd(failure)
+    ending.firstChunkAt = this.setting.outlet?.firstChunkAt
+    ending.interrupted = this.interruption !== undefined
+    return ending
+  }
+
+  protected override failureOf(failure: { error: unknown } | undefined): { error: unknown } | undefined {
+    return failure ?? this.interruption
   }
 
   runWrapRequest(): Later<Reply> {
-    const reply = runLayers(this.plan.wrapRequest, 0, this.context, (context) => this.inner(context))
+    const reply = runRequestLayers(this.plan.wrapRequest, 0, this.context, (context) => this.inner(context))
     return this.whenDone(reply, this.takeReply)
   }
 
@@ -159,12 +168,12 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
     setting.isBorrowed = false
     if (this.current !== undefined && final === undefined) return
     const { source } = setting.draft
-    setting.draft.source = snapshot(source)
-    if (final !== undefined) this.final = final === source ? setting.draft.source : snapshot(final)
-  }
-
-  protected override enclosing(): Task<unknown> | undefined {
-    return this.plan.order.tracksNesting ? ATTEMPTING.getStore() : undefined
+    try {
+      setting.draft.source = snapshot(source)
+      if (final !== undefined) this.final = final === source ? setting.draft.source : snapshot(final)
+    } catch {
+      // What cannot be copied cannot be keyed either.
+    }
   }
 
   protected result(): CompletionResponse {
@@ -172,7 +181,11 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
   }
 
   fingerprint(): string | undefined {
-    return fingerprint(this.request, this.setting.anchors ?? this.setting.draft.originals)
+    return fingerprint(this.request, this.anchors)
+  }
+
+  protected override get anchors(): readonly object[] {
+    return this.setting.anchors ?? this.setting.draft.originals
   }
 
   redact(placeholders: Placeholders, redaction: Redaction): void {
@@ -181,20 +194,15 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
     this.final = placeholders.open(request, redaction, this.principal, setting.anchors ?? setting.draft.originals)
   }
 
-  protected override progress(): Progress {
-    const { feed } = this
-    if (feed === undefined) return NO_PROGRESS
-    const { delivered, silenceMs, readerMs, received } = feed
-    if (received === undefined || !this.plan.order.readsUsage) return { delivered, silenceMs, readerMs }
-    const generatedTokens = (received.begun ? native.estimateTokens(textOf(received.reply)) : 0) + received.unseen
-    return { delivered, silenceMs, readerMs, generatedTokens }
-  }
-
   protected override ended(): void {
     this.placeholders?.close()
     if (this.tools !== undefined) this.final = { ...this.request, tools: this.tools }
     this.feed?.leave(this)
     this.land(undefined)
+  }
+
+  private isWanted(): boolean {
+    return !this.stopped || Boolean(this.followers?.size)
   }
 
   private isLive(): boolean {
@@ -207,59 +215,16 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
     const call = new ModelCall(this.setting, outlet ? InnerStream : InnerComplete, context, this)
     // The request that reached the built-ins says which tools were offered.
     this.final = call.request
-    return call.run(draft.options.signal)
-  }
-
-  callProvider(id: number): Later<Reply> {
-    if (this.stopped && !this.followers?.size) return never()
-    this.provider = this.setting.draft.provider = this.providerAt(id)
-    this.feed?.begin()
-    this.willWait()
-    const { provider, signals } = this
-    const { mend, outlet, draft } = this.setting
-    const { cancelsAttempts, sharesAttempts } = this.plan.order
-    // A signal costs microseconds, so the caller's own is passed on wherever it is the only way to cancel.
-    const needsOwnSignal = cancelsAttempts || outlet || (signals && (sharesAttempts || signals.length > 1))
-    const controller = needsOwnSignal ? new AbortController() : undefined
-    const options: CallOptions = {
-      signal: controller?.signal ?? signals?.[0],
-      principal: this.principal,
-      metadata: this.current?.metadata ?? draft.options.metadata,
+    try {
+      return await call.run(draft.options.signal)
+    } finally {
+      this.provider = call.provider
     }
-    const request = mend?.(this.request) ?? this.request
-    if (controller !== undefined) {
-      this.cancel = (reason) => {
-        this.feed?.reset()
-        controller.abort(reason)
-      }
-    }
-    if (outlet === undefined || provider.stream === undefined) {
-      const whole = request.stream ? { ...request, stream: false } : request
-      return this.whenDone(Promise.resolve(this.attempting(() => provider.complete(whole, options))), this.takeAttempt)
-    }
-    const stream = this.attempting(() => provider.stream?.(request, options))
-    if (typeof stream?.[Symbol.asyncIterator] !== 'function')
-      throw invalidReply(provider, '`stream` must return an async iterable')
-    const iterator = stream[Symbol.asyncIterator]()
-    const paced = { next: () => this.attempting(() => iterator.next()), return: iterator.return?.bind(iterator) }
-    const chunks = { [Symbol.asyncIterator]: () => (this.plan.order.tracksNesting ? paced : iterator) }
-    return this.whenDone(this.ownFeed().pump(provider, chunks), this.takeAttempt)
   }
 
-  private attempting<T>(work: () => T): T {
-    return this.plan.order.tracksNesting ? ATTEMPTING.run(this, work) : work()
-  }
-
-  private takeAttempt(given: CompletionResponse): Reply {
-    const reply = this.takeReply(given)
-    const { model } = this.provider
-    if (given.model === undefined && model !== undefined) this.reply = { ...given, model }
-    return reply
-  }
-
-  private ownFeed(): Feed {
+  ownFeed(): Feed {
     if (this.feed === undefined) {
-      this.feed = new Feed(this.plan.order.sharesAttempts, this.plan.order.cancelsAttempts)
+      this.feed = new Feed(this.plan.order)
       this.feed.join(this)
     }
     return this.feed
@@ -279,29 +244,42 @@ export class ModelCall extends RequestCall<CompletionResponse> implements ModelE
   }
 
   follow(leader: ModelCall): Later<Reply | undefined> {
-    const feed = leader.ownFeed()
-    this.feed = feed
-    this.isFollower = true
     const landed = new Promise<Landing>((resolve) => {
-      leader.followers ??= new Set()
-      leader.followers.add(resolve)
-      this.cancel = () => leader.followers?.delete(resolve)
+      leader.followers ??= new Map()
+      leader.followers.set(this, resolve)
+      this.cancel = () => leader.followers?.get(this) === resolve && leader.followers.delete(this)
     })
-    feed.join(this)
+    if (this.leader !== leader) {
+      this.leader = leader
+      this.feed = leader.ownFeed()
+      this.feed.join(this)
+    }
     return this.whenDone(landed, (landing) => {
       if (landing && 'reply' in landing) return this.takeReply({ ...copy(landing.reply), cached: true })
       if (landing) throw landing.error
-      if (this.setting.outlet?.writer === this) throw alreadyStreaming()
-      feed.leave(this)
-      this.feed = undefined
-      this.isFollower = false
+      if (!this.unfollow()) throw alreadyStreaming()
       return undefined
     })
   }
 
+  /** Leaves its leader's stream, unless some of that has gone out. */
+  unfollow(): boolean {
+    if (this.setting.outlet?.writer === this) return false
+    this.feed?.leave(this)
+    this.feed = this.leader = undefined
+    return true
+  }
+
   land(landing: Landing): void {
     if (this.followers === undefined) return
-    for (const follower of this.followers) follower(landing)
+    for (const resolve of this.followers.values()) resolve(landing)
     this.followers = undefined
+  }
+
+  /** Gives another call's reply to those of its followers who have had nothing yet. */
+  relieve(reply: CompletionResponse): void {
+    for (const [follower, resolve] of this.followers ?? []) {
+      if (follower.unfollow() && this.followers?.delete(follower)) resolve({ reply })
+    }
   }
 }

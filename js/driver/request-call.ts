@@ -3,6 +3,7 @@
 import { native } from '../native.js'
 import { runHooks } from '../pipeline/hooks.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
+import { runOnSettled } from '../pipeline/record.js'
 import { argumentsProblem, invalidReply, responseProblem } from '../pipeline/shapes.js'
 import type * as protocol from '../protocol.js'
 import type { CompletionRequest, CompletionResponse, Provider } from '../types.js'
@@ -10,8 +11,15 @@ import { usageOf } from '../usage.js'
 import type { Later } from '../wire.js'
 import { Call } from './call.js'
 import type { Placeholders, Redaction } from './placeholders.js'
-import { factsOf } from './provider.js'
+import { factsOf, textOrNothing } from './provider.js'
+import { requestIdOf } from './request-id.js'
 import { measure, textOf } from './request-size.js'
+
+/** A call whose request hooks and built-ins work on. */
+export interface Rewritable extends RequestCall<unknown> {
+  fingerprint(): string | undefined
+  redact(placeholders: Placeholders, redaction: Redaction): void
+}
 
 export abstract class RequestCall<T> extends Call<T> implements protocol.RequestEffects {
   reply!: CompletionResponse
@@ -22,11 +30,10 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
 
   abstract override get context(): MiddlewareContext
   abstract override set context(context: MiddlewareContext)
+  abstract get metadata(): Record<string, unknown> | undefined
   /** The request as it would be sent. */
   abstract get request(): CompletionRequest
   abstract providerAt(id: number): Provider
-  abstract fingerprint(): string | undefined
-  abstract redact(placeholders: Placeholders, redaction: Redaction): void
 
   runBeforeRequest(until: number): Later<void> {
     const all = this.plan.beforeRequest
@@ -42,15 +49,43 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
 
   getAnsweredModel(): string | undefined {
     const { model } = this.reply
-    return typeof model === 'string' ? model.toWellFormed() : undefined
+    return textOrNothing(model)
+  }
+
+  /** Objects that outlive the call, one for each message. */
+  protected get anchors(): readonly object[] | undefined {
+    return undefined
   }
 
   measureRequest(): protocol.RequestSize {
-    return measure(this.request)
+    return measure(this.request, this.anchors)
   }
 
   describeProvider(id: number): protocol.Provider {
     return factsOf(this.providerAt(id))
+  }
+
+  describeEnd(failure: { error: unknown } | undefined): protocol.Ending {
+    const reply: CompletionResponse | undefined = failure ? undefined : this.reply
+    return {
+      provider: String(this.provider.name),
+      model: textOrNothing(reply?.model ?? this.provider.model),
+      requestId: failure ? requestIdOf(failure.error) : textOrNothing(reply?.requestId),
+      interrupted: false,
+    }
+  }
+
+  runOnSettled(record: protocol.CallRecord, given: { error: unknown } | undefined): void {
+    const { principal, metadata = {} } = this
+    runOnSettled(this.plan, record, { principal, metadata, ...this.failureOf(given) })
+  }
+
+  protected override startsAborted(): boolean {
+    return this.parent === undefined && this.plan.onSettled.length > 0
+  }
+
+  protected failureOf(failure: { error: unknown } | undefined): { error: unknown } | undefined {
+    return failure
   }
 
   summarize(isEnd: boolean, content: boolean): object {

@@ -27,15 +27,36 @@ export function checkSize({ messages }: CompletionRequest): void {
   }
 }
 
-export function measure(request: CompletionRequest): RequestSize {
-  let text = ''
-  let attachments = 0
-  for (const message of request.messages) {
-    text += textOf(message)
-    for (const { type } of message.parts ?? []) if (type === 'image' || type === 'file') attachments++
+/** The messages that a conversation's latest request began with, and their size. */
+interface Measured {
+  contents: string[]
+  textTokens: number
+  attachments: number
+}
+
+/** By a conversation's second message: the first is often a system prompt that many share. */
+const MEASURED = new WeakMap<object, Measured>()
+
+/** With `anchors`, which outlive the call, only the messages that follow those of the last request are read. */
+export function measure(request: CompletionRequest, anchors?: readonly object[]): RequestSize {
+  const { messages } = request
+  const anchor = anchors?.[1]
+  let known = anchor && MEASURED.get(anchor)
+  if (!known?.contents.every((content, at) => content === messages[at]?.content)) {
+    known = { contents: [], textTokens: 0, attachments: 0 }
+    if (anchor !== undefined) MEASURED.set(anchor, known)
   }
+  let text = ''
+  for (const message of messages.slice(known.contents.length)) {
+    text += textOf(message)
+    known.contents.push(message.content)
+    for (const { type } of message.parts ?? []) if (type === 'image' || type === 'file') known.attachments++
+  }
+  known.textTokens += native.estimateTokens(text)
+  text = ''
   for (const { name, description, parameters } of request.tools ?? []) {
     text += FRAME + name + description + JSON.stringify(describeSchema(parameters))
   }
-  return { textTokens: native.estimateTokens(text), attachments, maxReplyTokens: Number(request.maxTokens ?? 0) }
+  const textTokens = known.textTokens + (text === '' ? 0 : native.estimateTokens(text))
+  return { textTokens, attachments: known.attachments, maxReplyTokens: Number(request.maxTokens ?? 0) }
 }

@@ -67,6 +67,10 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
   protected progress(): Progress {
     return NO_PROGRESS
   }
+  /** Whether the engine must hear even of a task whose caller gave up before it began. */
+  protected startsAborted(): boolean {
+    return false
+  }
   /** Called before each effect. It must not run the user's code. */
   protected willPerform(): void {}
   /** Called whenever the task goes on to wait, and other code may run. */
@@ -82,11 +86,17 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
   }
 
   run(signal: AbortSignal | undefined): Promise<T> {
-    if (signal?.aborted) return Promise.reject(signal.reason)
+    if (signal?.aborted && !this.startsAborted()) return Promise.reject(signal.reason)
     const promise = this.promise()
     this.slot = freeSlots.pop() ?? running.length
     running[this.slot] = this
-    if (signal !== undefined) this.watch(signal)
+    if (signal?.aborted) {
+      this.aborted = this.stopped = true
+      this.abortReason = signal.reason
+      this.reject(signal.reason)
+    } else if (signal !== undefined) {
+      this.watch(signal)
+    }
     this.advance(this.start, this.slot)
     return promise
   }

@@ -7,6 +7,8 @@ import { ConfigurationError } from '../errors.js'
 
 export const BUILTIN = 'hookline:builtin'
 export const MEMBERS = 'hookline:members'
+/** On other middleware that works only in the copy that made it: that copy's `BRAND`. */
+export const MAKER = 'hookline:maker'
 
 /** A built-in works only in the engine that made it. This object stands for ours; `version` is the brand's. */
 export const BRAND: { readonly version: number } = Object.freeze({ version: 1 })

@@ -2,7 +2,6 @@
 
 import { isPromiseLike, isRecord } from '../data.js'
 import { HooklineError } from '../errors.js'
-import type { CompletionResponse } from '../types.js'
 import type { HookName, Middleware, MiddlewareContext } from './middleware.js'
 import type { Step } from './plan.js'
 import {
@@ -18,6 +17,7 @@ const CHECKS = {
   beforeRequest: contextProblem,
   afterResponse: responseProblem,
   wrapRequest: responseProblem,
+  wrapAttempt: responseProblem,
   onChunk: chunkProblem,
   onToolCall: toolCallProblem,
   onToolResult: toolResultProblem,
@@ -34,17 +34,17 @@ export interface Stoppable {
 
 export const NEVER_STOPPED: Stoppable = { stopped: false }
 
-function misuse(owner: Middleware, what: string): HooklineError {
+export function misuse(owner: Middleware, what: string): HooklineError {
   return new HooklineError('INVALID_HOOK_RESULT', `Middleware "${owner.name}": ${what}`)
 }
 
 /** A context that is built without the principal keeps it, or the call would share the cache with anonymous ones. */
-function keepPrincipal(next: MiddlewareContext, previous: MiddlewareContext | undefined): MiddlewareContext {
+export function keepPrincipal(next: MiddlewareContext, previous: MiddlewareContext | undefined): MiddlewareContext {
   const principal = previous?.principal
   return principal === undefined || next.principal !== undefined ? next : { ...next, principal }
 }
 
-function accept<T>(phase: Phase, owner: Middleware, returned: unknown, previous?: T): T {
+export function accept<T>(phase: Phase, owner: Middleware, returned: unknown, previous?: T): T {
   const problem = CHECKS[phase](returned)
   if (problem !== undefined) throw misuse(owner, `${phase} returned the wrong kind of value: ${problem}`)
   if (phase !== 'beforeRequest') return returned as T
@@ -108,27 +108,4 @@ export async function runOnError(
     }
   }
   if (replaced) throw error
-}
-
-/** Runs the `wrapRequest` layers from `at` inwards, and then `core`. */
-export async function runLayers(
-  steps: Step<'wrapRequest'>[],
-  at: number,
-  context: MiddlewareContext,
-  core: (context: MiddlewareContext) => Promise<CompletionResponse>,
-): Promise<CompletionResponse> {
-  const step = steps[at]
-  if (step === undefined) return core(context)
-  let latest: Promise<CompletionResponse> | undefined
-  const next = (given: MiddlewareContext = context): Promise<CompletionResponse> => {
-    const problem = given === context ? undefined : contextProblem(given)
-    latest = problem
-      ? Promise.reject(misuse(step.owner, `wrapRequest passed the wrong kind of value to next: ${problem}`))
-      : runLayers(steps, at + 1, keepPrincipal(given, context), core)
-    return latest
-  }
-  const returned = await step.hook.call(step.owner, context, next)
-  if (returned !== undefined) return accept('wrapRequest', step.owner, returned)
-  if (latest === undefined) throw misuse(step.owner, 'wrapRequest neither called next nor returned a response')
-  return latest
 }

@@ -8,10 +8,12 @@ import type {
   CompletionResponse,
   MaybePromise,
   Message,
+  Provider,
   StreamChunk,
   ToolCall,
   ToolResult,
 } from '../types.js'
+import type { CallRecord } from './record.js'
 
 /** One model call, as hooks see it. Changes reach the provider, last for this call, and never rewrite history. */
 export interface MiddlewareContext {
@@ -27,11 +29,26 @@ export interface MiddlewareContext {
   principal?: string
 }
 
+/** One try at a model call. Retry and fallback make further ones. */
+export interface Attempt {
+  /** From 1, within its call. */
+  readonly number: number
+  /** Where `next()` would send it. */
+  readonly provider: Provider
+  /** A copy of what is sent, after the hooks and redaction. */
+  readonly request: CompletionRequest
+  readonly principal: string | undefined
+  readonly metadata: Record<string, unknown>
+  /** Fires when the attempt is no longer wanted. */
+  readonly signal: AbortSignal
+}
+
 /** What a hook returns: a replacement, or nothing for "unchanged". */
 // biome-ignore lint/suspicious/noConfusingVoidType: a hook with no return statement must fit
 export type Replacement<T> = MaybePromise<T | undefined | void>
 
 export type NextRequest = (context?: MiddlewareContext) => Promise<CompletionResponse>
+export type NextAttempt = (options?: { provider?: Provider }) => Promise<CompletionResponse>
 export type NextToolCall = (name: string, args: Record<string, unknown>) => Promise<unknown>
 
 /** A plain object or a class instance. Each hook may be sync or async, and keeps its `this`. */
@@ -47,6 +64,10 @@ export interface Middleware {
   onToolResult?(result: ToolResult, context: MiddlewareContext): Replacement<ToolResult>
   /** Round the model call and its built-ins; the first is outermost. It may call `next` any number of times. */
   wrapRequest?(context: MiddlewareContext, next: NextRequest): Replacement<CompletionResponse>
+  /** Round each attempt, inside retry; the first is outermost. A throw is a failed attempt. It holds no stream. */
+  wrapAttempt?(attempt: Attempt, next: NextAttempt): Replacement<CompletionResponse>
+  /** Once for each model call, however it ended. It is not waited for, and cannot change or fail the call. */
+  onSettled?(record: CallRecord): unknown
   /** Each streamed chunk, last to first. */
   onChunk?(chunk: StreamChunk, context: MiddlewareContext): Replacement<StreamChunk>
   /** Round the tool call; the first is outermost. It may call `next` any number of times. */

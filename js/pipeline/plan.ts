@@ -5,7 +5,7 @@ import { callNative, type Handle, native } from '../native.js'
 import type { Order } from '../protocol.js'
 import { checkTools, type Tool, toolsByName } from '../tools/tool.js'
 import type { Provider } from '../types.js'
-import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MEMBERS } from './brand.js'
+import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MAKER, MEMBERS } from './brand.js'
 import { checkMiddleware, HOOKS, type HookName, type Middleware } from './middleware.js'
 
 /** On a middleware that keeps tools from running, which it can do only where hookline runs them. */
@@ -40,11 +40,15 @@ export class Plan {
   readonly tools: readonly Tool[]
   /** The providers that built-ins bring, in the engine's order. */
   readonly alternatives: readonly Provider[]
+  /** Whether a call may go to a provider other than its own. */
+  readonly reroutes: boolean
   readonly hasBuiltins: boolean
   /** Whether any of the user's own code sees a model call. */
   readonly hasModelHooks: boolean
   readonly beforeRequest: Step<'beforeRequest'>[]
   readonly wrapRequest: Step<'wrapRequest'>[]
+  readonly wrapAttempt: Step<'wrapAttempt'>[]
+  readonly onSettled: Step<'onSettled'>[]
   readonly onChunk: Step<'onChunk'>[]
   readonly afterResponse: Step<'afterResponse'>[]
   readonly onError: Step<'onError'>[]
@@ -61,6 +65,8 @@ export class Plan {
       this.order[name].map((at) => ({ owner: list[at], hook: list[at]?.[name] }) as Step<Name>)
     this.beforeRequest = steps('beforeRequest')
     this.wrapRequest = steps('wrapRequest')
+    this.wrapAttempt = steps('wrapAttempt')
+    this.onSettled = steps('onSettled')
     this.onChunk = steps('onChunk')
     this.afterResponse = steps('afterResponse')
     this.onError = steps('onError')
@@ -74,8 +80,16 @@ export class Plan {
       ).values(),
     ]
     this.alternatives = list.flatMap((item) => item[BUILTIN]?.providers ?? [])
+    this.reroutes = this.alternatives.length + this.wrapAttempt.length > 0
     this.hasBuiltins = list.some((item) => item[BUILTIN] !== undefined)
-    const modelPhases = [this.beforeRequest, this.wrapRequest, this.onChunk, this.afterResponse, this.onError]
+    const modelPhases = [
+      this.beforeRequest,
+      this.wrapRequest,
+      this.wrapAttempt,
+      this.onChunk,
+      this.afterResponse,
+      this.onError,
+    ]
     this.hasModelHooks = modelPhases.some((phase) => phase.length > 0)
   }
 
@@ -114,6 +128,7 @@ function flatten(where: string, middleware: MiddlewareList): Listed[] {
 }
 
 function isForeign(item: Listed): boolean {
+  if (MAKER in item) return item[MAKER] !== BRAND
   return item[BUILTIN] === undefined ? hasForeignSymbol(item, OLD_BRANDS, RESTRAINS) : item[BUILTIN].brand !== BRAND
 }
 

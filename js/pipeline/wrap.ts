@@ -1,7 +1,6 @@
-import { isRecord } from '../data.js'
 import { ModelCall, type Setting } from '../driver/model-call.js'
 import { distinguish } from '../driver/provider.js'
-import { aName, anObject, aSignal, checkValue, required, rule } from '../options.js'
+import { aName, anObject, aProvider, aSignal, checkValue, required } from '../options.js'
 import { iterate } from '../stream/channel.js'
 import type { CallOptions, CompletionRequest, Provider, StreamChunk } from '../types.js'
 import { Draft } from './draft.js'
@@ -11,11 +10,6 @@ import { invalidRequest, requestProblem } from './shapes.js'
 
 /** It streams even if the provider inside cannot. */
 export type WrappedProvider = Provider & Required<Pick<Provider, 'stream'>>
-
-export const aProvider = rule(
-  'a provider, with a `name` and a `complete` method',
-  (provider) => isRecord(provider) && typeof provider.name === 'string' && typeof provider.complete === 'function',
-)
 
 /** An empty or numeric principal would put different callers under one key. */
 export function checkCallOptions(where: string, { signal, principal, metadata }: CallOptions): void {

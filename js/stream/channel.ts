@@ -5,7 +5,7 @@ import { unwatch, watch } from '../driver/abort.js'
 /** The producer's end of a channel. */
 export interface Sink<T> {
   send(value: T): void
-  /** Whether the consumer has taken all that was sent and asked for more. If not, `nudge` is called when it has. */
+  /** Whether the consumer has taken all that was sent and asked for more. If not, `nudge` is called at its next pull. */
   isHungry(nudge?: () => void): boolean
 }
 
@@ -47,17 +47,18 @@ class Channel<T> implements Sink<T> {
   }
 
   pull(): Promise<IteratorResult<T, undefined>> {
+    const { onHunger } = this
+    this.onHunger = undefined
     if (this.taken < this.buffer.length) {
       const value = this.buffer[this.taken++] as T
       if (this.taken === this.buffer.length) this.clear()
+      onHunger?.()
       return Promise.resolve({ done: false, value })
     }
     return new Promise((resolve, reject) => {
       this.pulls.push({ resolve, reject })
       if (this.ended) this.answerPulls()
       else if (this.controller === undefined) this.start()
-      const { onHunger } = this
-      this.onHunger = undefined
       onHunger?.()
     })
   }

@@ -3,14 +3,20 @@
 import { copy } from '../data.js'
 import { HooklineError } from '../errors.js'
 import { chunkProblem, invalidReply } from '../pipeline/shapes.js'
+import type { Order } from '../protocol.js'
 import type { CompletionResponse, Provider, StreamChunk } from '../types.js'
 import { Assembly, hasContent } from './assembly.js'
+import { Pacing } from './pacing.js'
+
+export const alreadyStreaming = (): HooklineError =>
+  new HooklineError('STREAM_ALREADY_STARTED', 'Content has gone out, so the reply cannot be made again or replaced')
 
 export interface Reader {
   /** Takes a chunk, and tells whether it went out. A reader that waits for the whole reply takes none. */
   read(chunk: StreamChunk): boolean
   /** Whether it wants another chunk. If not, it calls `nudge` when that may have changed. */
   wants(nudge: () => void): boolean
+  abort(reason: unknown): void
 }
 
 /** What one attempt's stream has sent. */
@@ -37,14 +43,13 @@ export class Feed {
   private waitingSince: number | undefined
   private begun = false
   private attempt = 0
-  private pausedSince: number | undefined
-  private pausedMs = 0
-  private resume: (() => void) | undefined
+  private readonly pacing: Pacing
   private readonly isTimed: boolean
 
-  constructor(isShared: boolean, isTimed: boolean) {
-    this.history = isShared ? [] : undefined
-    this.isTimed = isTimed
+  constructor(order: Order) {
+    this.history = order.sharesAttempts ? [] : undefined
+    this.isTimed = order.cancelsAttempts
+    this.pacing = new Pacing(order, { want: (nudge) => this.isWanted(nudge), giveUp: () => this.giveUp(order) })
   }
 
   /** How long the provider has kept us waiting, once it has sent a chunk. A slow consumer does not count. */
@@ -55,24 +60,23 @@ export class Feed {
 
   /** How long the readers have kept the provider waiting. */
   get readerMs(): number {
-    return this.pausedMs + (this.pausedSince === undefined ? 0 : Math.max(0, Date.now() - this.pausedSince))
+    return this.pacing.readerMs
   }
 
   /** Forgets the last attempt. */
   begin(): void {
-    this.received = this.pausedSince = undefined
-    this.pausedMs = 0
+    this.received = undefined
   }
 
   join(reader: Reader): void {
     this.readers.add(reader)
     for (const chunk of this.history ?? []) this.give(reader, chunk)
-    this.nudge()
+    this.pacing.nudge()
   }
 
   leave(reader: Reader): void {
     this.readers.delete(reader)
-    this.nudge()
+    this.pacing.nudge()
   }
 
   /** Stops reading the current stream, and forgets what it sent. */
@@ -81,10 +85,9 @@ export class Feed {
     this.history &&= []
     this.rest = this.waitingSince = undefined
     this.begun = false
-    this.nudge()
+    this.pacing.stop()
   }
 
-  /** Reads at the pace of the fastest reader. */
   async pump(provider: Provider, stream: AsyncIterable<StreamChunk>): Promise<CompletionResponse> {
     const { attempt } = this
     const assembly = new Assembly()
@@ -108,7 +111,7 @@ export class Feed {
         if (flowing) {
           for (const each of held) this.broadcast(each)
           held = []
-          while (attempt === this.attempt && !this.isWanted()) await new Promise<void>(this.pause)
+          while (attempt === this.attempt && !this.pacing.goesOn()) await this.pacing.pause(this.isTimed)
           if (attempt !== this.attempt) break
         }
         if (this.isTimed) this.waitingSince = Date.now()
@@ -123,25 +126,21 @@ export class Feed {
       if (attempt === this.attempt) this.reset()
       throw error
     }
-    if (attempt === this.attempt) this.rest = held
+    if (attempt === this.attempt) {
+      this.rest = held
+      this.pacing.stop()
+    }
     return assembly.reply as CompletionResponse
   }
 
-  private readonly pause = (resume: () => void): void => {
-    this.resume = resume
-    if (this.isTimed) this.pausedSince = Date.now()
-  }
-
-  private readonly nudge = (): void => {
-    this.pausedMs = this.readerMs
-    this.pausedSince = undefined
-    this.resume?.()
-    this.resume = undefined
-  }
-
-  private isWanted(): boolean {
-    for (const reader of this.readers) if (reader.wants(this.nudge)) return true
+  private isWanted(nudge: () => void): boolean {
+    for (const reader of this.readers) if (reader.wants(nudge)) return true
     return false
+  }
+
+  private giveUp({ unreadMs }: Order): void {
+    const message = `Nothing was read from the stream for ${unreadMs} ms while it held a place under \`maxConcurrent\``
+    for (const reader of this.readers) reader.abort(new HooklineError('STREAM_NOT_READ', message))
   }
 
   private broadcast(chunk: StreamChunk): void {

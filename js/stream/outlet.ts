@@ -20,11 +20,13 @@ export class Outlet {
   /** The one call whose chunks go out. `wrapRequest` can start several. */
   writer: Writer | undefined
   stopped = false
+  firstChunkAt: number | undefined
   private readonly hooks: Step<'onChunk'>[]
   private readonly sink: Sink<StreamChunk>
   private readonly assembly: Assembly | undefined
   /** The hooks at work on earlier chunks. */
   private busy: Promise<void> | undefined
+  private onIdle: (() => void) | undefined
   /** The chunks from the finish reason on. They wait for the end of the call, so that no error can follow them. */
   private readonly ending: StreamChunk[] = []
 
@@ -41,7 +43,7 @@ export class Outlet {
   /** Whether the consumer wants another chunk. If not, `nudge` is called when that may have changed. */
   wants(nudge: () => void): boolean {
     if (this.busy === undefined) return this.sink.isHungry(nudge)
-    void this.busy.then(nudge)
+    this.onIdle = nudge
     return false
   }
 
@@ -56,6 +58,7 @@ export class Outlet {
     if (work === undefined) return
     const busy = work.then(() => {
       if (this.busy === busy) this.busy = undefined
+      this.onIdle?.()
     })
     this.busy = busy
   }
@@ -91,6 +94,7 @@ export class Outlet {
     this.assembly?.add(chunk)
     if (isEnding) this.ending.push(chunk)
     else this.sink.send(chunk)
+    this.firstChunkAt ??= Date.now()
   }
 
   private fail(error: unknown): undefined {

@@ -57,6 +57,11 @@ impl Attempts {
         self.list.borrow()[count..].to_vec()
     }
 
+    /// When the latest began, if it has not ended.
+    pub fn under_way_since(&self) -> Option<Millis> {
+        self.list.borrow().last().filter(|last| last.ended_at.get().is_none()).map(|last| last.started_at)
+    }
+
     /// The attempts of the whole call.
     pub fn of_call(&self) -> &Self {
         self.outer.as_deref().map_or(self, Self::of_call)

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Call, Failure, Gate, Next, NextTool, Outcome, Position, Provider, ProviderId, Refusal, Reply, ToolEnd, ToolOutcome,
+    Call, CallRecord, Failure, Gate, Next, NextTool, Outcome, Position, Provider, ProviderId, Refusal, Reply, ToolEnd,
+    ToolOutcome,
 };
 use crate::store::{Millis, Registration, Store};
 use crate::wire::Group;
@@ -98,6 +99,8 @@ pub enum ModelStage {
     Retry,
     /// The engine's own stage, where `onError` sees each failed attempt.
     Report,
+    /// The user's `wrapAttempt` layers.
+    AttemptLayers,
     CircuitBreaker,
     /// Where each attempt passes the budgets, and the gates that guard the provider.
     RateLimit,
@@ -139,13 +142,15 @@ pub trait ToolPolicy {
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     Request,
-    Response(Reply),
+    /// A model call has ended, however it did.
+    Settled(&'a CallRecord),
     Failed(Failure),
     Retry {
         retry: u32,
         delay_ms: Millis,
     },
     Fallback(ProviderId),
+    /// A tool call was given up.
     Aborted,
     /// Something went wrong that the call can do without.
     Degraded(&'a str),

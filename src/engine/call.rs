@@ -8,8 +8,9 @@ use std::task::{Poll, Waker};
 
 use super::effects::{DescribeProvider, MeasureRequest, Raise, RunOnError};
 use super::gates::Place;
+use super::record::Notes;
 use super::{
-    Attempts, Event, Failure, Host, Origin, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
+    Activity, Attempts, Event, Failure, Host, Origin, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
 };
 use crate::store::Millis;
 use crate::wire::{Effect, ErrorId};
@@ -25,9 +26,11 @@ pub enum Mode {
 /// What a call shares with the tasks that its onion layers start.
 #[derive(Default)]
 pub struct CallState {
-    /// Names the call in logs, once something has asked.
-    pub id: OnceCell<u64>,
     pub started_at: Millis,
+    pub notes: Notes,
+    /// How often the `wrapAttempt` layers have run, and what failed beneath them.
+    pub(super) attempts_begun: Cell<u32>,
+    pub(super) failures_beneath: RefCell<Vec<Failure>>,
     /// The call inside whose attempt this one was made, if both lists have [`super::Needs::ENCLOSING_CALL`].
     pub enclosing: Option<Rc<CallState>>,
     providers: RefCell<Vec<(ProviderId, Rc<Provider>)>>,
@@ -160,9 +163,13 @@ impl Call {
         if let Some(provider) = self.known_provider(id) {
             return Ok(provider);
         }
-        let provider = Rc::new(self.perform(DescribeProvider { provider: id }).await?);
+        Ok(self.learn_provider(id, self.perform(DescribeProvider { provider: id }).await?))
+    }
+
+    pub(super) fn learn_provider(&self, id: ProviderId, provider: Provider) -> Rc<Provider> {
+        let provider = Rc::new(provider);
         self.state.providers.borrow_mut().push((id, provider.clone()));
-        Ok(provider)
+        provider
     }
 
     /// A provider that the plan has, or that [`Call::provider`] has been asked for.
@@ -204,6 +211,7 @@ impl Call {
     pub(super) async fn show(&self, failure: Failure) -> Result<(), Failure> {
         self.announce(Event::Failed(failure)).await;
         if !self.plan.order.on_error.is_empty() {
+            let _time = self.time(Activity::Hooks);
             self.perform(RunOnError { error: failure.error }).await?;
         }
         Ok(())
@@ -234,9 +242,6 @@ impl Call {
     pub(super) async fn supervise<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let result = self.unless_abandoned(self.reporting(work)).await;
         self.leave_early_gates();
-        if matches!(result, Err(Failure { origin: Origin::Aborted, .. })) {
-            self.announce(Event::Aborted).await;
-        }
         result
     }
 }

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Provider, ProviderId, Reply, RequestSize};
+use super::record::Ending;
+use super::{CallRecord, Provider, ProviderId, Reply, RequestSize};
 use crate::wire::{ErrorId, Group, Json, Units, effects};
 
-pub const GROUPS: &[Group] = &[TASK, CALL, REQUEST, MODEL, MANUAL];
+pub const GROUPS: &[Group] = &[TASK, CALL, REQUEST, PROVIDER, MODEL, ATTEMPT, MANUAL];
 
 effects! {
     const TASK: TaskEffects by Task {
@@ -31,12 +32,25 @@ effects! {
         GetAnsweredModel {} -> Option<String>;
         MeasureRequest {} -> RequestSize;
         DescribeProvider { provider: ProviderId } -> Provider;
+        DescribeEnd { failure: Option<ErrorId> } -> Ending;
+        /// Starts every `onSettled` hook, and waits for none.
+        RunOnSettled { record: Json<CallRecord>, failure: Option<ErrorId> } -> ();
+    }
+
+    const PROVIDER: ProviderEffects by Task {
+        CallProvider { provider: ProviderId } -> Reply;
+    }
+
+    const ATTEMPT: AttemptEffects by Task {
+        /// The provider that the `wrapAttempt` layers chose.
+        GetChosenProvider {} -> ProviderId;
     }
 
     const MODEL: ModelEffects by Task {
         /// Runs the `wrapRequest` layers. Each call of the innermost `next` is a task of its own.
         RunWrapRequest {} -> Reply;
-        CallProvider { provider: ProviderId } -> Reply;
+        /// Runs the `wrapAttempt` layers. Each call of the innermost `next` is a task of its own.
+        RunWrapAttempt { number: u32, provider: ProviderId } -> Reply;
         /// Sends the reply to the stream's reader through `onChunk`, unless it has gone out live, and waits for that.
         Deliver {} -> ();
     }

@@ -8,7 +8,8 @@ use std::rc::{Rc, Weak};
 use async_trait::async_trait;
 
 use super::{
-    Attempt, Call, CallState, Failure, ModelPolicy, ModelStage, Next, OWN_PROVIDER, Outcome, Position, ProviderId,
+    Activity, Attempt, Call, CallState, Failure, ModelPolicy, ModelStage, Next, OWN_PROVIDER, Outcome, Position,
+    ProviderId,
 };
 use crate::prices::Prices;
 use crate::store::{Key, Millis, Pending, StateId};
@@ -213,6 +214,7 @@ async fn enter_all(call: &Call, applications: &[(&dyn Gate, Applicant<'_>)]) -> 
                     // Places held during a wait would go stale, and two calls could each hold what the other waits for.
                     places.fill(None);
                     arrival = Arrival::Returning;
+                    let _time = call.time(Activity::Queue);
                     gate.queue(applicant, since).await?
                 }
             },

@@ -1,51 +1,61 @@
 //! A model call whose caller talks to the provider: the same call, suspended where the provider would be.
 
+use super::attempts::Sending;
 use super::effects::HandOver;
 use super::model_call::{after_response, before_request, policies};
-use super::{Call, Event, Failure, Origin, Reply};
+use super::{Call, Failure, OWN_PROVIDER, Origin, Outcome, Reply, record};
 
 /// Runs up to the provider, and on from there when the caller reports back. A hit or a refusal ends it early.
 pub async fn run(call: &Call) -> Result<(), Failure> {
-    call.unless_abandoned(async {
+    let outcome = call.unless_abandoned(async {
         before_request(call).await?;
-        let outcome = policies(call).await;
-        match outcome {
-            _ if call.attempts.count() == 0 => outcome.map(drop),
-            Ok(reply) => finish(call, reply).await,
-            Err(failure) => failed(call, failure).await,
-        }
-    })
-    .await
+        let reply = policies(call).await?;
+        if call.attempts.count() > 0 { finish(call, reply).await } else { Ok(reply) }
+    });
+    end(call, outcome.await).await
 }
 
 /// The caller reports back with no call under way. `request_is_final` tells whether the context has been through
 /// the hooks: if not, nobody knows which request a reply answers.
 pub async fn report_back(call: &Call, request_is_final: bool) -> Result<(), Failure> {
-    call.unless_abandoned(async {
-        let reply = match call.perform_as(Origin::Provider, HandOver {}).await {
-            Ok(reply) => reply,
-            Err(failure) => return failed(call, failure).await,
-        };
+    let mut is_hit = false;
+    let outcome = call.unless_abandoned(async {
+        let sending = Sending::start(call, OWN_PROVIDER);
+        let outcome = call.perform_as(Origin::Provider, HandOver {}).await;
+        sending.end(outcome).await;
+        let reply = outcome?;
+        is_hit = reply.cached;
         if request_is_final || call.plan.order.before_request.is_empty() {
             for step in call.plan.policies.iter().rev() {
                 step.policy.adopt(call, step.at, reply).await?;
             }
         }
         finish(call, reply).await
-    })
-    .await
+    });
+    let outcome = outcome.await;
+    // A hit had its record when it was found.
+    if is_hit { outcome.map(drop) } else { end(call, outcome).await }
 }
 
-async fn failed(call: &Call, failure: Failure) -> Result<(), Failure> {
-    call.show(failure).await?;
+/// The caller's own failure is shown and advised on, and is theirs to throw.
+async fn end(call: &Call, outcome: Outcome) -> Result<(), Failure> {
+    let Some(failure) = outcome.err().filter(|failure| failure.origin == Origin::Provider) else {
+        record::settle(call, outcome).await;
+        return outcome.map(drop);
+    };
+    let shown = call.unless_abandoned(call.show(failure)).await;
+    record::settle(call, outcome).await;
+    shown?;
+    call.unless_abandoned(advise(call, failure)).await
+}
+
+async fn advise(call: &Call, failure: Failure) -> Result<(), Failure> {
     for step in &call.plan.policies {
         step.policy.advise(call, step.at, failure).await?;
     }
     Ok(())
 }
 
-async fn finish(call: &Call, reply: Reply) -> Result<(), Failure> {
-    after_response(call).await?;
-    call.announce(Event::Response(reply)).await;
-    Ok(())
+async fn finish(call: &Call, reply: Reply) -> Outcome {
+    after_response(call).await.map(|()| reply)
 }

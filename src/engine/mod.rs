@@ -1,6 +1,7 @@
 //! The order and control flow of a call. The engine has no clock, no socket and none of the user's objects: it asks
 //! a [`Host`] for all three.
 
+pub mod attempt_layers;
 mod attempts;
 mod builtin;
 mod call;
@@ -12,6 +13,7 @@ pub mod model_call;
 mod outcome;
 mod plan;
 mod provider;
+mod record;
 pub mod tool_call;
 mod usage;
 
@@ -26,5 +28,6 @@ pub use model_call::Next;
 pub use outcome::{Failure, FinishReason, Origin, Outcome, Refusal, Reply};
 pub use plan::{Hook, Hooks, Middleware, Order, Plan, Position, Streaming};
 pub use provider::{OWN_PROVIDER, Provider, ProviderId};
+pub use record::{Activity, CacheMiss, CallOutcome, CallRecord};
 pub use tool_call::{NextTool, ToolEnd, ToolOutcome};
 pub use usage::{Charge, RequestSize, Usage};

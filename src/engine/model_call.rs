@@ -3,8 +3,10 @@
 //! ```text
 //! beforeRequest hooks, first → last
 //!   wrapRequest layers, first is outermost
-//!     redaction → cache → tenant quota → fallback → retry → circuit breaker → budget → rate limit → timeout → provider
+//!     redaction → cache → tenant quota → fallback → retry
+//!       wrapAttempt layers → circuit breaker → budget and rate limit → timeout → provider
 //! afterResponse hooks, last → first                  onError hooks, first → last
+//! onSettled hooks
 //! ```
 
 use async_trait::async_trait;
@@ -14,29 +16,42 @@ use super::effects::{CallProvider, Deliver, HandOver, RunAfterResponse, RunBefor
 use super::gates;
 use super::plan::Step;
 use super::{
-    Call, Event, Failure, FinishReason, Mode, ModelPolicy, ModelStage, Needs, OWN_PROVIDER, Origin, Outcome, Position,
-    ProviderId, Refusal,
+    Activity, Call, Event, Failure, FinishReason, Mode, ModelPolicy, ModelStage, Needs, OWN_PROVIDER, Origin, Outcome,
+    Position, ProviderId, Refusal, record,
 };
-use crate::wire::ErrorId;
+use crate::wire::{Effect, ErrorId};
 
 pub async fn run(call: &Call) -> Outcome {
-    call.supervise(async {
+    let outcome = call.supervise(async {
         before_request(call).await?;
         let layered = !call.plan.order.wrap_request.is_empty();
-        let reply = if layered { call.perform(RunWrapRequest {}).await } else { policies(call).await }?;
+        let reply = if layered { hooks(call, RunWrapRequest {}).await } else { policies(call).await }?;
         after_response(call).await?;
         if call.mode == Mode::Stream && (layered || call.plan.order.holds_stream) {
             call.perform(Deliver {}).await?;
         }
-        call.announce(Event::Response(reply)).await;
         Ok(reply)
-    })
-    .await
+    });
+    let outcome = outcome.await;
+    record::settle(call, outcome).await;
+    outcome
 }
 
 /// What the innermost `wrapRequest` layer runs with each call of `next`.
 pub async fn inner(call: &Call) -> Outcome {
+    let _time = call.time(Activity::InsideLayers);
     call.unless_abandoned(call.reporting(policies(call))).await
+}
+
+/// Makes the record of a call whose caller gave up before it began.
+pub async fn aborted(call: &Call) -> Outcome {
+    record::settle(call, Err(Failure::ABORTED)).await;
+    Err(Failure::ABORTED)
+}
+
+async fn hooks<E: Effect>(call: &Call, effect: E) -> Result<E::Answer, Failure> {
+    let _time = call.time(Activity::Hooks);
+    call.perform(effect).await
 }
 
 /// Reports what an `onChunk` hook threw, once the call that it interrupted has been given up.
@@ -48,7 +63,7 @@ pub(super) async fn before_request(call: &Call) -> Result<(), Failure> {
     let mut done = 0;
     let mut run_hooks = async |until: usize| {
         if std::mem::replace(&mut done, until) < until {
-            call.perform(RunBeforeRequest { until }).await?;
+            hooks(call, RunBeforeRequest { until }).await?;
         }
         Ok(())
     };
@@ -77,7 +92,7 @@ pub(super) async fn policies(call: &Call) -> Outcome {
 
 pub(super) async fn after_response(call: &Call) -> Result<(), Failure> {
     if !call.plan.order.after_response.is_empty() {
-        call.perform(RunAfterResponse {}).await?;
+        hooks(call, RunAfterResponse {}).await?;
     }
     Ok(())
 }
@@ -90,7 +105,12 @@ pub struct Next<'a> {
     pub provider: ProviderId,
 }
 
-impl Next<'_> {
+impl<'a> Next<'a> {
+    pub(super) fn inside(call: &'a Call, stage: ModelStage) -> Self {
+        let steps = &call.plan.policies;
+        Self { steps: &steps[steps.partition_point(|step| step.policy.stage() <= stage)..], provider: OWN_PROVIDER }
+    }
+
     pub async fn run(self, call: &Call) -> Outcome {
         self.run_on(call, self.provider).await
     }

@@ -2,11 +2,17 @@
 
 use std::rc::Rc;
 
+use super::attempt_layers::AttemptLayers;
 use super::gates::Gates;
 use super::model_call::Report;
 use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy};
 use crate::prices::Prices;
+use crate::store::Millis;
 use crate::wire::{choice, record};
+
+const READ_AHEAD_MS: Millis = 1_000;
+/// Longer than a reader who is still there takes over one chunk, even to speak a sentence aloud.
+const UNREAD_MS: Millis = 8_000;
 
 /// A middleware's index in the flattened list.
 pub type Position = usize;
@@ -21,6 +27,8 @@ choice! {
         WrapRequest = "wrapRequest",
         OnChunk = "onChunk",
         Handle = "handle",
+        WrapAttempt = "wrapAttempt",
+        OnSettled = "onSettled",
     }
 }
 
@@ -37,6 +45,8 @@ impl Hooks {
     pub const WRAP_REQUEST: u32 = 1 << Hook::WrapRequest as u32;
     pub const ON_CHUNK: u32 = 1 << Hook::OnChunk as u32;
     pub const HANDLE: u32 = 1 << Hook::Handle as u32;
+    pub const WRAP_ATTEMPT: u32 = 1 << Hook::WrapAttempt as u32;
+    pub const ON_SETTLED: u32 = 1 << Hook::OnSettled as u32;
 
     fn any(self, bits: u32) -> bool {
         self.0 & bits != 0
@@ -63,6 +73,13 @@ impl Middleware {
         self.streaming.is_none() && self.hooks.any(Hooks::AFTER_RESPONSE | Hooks::WRAP_REQUEST)
     }
 
+    fn all_needs(&self) -> Needs {
+        let of_hook = |hook, needs| if self.hooks.any(hook) { needs } else { Needs::empty() };
+        self.builtin.needs
+            | of_hook(Hooks::WRAP_ATTEMPT, Needs::EVERY_ATTEMPT | Needs::FAILURES)
+            | of_hook(Hooks::ON_SETTLED, Needs::USAGE)
+    }
+
     fn needs(&self, needs: Needs) -> bool {
         self.builtin.needs.contains(needs)
     }
@@ -73,6 +90,8 @@ record! {
     pub struct Order {
         before_request: Vec<Position>,
         wrap_request: Vec<Position>,
+        wrap_attempt: Vec<Position>,
+        on_settled: Vec<Position>,
         on_chunk: Vec<Position>,
         after_response: Vec<Position>,
         on_error: Vec<Position>,
@@ -109,6 +128,12 @@ record! {
         /// Whether chunks may change on their way out.
         rewrites_chunks: bool,
         redacts: bool,
+        /// Whether anyone reads the record of a model call.
+        keeps_record: bool,
+        /// How long a stream's readers may keep it waiting before it is read ahead of them.
+        read_ahead_ms: Option<Millis>,
+        /// How long a stream that is still running may go unread before it is ended.
+        unread_ms: Option<Millis>,
     }
 }
 
@@ -141,12 +166,16 @@ impl Plan {
         let observers = distinct(list, |builtin| &builtin.observer);
 
         let with = |hook| positions(list, |item| item.hooks.any(hook));
-        let needs: Needs = list.iter().map(|item| item.builtin.needs).collect();
+        let needs: Needs = list.iter().map(Middleware::all_needs).collect();
+        let decides_model = !(policies.is_empty() && gates.is_empty() && observers.is_empty())
+            || !with(Hooks::WRAP_ATTEMPT | Hooks::ON_SETTLED).is_empty();
         let reversed = |hook| with(hook).into_iter().rev().collect();
         let implicit_holders = positions(list, Middleware::holds_by_default);
         let order = Order {
             before_request: with(Hooks::BEFORE_REQUEST),
             wrap_request: with(Hooks::WRAP_REQUEST),
+            wrap_attempt: with(Hooks::WRAP_ATTEMPT),
+            on_settled: with(Hooks::ON_SETTLED),
             on_chunk: reversed(Hooks::ON_CHUNK),
             after_response: reversed(Hooks::AFTER_RESPONSE),
             on_error: with(Hooks::ON_ERROR),
@@ -157,7 +186,7 @@ impl Plan {
             implicit_holders,
             need_provider: policies.iter().map(|(at, _)| *at).filter(|at| list[*at].needs(Needs::PROVIDER)).collect(),
             inherited: positions(list, |item| item.needs(Needs::INHERITANCE)),
-            decides_model: !(policies.is_empty() && gates.is_empty() && observers.is_empty()),
+            decides_model,
             guards_tools: !tool_policies.is_empty(),
             surrounds_tools: !(observers.is_empty() && with(Hooks::ON_TOOL_CALL | Hooks::ON_TOOL_RESULT).is_empty()),
             shares_attempts: needs.contains(Needs::SHARED_ATTEMPTS),
@@ -167,6 +196,9 @@ impl Plan {
             owns_attempts: needs.contains(Needs::EVERY_ATTEMPT),
             reads_usage: needs.contains(Needs::USAGE),
             tracks_nesting: needs.contains(Needs::ENCLOSING_CALL),
+            keeps_record: !(observers.is_empty() && with(Hooks::ON_SETTLED).is_empty()),
+            read_ahead_ms: decides_model.then_some(READ_AHEAD_MS),
+            unread_ms: needs.contains(Needs::PROMPT_READERS).then_some(UNREAD_MS),
             redacts: needs.contains(Needs::REDACTION),
             rewrites_chunks: needs.contains(Needs::REDACTION) || !with(Hooks::ON_CHUNK).is_empty(),
         };
@@ -184,6 +216,9 @@ impl Plan {
         // Where one call can make several attempts, each is reported, even if they all throw the same object.
         if !order.wrap_request.is_empty() || policies.iter().any(|step| step.policy.stage() < ModelStage::Report) {
             policies.push(own(Rc::new(Report)));
+        }
+        if !order.wrap_attempt.is_empty() {
+            policies.push(Step { needs: Needs::PROVIDER, ..own(Rc::new(AttemptLayers)) });
         }
         for stage in [ModelStage::Quota, ModelStage::RateLimit] {
             let of_stage: Vec<_> = gates.iter().filter(|(_, gate)| gate.stage() == stage).cloned().collect();

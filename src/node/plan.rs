@@ -11,8 +11,8 @@ use napi_derive::napi;
 use super::executor::{Executor, Op, Step, Task};
 use super::json;
 use crate::engine::{
-    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Refusal, Streaming, ToolEnd, manual, model_call,
-    tool_call,
+    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Refusal, Streaming, ToolEnd, attempt_layers, manual,
+    model_call, tool_call,
 };
 use crate::store::Registration;
 use crate::wire::{ErrorId, Packet};
@@ -49,6 +49,10 @@ pub enum Entry {
     Stream,
     InnerComplete,
     InnerStream,
+    Attempt,
+    StreamedAttempt,
+    /// A model call whose caller gave up before it began.
+    Aborted,
     Manual,
     ReportBack,
     ReportBackOnFinalRequest,
@@ -76,7 +80,7 @@ pub fn start(
 ) -> Result<u32> {
     let (executor, host) = (Executor::get(executor), Executor::host_for(task, now));
     let mode = match entry {
-        Entry::Stream | Entry::InnerStream => Mode::Stream,
+        Entry::Stream | Entry::InnerStream | Entry::StreamedAttempt => Mode::Stream,
         Entry::Manual | Entry::ReportBack | Entry::ReportBackOnFinalRequest => Mode::Manual,
         _ => Mode::Complete,
     };
@@ -88,6 +92,8 @@ pub fn start(
     let future: Pin<Box<dyn Future<Output = Step>>> = match entry {
         Entry::Complete | Entry::Stream => Box::pin(async move { end(model_call::run(&call).await) }),
         Entry::InnerComplete | Entry::InnerStream => Box::pin(async move { end(model_call::inner(&call).await) }),
+        Entry::Attempt | Entry::StreamedAttempt => Box::pin(async move { end(attempt_layers::inner(&call).await) }),
+        Entry::Aborted => Box::pin(async move { end(model_call::aborted(&call).await) }),
         Entry::Manual => Box::pin(async move { end(manual::run(&call).await) }),
         Entry::ReportBack => Box::pin(async move { end(manual::report_back(&call, false).await) }),
         Entry::ReportBackOnFinalRequest => Box::pin(async move { end(manual::report_back(&call, true).await) }),

@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use super::fault::Fault;
 use crate::engine::{
-    Builtin, BuiltinKind, Call, Event, Failure, Mode, ModelPolicy, ModelStage, Needs, Next, Outcome, Position, parse,
+    Activity, Builtin, BuiltinKind, Call, Event, Failure, Mode, ModelPolicy, ModelStage, Needs, Next, Outcome,
+    Position, parse,
 };
 use crate::store::Millis;
 use crate::wire::{ErrorId, effects};
@@ -74,6 +75,7 @@ impl Retry {
         if self.on_retry {
             call.ask(at, OnRetry { error: failure.error, attempt: retry, delay_ms }).await?;
         }
+        let _time = call.time(Activity::Backoff);
         call.sleep(delay_ms).await;
         Ok(())
     }

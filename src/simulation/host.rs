@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use crate::engine::effects::{CallProvider, DescribeError, Raise, RunAfterResponse, RunBeforeRequest, RunOnError};
 use crate::engine::tool_call::{RunLayers, RunOnToolCall, RunOnToolResult};
 use crate::engine::{Call, Failure, Host, Mode, Plan, Position, Progress, Reply, model_call, tool_call};
-use crate::policies::cache::{Fingerprint, Follow, KeyParts, Land, LoadReply, SaveReply};
+use crate::policies::cache::{Fingerprint, Follow, KeyParts, Land, LoadReply, SaveReply, Unfollow};
 use crate::store::Millis;
 use crate::wire::{Effect, ErrorId, Packet, Units};
 
@@ -190,10 +190,11 @@ impl Host for FakeHost {
                 let (_, Follow { leader }): (Position, _) = (arguments.take(), arguments.take());
                 Packet::of(self.follow(leader).await?)
             }
+            Unfollow::ID => Packet::of(true),
             LoadReply::ID => Packet::of(self.hit(Seen::Loaded)),
             Fingerprint::ID => {
-                let request = Units(vec![self.script.prompt, self.hooks_run.get() as u16]);
-                Packet::of(Some(KeyParts { request, ..KeyParts::default() }))
+                let request = Some(Units(vec![self.script.prompt, self.hooks_run.get() as u16]));
+                Packet::of(KeyParts { request, ..KeyParts::default() })
             }
             DescribeError::ID => Packet::of(format!(r#"[{{"status":{}}}]"#, status_of(arguments.take()))),
             SaveReply::ID => {

@@ -40,7 +40,7 @@ export function settingOf(
 ): Setting {
   const provider = { ...target, id: `${codec.name}:${target.id}`, ...methods }
   const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request, target.credential), options) }
-  if (plan.alternatives.length > 0) setting.mend = (final) => forAnyProvider(final, unlistedTools)
+  if (plan.reroutes) setting.mend = (final) => forAnyProvider(final, unlistedTools)
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting
 }

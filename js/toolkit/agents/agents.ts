@@ -17,6 +17,7 @@ import {
   required,
   rule,
 } from '../../options.js'
+import { BRAND, MAKER } from '../../pipeline/brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import { aToolName, type Tool, toolsByName } from '../../tools/tool.js'
 import { PromptBlock } from '../prompt-block.js'
@@ -103,6 +104,7 @@ export function agents(options: AgentsOptions): Middleware & { tools: readonly T
   let latest: { facts: unknown[]; block: PromptBlock } | undefined
   return {
     name: 'agents',
+    ...{ [MAKER]: BRAND },
     tools,
     beforeRequest(context) {
       const members = roster.names.map((name) => roster.find(name))

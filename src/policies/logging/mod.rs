@@ -3,8 +3,6 @@
 mod line;
 
 use std::rc::Rc;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -13,8 +11,11 @@ use tracing::{error, info, warn};
 pub use self::line::Format;
 use super::fault;
 use super::redaction::scrub;
-use crate::engine::effects::Summarize;
-use crate::engine::{Builtin, BuiltinKind, Call, Event, Failure, Observer, Position, Reply, ToolEnd, parse};
+use crate::engine::effects::{DescribeEnd, Summarize};
+use crate::engine::{
+    Builtin, BuiltinKind, CacheMiss, Call, CallOutcome, CallRecord, Event, Failure, FinishReason, Observer, Origin,
+    Position, ToolEnd, parse,
+};
 use crate::wire::effects;
 
 pub const KIND: BuiltinKind = BuiltinKind {
@@ -62,12 +63,6 @@ struct Summary {
     content: Option<String>,
 }
 
-/// Unique in this process, and unlikely to meet another process's ids in one log.
-fn call_id(call: &Call) -> u64 {
-    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(fastrand::u64(1 << 44..1 << 47)));
-    *call.state.id.get_or_init(|| NEXT.fetch_add(1, Ordering::Relaxed))
-}
-
 impl Logging {
     async fn summary(&self, call: &Call, is_end: bool) -> Summary {
         let answer = call.host.perform(Summarize { is_end, content: self.content }).await;
@@ -76,7 +71,7 @@ impl Logging {
     }
 
     fn line(&self, call: &Call, emit: impl FnOnce()) -> String {
-        self.format.capture(call.host.now(), call_id(call), emit)
+        self.format.capture(call.host.now(), call.id(), emit)
     }
 
     async fn request(&self, call: &Call) -> String {
@@ -84,33 +79,61 @@ impl Logging {
         self.line(call, || info!(provider, messages, tools, content, "request"))
     }
 
-    async fn response(&self, call: &Call, reply: Reply) -> String {
-        let content = if self.content { self.summary(call, true).await.content } else { None };
-        let usage = reply.usage.filter(|_| !reply.cached);
-        self.line(call, || {
+    /// One line with all that the record tells. A call that failed at once has had its line.
+    async fn settled(&self, call: &Call, record: &CallRecord) -> Option<String> {
+        let CallRecord { outcome, usage, times, attempts, .. } = *record;
+        let is_answered = matches!(outcome, CallOutcome::Ok | CallOutcome::Cached);
+        let message = match outcome {
+            CallOutcome::Ok | CallOutcome::Cached => "response",
+            CallOutcome::Aborted => "aborted",
+            _ if attempts > 1 || times.queue_ms > 0 => outcome.name(),
+            _ => return None,
+        };
+        let content = if self.content && is_answered { self.summary(call, true).await.content } else { None };
+        let some = |count: u64| Some(count).filter(|count| *count > 0);
+        let is_counted = usage.total() > 0;
+        Some(self.line(call, || {
             info!(
-                durationMs = elapsed_ms(call),
-                finishReason = reply.finish.name(),
-                cached = reply.cached,
-                retries = call.attempts.of_call().count().saturating_sub(1),
-                promptTokens = usage.map(|usage| usage.prompt_tokens),
-                completionTokens = usage.map(|usage| usage.completion_tokens),
-                totalTokens = usage.map(|usage| usage.total()),
+                durationMs = times.total_ms,
+                finishReason = record.finish_reason.map(FinishReason::name),
+                cached = is_answered.then_some(outcome == CallOutcome::Cached),
+                retries = attempts.saturating_sub(1),
+                promptTokens = is_counted.then_some(usage.prompt_tokens),
+                completionTokens = is_counted.then_some(usage.completion_tokens),
+                totalTokens = is_counted.then_some(usage.total()),
+                cacheReadTokens = some(usage.cache_read_tokens),
+                cacheWriteTokens = some(usage.cache_write_tokens),
+                reasoningTokens = some(usage.reasoning_tokens),
+                estimated = usage.estimated.then_some(true),
+                cost = record.cost.filter(|cost| *cost > 0.0),
+                model = record.model,
+                requestId = record.request_id,
+                cacheMiss = record.cache_miss.map(CacheMiss::name),
+                hooksMs = some(times.hooks_ms),
+                queueMs = some(times.queue_ms),
+                backoffMs = some(times.backoff_ms),
+                providerMs = some(times.provider_ms),
+                firstChunkMs = times.first_chunk_ms,
                 content,
-                "response"
+                "{message}"
             );
-        })
+        }))
     }
 
     async fn failure(&self, call: &Call, failure: Failure) -> String {
         let link = fault::describe(call, failure).await.into_iter().next().unwrap_or_default();
+        let ending = match failure.origin {
+            Origin::Provider => call.host.perform(DescribeEnd { failure: Some(failure.error) }).await.ok(),
+            _ => None,
+        };
         self.line(call, || {
             error!(
-                durationMs = elapsed_ms(call),
+                durationMs = call.elapsed_ms(),
                 attempt = failure.is_attempt().then(|| call.attempts.of_call().count().max(1)),
                 errorName = link.name,
                 status = link.status,
                 code = link.codes.first().map(|code| scrub(code)),
+                requestId = ending.and_then(|ending| ending.request_id),
                 error = scrub(&link.message),
                 "error"
             );
@@ -125,13 +148,9 @@ impl Logging {
             (_, false) => "ok",
         };
         self.line(call, || {
-            info!(tool, toolCallId = tool_call_id, durationMs = elapsed_ms(call), outcome, content, "tool result");
+            info!(tool, toolCallId = tool_call_id, durationMs = call.elapsed_ms(), outcome, content, "tool result");
         })
     }
-}
-
-fn elapsed_ms(call: &Call) -> u64 {
-    call.host.now().saturating_sub(call.state.started_at)
 }
 
 fn level_of(event: Event<'_>) -> Level {
@@ -150,14 +169,17 @@ impl Observer for Logging {
         }
         let line = match event {
             Event::Request => self.request(call).await,
-            Event::Response(reply) => self.response(call, reply).await,
+            Event::Settled(record) => match self.settled(call, record).await {
+                Some(line) => line,
+                None => return,
+            },
             Event::Failed(failure) => self.failure(call, failure).await,
             Event::Retry { retry, delay_ms } => self.line(call, || warn!(retry, delayMs = delay_ms, "retry")),
             Event::Fallback(provider) => {
                 let provider = call.provider(provider).await.unwrap_or_default();
                 self.line(call, || warn!(provider = provider.name, "fallback"))
             }
-            Event::Aborted => self.line(call, || info!(durationMs = elapsed_ms(call), "aborted")),
+            Event::Aborted => self.line(call, || info!(durationMs = call.elapsed_ms(), "aborted")),
             Event::Degraded(reason) => self.line(call, || warn!(error = scrub(reason), "degraded")),
             Event::ToolCall => {
                 let Summary { tool, tool_call_id, content, .. } = self.summary(call, false).await;

@@ -1,0 +1,109 @@
+/** A task that calls the provider, streamed or not. */
+
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { native } from '../native.js'
+import type { Draft } from '../pipeline/draft.js'
+import type { Plan } from '../pipeline/plan.js'
+import { invalidReply } from '../pipeline/shapes.js'
+import type { Progress, ProviderEffects, Reply } from '../protocol.js'
+import type { Feed } from '../stream/feed.js'
+import type { Outlet } from '../stream/outlet.js'
+import type { CallOptions, CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
+import type { Later } from '../wire.js'
+import { RequestCall } from './request-call.js'
+import { textOf } from './request-size.js'
+import { NO_PROGRESS, type Task } from './task.js'
+
+/** What a model call and the tasks that its layers start share. */
+export interface Setting {
+  plan: Plan
+  provider: Provider
+  draft: Draft
+  /** Gives the request its last form, after the hooks. */
+  mend?: (request: CompletionRequest) => CompletionRequest
+  /** Objects that outlive the call, one for each message, by which the cache remembers digests. */
+  anchors?: readonly object[]
+  outlet?: Outlet
+  /** Set if the request is still the caller's own, who may go on to change it. */
+  isBorrowed?: boolean
+  /** The providers that `wrapAttempt` layers have brought. */
+  chosen?: Provider[]
+}
+
+/** The call whose provider is at work. It slows every promise on Node 20, so only lists that ask for it use it. */
+const ATTEMPTING = new AsyncLocalStorage<Task<unknown>>()
+
+export abstract class ProviderCall extends RequestCall<CompletionResponse> implements ProviderEffects {
+  abstract readonly setting: Setting
+  /** The stream that this call reads: its own, or its leader's. */
+  abstract feed: Feed | undefined
+  abstract ownFeed(): Feed
+  /** Whether the caller's own signal is the only way to cancel an attempt. Another signal costs microseconds. */
+  protected abstract get sharesSignal(): boolean
+
+  providerAt(id: number): Provider {
+    const { provider, plan, chosen } = this.setting
+    return id === 0
+      ? provider
+      : ((plan.alternatives[id - 1] ?? chosen?.[id - 1 - plan.alternatives.length]) as Provider)
+  }
+
+  callProvider(id: number): Later<Reply> {
+    const provider = this.providerAt(id)
+    const { mend, outlet, draft } = this.setting
+    this.provider = draft.provider = provider
+    this.feed?.begin()
+    this.willWait()
+    const controller = this.sharesSignal ? undefined : new AbortController()
+    const { principal, metadata } = this
+    const options: CallOptions = { signal: controller?.signal ?? this.signals?.[0], principal, metadata }
+    const request = mend?.(this.request) ?? this.request
+    if (controller !== undefined) {
+      this.cancel = (reason) => {
+        this.feed?.reset()
+        controller.abort(reason)
+      }
+    }
+    if (outlet === undefined || provider.stream === undefined) {
+      const whole = request.stream ? { ...request, stream: false } : request
+      return this.whenDone(Promise.resolve(this.attempting(() => provider.complete(whole, options))), this.takeAttempt)
+    }
+    const stream = this.attempting(() => provider.stream?.(request, options))
+    if (typeof stream?.[Symbol.asyncIterator] !== 'function') {
+      throw invalidReply(provider, '`stream` must return an async iterable')
+    }
+    const chunks = this.plan.order.tracksNesting ? this.enclosed(stream) : stream
+    return this.whenDone(this.ownFeed().pump(provider, chunks), this.takeAttempt)
+  }
+
+  protected override enclosing(): Task<unknown> | undefined {
+    return this.plan.order.tracksNesting ? ATTEMPTING.getStore() : undefined
+  }
+
+  protected override progress(): Progress {
+    const { feed } = this
+    if (feed === undefined) return NO_PROGRESS
+    const { delivered, silenceMs, readerMs, received } = feed
+    if (received === undefined || !this.plan.order.readsUsage) return { delivered, silenceMs, readerMs }
+    const generatedTokens = (received.begun ? native.estimateTokens(textOf(received.reply)) : 0) + received.unseen
+    return { delivered, silenceMs, readerMs, generatedTokens }
+  }
+
+  private attempting<T>(work: () => T): T {
+    return this.plan.order.tracksNesting ? ATTEMPTING.run(this, work) : work()
+  }
+
+  /** A generator does its work when it is pulled. What the readers do in between is no part of the attempt. */
+  private enclosed(stream: AsyncIterable<StreamChunk>): AsyncIterable<StreamChunk> {
+    const iterator = stream[Symbol.asyncIterator]()
+    const next = (): Promise<IteratorResult<StreamChunk>> => this.attempting(() => iterator.next())
+    return { [Symbol.asyncIterator]: () => ({ next, return: iterator.return?.bind(iterator) }) }
+  }
+
+  private takeAttempt(given: CompletionResponse): Reply {
+    const reply = this.takeReply(given)
+    const { model } = this.provider
+    if (given.model === undefined && model !== undefined) this.reply = { ...given, model }
+    return reply
+  }
+}

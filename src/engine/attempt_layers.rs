@@ -1,0 +1,39 @@
+//! The user's `wrapAttempt` layers, as a stage of the model call.
+
+use async_trait::async_trait;
+
+use super::effects::{GetChosenProvider, RunWrapAttempt};
+use super::{Activity, Call, Failure, ModelPolicy, ModelStage, Next, Origin, Outcome, Position};
+
+pub(super) struct AttemptLayers;
+
+#[async_trait(?Send)]
+impl ModelPolicy for AttemptLayers {
+    fn stage(&self) -> ModelStage {
+        ModelStage::AttemptLayers
+    }
+
+    async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
+        let _time = call.time(Activity::Hooks);
+        call.state.attempts_begun.update(|begun| begun + 1);
+        let layers = RunWrapAttempt { number: call.state.attempts_begun.get(), provider: next.provider };
+        // What a layer throws is a failed attempt. What it lets through from beneath stays what it was.
+        call.perform_as(Origin::Provider, layers).await.map_err(|failure| {
+            let beneath = call.state.failures_beneath.borrow();
+            let origin = beneath.iter().rfind(|inner| inner.error == failure.error).map(|inner| inner.origin);
+            Failure { origin: origin.unwrap_or(failure.origin), ..failure }
+        })
+    }
+}
+
+/// What the innermost layer runs with each call of `next`.
+pub async fn inner(call: &Call) -> Outcome {
+    let _time = call.time(Activity::InsideLayers);
+    let outcome = call.unless_abandoned(async {
+        let provider = call.perform(GetChosenProvider {}).await?;
+        Next::inside(call, ModelStage::AttemptLayers).run_on(call, provider).await
+    });
+    let outcome = outcome.await;
+    call.state.failures_beneath.borrow_mut().extend(outcome.err().filter(|failure| failure.origin != Origin::Aborted));
+    outcome
+}
