@@ -101,7 +101,9 @@ it('turns a panic in the engine into an error, and releases what the call held',
   const limit = createRateLimitMiddleware({ maxConcurrent: 1 })
   // No public input is known to cause one, so the driver is made to break its contract with the engine.
   class Broken extends ModelCall {
-    perform() {}
+    callProvider() {
+      return { finish: 'no such reason' }
+    }
   }
   const error = await failureOf(new Broken(settingFor(new Plan('test', [limit]), model(), ask(), {})).run())
   expect(error).toBeInstanceOf(HooklineError)
