@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
-import { createRateLimitMiddleware, HooklineError } from 'hookline'
+import { createRateLimitMiddleware, createTimeoutMiddleware, HooklineError } from 'hookline'
 import { describe, expect, it } from 'vitest'
 import { ModelCall, Plan, runningTasks, settingFor } from '../../dist/core.cjs'
 import { ask, failureOf, model, through } from '../support/calls'
@@ -101,11 +101,18 @@ it('turns a panic in the engine into an error, and releases what the call held',
   const limit = createRateLimitMiddleware({ maxConcurrent: 1 })
   // No public input is known to cause one, so the driver is made to break its contract with the engine.
   class Broken extends ModelCall {
-    callProvider() {
-      return { finish: 'no such reason' }
-    }
+    raise() {}
   }
-  const error = await failureOf(new Broken(settingFor(new Plan('test', [limit]), model(), ask(), {})).run())
+  const error = await failureOf(
+    new Broken(
+      settingFor(
+        new Plan('test', [limit, createTimeoutMiddleware({ requestMs: 1 })]),
+        model(() => new Promise(() => {})),
+        ask(),
+        {},
+      ),
+    ).run(),
+  )
   expect(error).toBeInstanceOf(HooklineError)
   expect([error.code, runningTasks()]).toEqual(['INTERNAL', 0])
   await expect(through([limit], model()).complete(ask())).resolves.toBeDefined()
