@@ -84,10 +84,11 @@ it("redacts a stored prompt's variables", async () => {
 
 it('sends the input as it was at the call', async () => {
   const input = [{ role: 'user' as const, content: 'First' }]
-  const meddler: Middleware = {
-    name: 'meddler',
-    beforeRequest: () => void input.push({ role: 'user', content: 'Late' }),
+  function meddle(): void {
+    for (const item of input) item.content = 'Changed'
+    input.push({ role: 'user', content: 'Late' })
   }
+  const meddler: Middleware = { name: 'meddler', beforeRequest: meddle }
   const request = { input, modelSettings: {}, tools: [], handoffs: [], outputType: 'text' as const, tracing: false }
   await withTrace('test', () => wrapModel(bare(), [meddler]).getResponse(request))
   expect(server.requests[0]?.body.input).toMatchObject([{ content: 'First' }])

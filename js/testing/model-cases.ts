@@ -199,6 +199,12 @@ export const STREAMING: Cases = {
     await scene.connect([watcher, createCacheMiddleware()])({ onText })
     assert.deepEqual(scene.streamed, ['One ', 'two ', 'three'])
   },
+  async 'a reader who gives up frees the slot'(scene) {
+    scene.script = [{ text: Array.from({ length: 100 }, () => 'word ') }]
+    const run = scene.connect([createRateLimitMiddleware({ maxRequestsPerMinute: 9, maxConcurrent: 1, wait: true })])
+    await Promise.allSettled([run({ onText: () => assert.fail('The reader gives up') })])
+    assert.equal((await run()).text, USUAL_TEXT)
+  },
   async 'what onChunk hides reaches the caller by no way'(scene) {
     scene.script = [{ text: ['The ', 'secret', ' is out.'] }]
     const masking: Middleware = {

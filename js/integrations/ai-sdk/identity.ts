@@ -1,6 +1,6 @@
 import type { LanguageModelV4 } from '@ai-sdk/provider'
-import { isPromiseLike } from '../../internal.js'
-import { connectionOf, objectId, publicUrl, type Target } from '../kit/index.js'
+import { copy, equalsCopy, isPromiseLike } from '../../internal.js'
+import { connectionOf, objectId, publicUrl, restOf, type Target } from '../kit/index.js'
 
 /** Where the AI SDK's provider packages keep a model's connection. It is no part of their interface. */
 interface Connection {
@@ -25,12 +25,21 @@ function headersOf({ headers }: Connection): unknown {
   return headers
 }
 
-function identify(model: LanguageModelV4): Pick<Target, 'id' | 'credential' | 'url'> {
+type Identity = Pick<Target, 'id' | 'credential' | 'url'>
+
+const KNOWN = new WeakMap<object, { headers: unknown; identity: Identity }>()
+
+function identify(model: LanguageModelV4): Identity {
   const { config, settings } = model as { config?: Connection; settings?: unknown }
   try {
+    const headers = config && headersOf(config)
+    const known = KNOWN.get(model)
+    if (known !== undefined && equalsCopy(headers, known.headers)) return known.identity
     const endpoint = config?.baseURL ?? config?.url?.({ path: '', modelId: model.modelId })
     if (config && endpoint) {
-      return { ...connectionOf([endpoint, headersOf(config), config.fetch, settings]), url: publicUrl(endpoint) }
+      const identity = { ...connectionOf([endpoint, headers, config.fetch, settings]), url: publicUrl(endpoint) }
+      KNOWN.set(model, { headers: copy(headers), identity })
+      return identity
     }
   } catch {
     // Such as a missing API key, which the call itself will report.
@@ -45,6 +54,6 @@ function identify(model: LanguageModelV4): Pick<Target, 'id' | 'credential' | 'u
 export function targetOf(model: LanguageModelV4, id: string | undefined, headers?: object): Target {
   const { provider: name, modelId } = model
   const known = identify(model)
-  const credential = (headers && connectionOf(headers).credential) ?? known.credential
+  const credential = (headers && restOf(headers, 'user-agent') && connectionOf(headers).credential) ?? known.credential
   return { name, model: modelId, id: `${id ?? known.id}:${name}:${modelId}`, credential, url: known.url }
 }

@@ -1,6 +1,7 @@
 import type {
   LanguageModelV4,
   LanguageModelV4CallOptions,
+  LanguageModelV4Message,
   LanguageModelV4Middleware,
   LanguageModelV4GenerateResult as Result,
   LanguageModelV4StreamPart as StreamPart,
@@ -16,12 +17,13 @@ import {
   planFor,
   type Readings,
   recordDenials,
+  Snapshot,
   stream,
   type TranslatedRequest,
 } from '../kit/index.js'
 import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
-import { isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
+import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
 import { PartWriter, readStream } from './stream.js'
 
 const WHERE = 'toAiSdkMiddleware'
@@ -32,6 +34,7 @@ class Call {
   private readonly exchange: Exchange<Result>
   private readonly model: LanguageModelV4
   private readonly params: LanguageModelV4CallOptions
+  private readonly prompt: Snapshot<LanguageModelV4Message>
   private readonly denials: Promise<void> | undefined
   /** What came with the latest attempt's stream. */
   private opened: Omit<StreamResult, 'stream'> | undefined
@@ -39,8 +42,9 @@ class Call {
   private streamError: { error: unknown } | undefined
 
   constructor(plan: Plan, model: LanguageModelV4, given: LanguageModelV4CallOptions, id: string | undefined) {
-    // The caller may go on to change its objects while this call waits.
-    const params = { ...copy({ ...given, tools: undefined }), tools: given.tools }
+    this.prompt = new Snapshot(given.prompt, FORM)
+    const params = { ...given, prompt: this.prompt.messages }
+    if (given.providerOptions !== undefined) params.providerOptions = copy(given.providerOptions)
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []
     checkToolsAreWrapped(plan, 'wrapAiSdkTools', own, isWrapped)
     const options = callOptions(WHERE, params.providerOptions?.hookline, params.abortSignal)
@@ -110,7 +114,7 @@ class Call {
 
   private write(request: TranslatedRequest, abortSignal: AbortSignal | undefined): LanguageModelV4CallOptions {
     const source = this.exchange.request
-    const prompt = writePrompt(request.messages, source.messages) ?? this.params.prompt
+    const prompt = this.prompt.settle(writePrompt(request.messages, source.messages) ?? this.params.prompt)
     const { headers, includeRawChunks } = this.params
     return writeRequest(request, prompt, { ...settingsOf(source), headers, includeRawChunks, abortSignal })
   }

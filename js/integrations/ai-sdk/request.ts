@@ -8,10 +8,11 @@ import type {
   LanguageModelV4ToolResultPart as ResultPart,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider'
-import { isRecord, type JsonSchema, type Message, redactNative, type ToolChoice } from '../../internal.js'
+import { copy, isRecord, type JsonSchema, type Message, redactNative, type ToolChoice } from '../../internal.js'
 import {
   cacheMarkIn,
   hostedTool,
+  type MessageForm,
   markLast,
   messageFrom,
   parseOrKeep,
@@ -48,6 +49,17 @@ function readResult(native: ToolMessage): Message {
   return resultFrom(toolCallId, type !== 'text' && type !== 'json' && type !== 'content', body, native, rest)
 }
 
+function plainText({ content, providerOptions }: Native): string | undefined {
+  const only = content.length === 1 && providerOptions === undefined ? content[0] : undefined
+  return typeof only === 'object' && only.type === 'text' && only.providerOptions === undefined ? only.text : undefined
+}
+
+export const FORM: MessageForm<Native> = {
+  plainText,
+  withText: ({ role }, text) => ({ role, content: [{ type: 'text', text }] }) as Native,
+  copy,
+}
+
 export function readMessages(prompt: readonly Native[]): Message[] {
   const messages: Message[] = []
   for (const native of prompt) {
@@ -58,9 +70,8 @@ export function readMessages(prompt: readonly Native[]): Message[] {
       for (const block of native.content) messages.push(readResult({ ...native, content: [block] }))
     } else {
       const { content } = native
-      const only = content.length === 1 && providerOptions === undefined ? content[0] : undefined
-      if (only?.type === 'text' && only.providerOptions === undefined)
-        messages.push(plainMessage(role, only.text, native))
+      const text = plainText(native)
+      if (text !== undefined) messages.push(plainMessage(role, text, native))
       else messages.push(messageFrom(role, readBlocks(PROMPT, content, separatorOf(role)), native, providerOptions))
     }
   }

@@ -23,13 +23,14 @@ import {
   planFor,
   pump,
   type Reading,
+  Snapshot,
   seesTools,
   type TranslatedRequest,
 } from '../kit/index.js'
 import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
-import { readRequest, writeRequest } from './request.js'
+import { FORM, readRequest, writeRequest } from './request.js'
 import { type Run, runTool } from './tools.js'
 
 checkPeers('hookline/genkit', 'genkit')
@@ -76,8 +77,8 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
       return next(envelope, context)
     },
     async model(given, context, next) {
-      // The caller may go on to change its objects while this call waits.
-      const native = copy(given)
+      const history = new Snapshot(given.messages, FORM)
+      const native = { ...given, messages: history.messages, config: copy(given.config), docs: copy(given.docs) }
       const { apiKey, version } = native.config ?? {}
       const source = readRequest(native)
       const slash = modelName.indexOf('/')
@@ -90,7 +91,7 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
       }
       const exchange = { plan, codec: CODEC, target, request: source, options: optionsWith(context.abortSignal) }
       const send = (request: TranslatedRequest, signal: AbortSignal | undefined, onChunk?: (chunk: Chunk) => void) =>
-        once(() => next(writeRequest(request, source, native), { ...context, abortSignal: signal, onChunk }))
+        once(() => next(writeRequest(request, source, native, history), { ...context, abortSignal: signal, onChunk }))
       if (ownsAttempts(plan)) await reachClients()
       const { onChunk } = context
       if (onChunk === undefined) return complete(exchange, send)

@@ -1,8 +1,9 @@
 /** Between Genkit's model request and a hookline request. */
 
 import type { GenerateRequest, MessageData, Part } from 'genkit'
-import { ConfigurationError, type Message, redactNative } from '../../internal.js'
+import { ConfigurationError, copy, type Message, redactNative } from '../../internal.js'
 import {
+  type MessageForm,
   markLast,
   messageFrom,
   parseOrKeep,
@@ -10,6 +11,7 @@ import {
   readBlocks,
   restOf,
   resultFrom,
+  type Snapshot,
   separatorOf,
   type TranslatedRequest,
   textOf,
@@ -39,16 +41,28 @@ function readResult(native: MessageData): Message {
   return resultFrom(toolResponse.ref ?? toolResponse.name, block.metadata?.isError === true, body, native, rest)
 }
 
+function plainText({ content, metadata }: MessageData): string | undefined {
+  const only = content.length === 1 && metadata === undefined ? content[0] : undefined
+  return only?.metadata === undefined && only?.custom === undefined ? only?.text : undefined
+}
+
+export const FORM: MessageForm<MessageData> = {
+  plainText,
+  withText: ({ role }, text) => ({ role, content: [{ text }] }),
+  // Genkit's own messages are instances of a class.
+  copy: (message) => copy({ ...message }),
+}
+
 export function readMessages(natives: readonly MessageData[]): Message[] {
   const messages: Message[] = []
   for (const native of natives) {
     const { content, metadata } = native
     const role = native.role === 'model' ? 'assistant' : native.role
-    const only = content.length === 1 && metadata === undefined ? content[0] : undefined
+    const text = plainText(native)
     if (role === 'tool') {
       for (const block of content) messages.push(readResult({ ...native, content: [block] }))
-    } else if (only?.text !== undefined && only.metadata === undefined && only.custom === undefined) {
-      messages.push(plainMessage(role, only.text, native))
+    } else if (text !== undefined) {
+      messages.push(plainMessage(role, text, native))
     } else {
       messages.push(messageFrom(role, readBlocks(PARTS, content, separatorOf(role)), native, metadata))
     }
@@ -146,11 +160,13 @@ export function writeRequest(
   request: TranslatedRequest,
   source: TranslatedRequest,
   native: GenerateRequest,
+  history: Snapshot<MessageData>,
 ): GenerateRequest {
-  if (request === source) return redactNative(request, native)
+  if (request === source) return redactNative(request, { ...native, messages: history.settle(native.messages) })
   const { temperature, maxTokens, toolChoice, providerOptions } = request
-  const messages = writeHistory(request.messages, source.messages)
-  const written = { ...native, ...(messages && (native.docs?.length ? splitDocuments(messages) : { messages })) }
+  const changed = writeHistory(request.messages, source.messages)
+  const messages = history.settle(changed ?? native.messages)
+  const written = { ...native, ...(changed && native.docs?.length ? splitDocuments(messages) : { messages }) }
   written.tools = writeTools<ToolDefinition>(request.tools, ({ parameters, ...offer }, origin) => {
     return { ...origin, ...offer, inputSchema: parameters }
   })

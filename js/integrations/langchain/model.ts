@@ -19,6 +19,7 @@ import {
   type Offer,
   ownsAttempts,
   restOf,
+  Snapshot,
   stream,
   type TranslatedRequest,
   traitsOf,
@@ -27,7 +28,16 @@ import {
 import { type Content, fieldsOf, NAME, withFields } from './blocks.js'
 import type { Guard } from './guard.js'
 import { CODEC, chunkWriter, readStream } from './reply.js'
-import { readChoice, readFormat, readMessages, readTool, writeChoice, writeFormat, writeHistory } from './request.js'
+import {
+  FORM,
+  readChoice,
+  readFormat,
+  readMessages,
+  readTool,
+  writeChoice,
+  writeFormat,
+  writeHistory,
+} from './request.js'
 import { withoutRetries } from './retries.js'
 import type { AgentModel } from './target.js'
 
@@ -87,12 +97,6 @@ function wantsChunks({ callbacks }: RunnableConfig, chat: Content): boolean {
 
 const writeTool = (offer: Offer): object => ({ type: 'function', function: offer })
 
-/** The caller may go on to change its messages while the call waits. */
-function snapshot(message: BaseMessage): BaseMessage {
-  const { content, additional_kwargs, tool_calls } = message as AIMessage
-  return withFields(message, copy({ content, additional_kwargs, ...(tool_calls && { tool_calls }) }))
-}
-
 function redacted(request: TranslatedRequest, message: BaseMessage): BaseMessage {
   const fields = fieldsOf(message)
   const clean = redactNative(request, fields)
@@ -113,10 +117,11 @@ class Bound {
   }
 
   invoke(natives: BaseMessage[], config: RunnableConfig = {}): Promise<AIMessage> {
-    return this.step.guard.admit(() => this.call(natives.map(snapshot), config))
+    return this.step.guard.admit(() => this.call(new Snapshot(natives, FORM), config))
   }
 
-  private async call(natives: BaseMessage[], config: RunnableConfig): Promise<AIMessage> {
+  private async call(history: Snapshot<BaseMessage>, config: RunnableConfig): Promise<AIMessage> {
+    const natives = history.messages
     const { plan, model, id, context } = this.step
     const options = copy(this.options)
     const inForce = model.optionsWith(options)
@@ -146,7 +151,7 @@ class Bound {
       const chat = model.chatWith(request)
       const tools = writeTools(request.tools, writeTool)
       const bound = model.bind(chat, redactNative(request, tools), redactNative(request, given))
-      const written = writeHistory(request.messages, source.messages) ?? natives
+      const written = history.settle(writeHistory(request.messages, source.messages) ?? natives)
       const messages = redacts(plan) ? written.map((message) => redacted(request, message)) : written
       return ownsAttempts(plan) ? withoutRetries(chat, () => send(bound, messages)) : send(bound, messages)
     }

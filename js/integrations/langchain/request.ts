@@ -12,6 +12,7 @@ import { isLangChainTool } from '@langchain/core/tools'
 import { toJsonSchema } from '@langchain/core/utils/json_schema'
 import {
   type CompletionRequest,
+  copy,
   isRecord,
   type JsonSchema,
   type Message,
@@ -20,6 +21,7 @@ import {
 } from '../../internal.js'
 import {
   hostedTool,
+  type MessageForm,
   messageFrom,
   plainMessage,
   readBlocks,
@@ -29,7 +31,7 @@ import {
   toolFrom,
   writeMessages,
 } from '../kit/index.js'
-import { BLOCKS, blocksOf, type Content, writeFields } from './blocks.js'
+import { BLOCKS, blocksOf, type Content, withFields, writeFields } from './blocks.js'
 
 const ROLES: Record<string, Message['role'] | undefined> = {
   human: 'user',
@@ -43,18 +45,38 @@ function isEmpty(record: object): boolean {
   return true
 }
 
+function callsTools(native: BaseMessage): boolean {
+  const { tool_calls, invalid_tool_calls } = native as AIMessage
+  return native.type === 'ai' && Boolean(tool_calls?.length || invalid_tool_calls?.length)
+}
+
+function plainText(native: BaseMessage): string | undefined {
+  const { type, content, name, additional_kwargs, response_metadata } = native
+  const isBare = name === undefined && isEmpty(additional_kwargs) && isEmpty(response_metadata) && !callsTools(native)
+  return isBare && type !== 'tool' && typeof content === 'string' ? content : undefined
+}
+
+export const FORM: MessageForm<BaseMessage> = {
+  plainText,
+  withText: (message, content) =>
+    withFields(message, { content, name: undefined, additional_kwargs: {}, response_metadata: {}, tool_calls: [] }),
+  copy(message) {
+    const { content, additional_kwargs, tool_calls } = message as AIMessage
+    return withFields(message, copy({ content, additional_kwargs, ...(tool_calls && { tool_calls }) }))
+  },
+}
+
 function readMessage(native: BaseMessage): Message {
   const { type, content, name, additional_kwargs, response_metadata } = native
   const known = ROLES[type]
-  const isBare = name === undefined && isEmpty(additional_kwargs) && isEmpty(response_metadata)
-  const hasCalls =
-    type === 'ai' && ((native as AIMessage).tool_calls?.length || (native as AIMessage).invalid_tool_calls?.length)
-  if (known && known !== 'tool' && isBare && !hasCalls && typeof content === 'string')
-    return plainMessage(known, content, native)
+  const text = plainText(native)
+  if (known && text !== undefined) return plainMessage(known, text, native)
   const custom = (native as ChatMessage).role
   const role = known ?? (custom === 'assistant' || custom === 'system' ? custom : 'user')
   const body =
-    typeof content === 'string' && !hasCalls ? { content } : readBlocks(BLOCKS, blocksOf(native), separatorOf(role))
+    typeof content === 'string' && !callsTools(native)
+      ? { content }
+      : readBlocks(BLOCKS, blocksOf(native), separatorOf(role))
   // The rest of the metadata, and the id, differ from run to run and are not sent.
   const { output_version, model_provider, output } = response_metadata as Content
   const rest = [name, custom, restOf(additional_kwargs), output_version, model_provider, output]

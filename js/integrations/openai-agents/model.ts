@@ -11,12 +11,13 @@ import {
   planFor,
   publicUrl,
   recordDenials,
+  Snapshot,
   stream,
   type Target,
   type TranslatedRequest,
 } from '../kit/index.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
-import { type Request, readHandoffs, readRequest, writeRequest } from './request.js'
+import { FORM, type Request, readHandoffs, readRequest, writeRequest } from './request.js'
 import { isWrapped } from './tools.js'
 
 const WHERE = 'wrapModel'
@@ -72,9 +73,14 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
   const plan = planFor(WHERE, middleware, options, { model: aName, provider: aName })
   const target = targetOf(model, options)
   const prepare = (given: Request) => {
-    // The caller may go on to change its objects while this call waits.
     const { input, modelSettings, prompt } = given
-    const native = { ...given, ...copy({ input, modelSettings, prompt }) }
+    const history = new Snapshot(typeof input === 'string' ? [] : input, FORM)
+    const native = {
+      ...given,
+      input: typeof input === 'string' ? input : history.messages,
+      modelSettings: copy(modelSettings),
+      prompt: copy(prompt),
+    }
     const functions = native.tools.filter((tool) => tool.type === 'function')
     checkToolsAreWrapped(plan, 'wrapTools', functions, isWrapped)
     const source = readRequest(native)
@@ -86,7 +92,7 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
     return {
       exchange: { plan, codec: CODEC, target, request: source, unlistedTools: readHandoffs(native), options: call },
       write: (request: TranslatedRequest, signal?: AbortSignal) => ({
-        ...writeRequest(request, source, native),
+        ...writeRequest(request, source, native, history),
         signal,
         _internal,
       }),

@@ -7,14 +7,24 @@ import type {
   SerializedTool,
   UserMessageItem,
 } from '@openai/agents'
-import { isRecord, type JsonSchema, type Message, redactNative, type Tool, type ToolChoice } from '../../internal.js'
+import {
+  copy,
+  isRecord,
+  type JsonSchema,
+  type Message,
+  redactNative,
+  type Tool,
+  type ToolChoice,
+} from '../../internal.js'
 import {
   hostedTool,
+  type MessageForm,
   messageFrom,
   plainMessage,
   readBlocks,
   restOf,
   resultFrom,
+  type Snapshot,
   type TranslatedRequest,
   toolFrom,
   toolNamer,
@@ -27,6 +37,16 @@ import { CONTENT, type Content, ITEMS, NAME, plainText, writeItems } from './ite
 
 /** An assistant message comes from several items. The agent's instructions come from none. */
 type Origin = Item | Item[] | 'instructions'
+
+export const FORM: MessageForm<Item> = {
+  plainText(item) {
+    const isUsers = 'role' in item && item.role === 'user' && item.providerData === undefined
+    return isUsers && typeof item.content === 'string' ? item.content : plainText(item)
+  },
+  withText: (item, text) =>
+    (item as UserMessageItem).role === 'user' ? { role: 'user', content: text } : ITEMS.text(text),
+  copy,
+}
 
 function contentOf(given: UserMessageItem['content'] | FunctionCallResultItem['output']): Content[] {
   if (typeof given === 'string') return [{ type: 'input_text', text: given }]
@@ -142,7 +162,12 @@ export function readRequest(native: Request): TranslatedRequest {
 }
 
 /** `request.providerOptions` are laid over `modelSettings.providerData`. */
-export function writeRequest(request: TranslatedRequest, source: TranslatedRequest, native: Request): Request {
+export function writeRequest(
+  request: TranslatedRequest,
+  source: TranslatedRequest,
+  native: Request,
+  history: Snapshot<Item>,
+): Request {
   const { temperature, maxTokens, toolChoice, providerOptions } = request
   const modelSettings = {
     ...native.modelSettings,
@@ -155,6 +180,7 @@ export function writeRequest(request: TranslatedRequest, source: TranslatedReque
     return { strict: false, ...origin, ...offer, type: 'function' } as SerializedTool
   })
   const written = { ...native, ...writeInput(request.messages, source.messages), modelSettings, tools }
+  if (typeof written.input !== 'string') written.input = history.settle(written.input)
   const format = request.responseFormat
   if (format?.schema && format !== source.responseFormat) {
     written.outputType = { type: 'json_schema', name: 'output', strict: false, ...format } as Request['outputType']
