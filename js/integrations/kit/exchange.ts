@@ -39,7 +39,7 @@ export function settingOf(
   methods: Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
   const provider = { ...target, id: `${codec.name}:${target.id}`, ...methods }
-  const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request, target.credential), options) }
+  const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request), options) }
   if (plan.reroutes) setting.mend = (final) => forAnyProvider(final, unlistedTools)
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting

@@ -149,14 +149,11 @@ export function writeTools<Native>(
   })
 }
 
-/**
- * Keeps a request from a fallback that would get less of it, and from the cache if the vendor acts on it. What a vendor
- * holds belongs to one account, so the key of a request that draws on it has the `credential`.
- */
-export function withTraits(request: TranslatedRequest, credential: string | undefined): TranslatedRequest {
+/** Keeps a request from a fallback that would get less of it, and from the cache if the vendor acts on it. */
+export function withTraits(request: TranslatedRequest): TranslatedRequest {
   const hosted = request.tools?.flatMap((tool: Translated<Tool>) => (tool[HOSTED] ? [tool[HOSTED]] : [])) ?? []
-  if (request.fallback !== false && hosted.length === 0 && !request.messages.some(needsOwnVendor)) return request
-  return { ...request, fallback: false, credential, ...(hosted.some(acts) && { cache: false }) }
+  if (hosted.length === 0 && !request.messages.some(needsOwnVendor)) return request
+  return { ...request, fallback: false, ...(hosted.some(acts) && { cache: false }) }
 }
 
 /**

@@ -3,8 +3,16 @@
 import type { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { AIMessageChunk, BaseMessage } from '@langchain/core/messages'
 import { type Runnable, RunnableBinding } from '@langchain/core/runnables'
-import { type CompletionRequest, ConfigurationError, isRecord, sameItems } from '../../internal.js'
-import { configurationId, connectionOf, objectId, publicUrl, restOf, type Target } from '../kit/index.js'
+import { type CompletionRequest, ConfigurationError, isRecord, redactNative, sameItems } from '../../internal.js'
+import {
+  configurationId,
+  connectionOf,
+  objectId,
+  publicUrl,
+  restOf,
+  type Target,
+  type TranslatedRequest,
+} from '../kit/index.js'
 import type { Content } from './blocks.js'
 
 type Chat = BaseChatModel & Content
@@ -98,16 +106,23 @@ export class AgentModel {
   }
 
   /** LangChain's models take these when they are made, and not with a call. */
-  chatWith({ temperature, maxTokens }: Settings): Chat {
+  chatWith(request: TranslatedRequest): Chat {
     const { chat, settings } = this
-    if (temperature === settings.temperature && maxTokens === settings.maxTokens) return chat
+    const { temperature, maxTokens } = request
+    // These go into each request as they are.
+    const { user, modelKwargs, invocationKwargs, defaultOptions } = chat
+    const given = { user, modelKwargs, invocationKwargs, defaultOptions }
+    const sent = chat.lc_serializable ? redactNative(request, given) : given
+    if (temperature === settings.temperature && maxTokens === settings.maxTokens && sent === given) return chat
     if (!chat.lc_serializable) {
       throw new ConfigurationError(
         `A hook has changed temperature or maxTokens, which ${chat.getName()} cannot take for one call`,
       )
     }
     const limit = 'maxOutputTokens' in chat ? 'maxOutputTokens' : 'maxTokens'
-    const twin: Chat = Reflect.construct(chat.constructor, [{ ...chat.lc_kwargs, temperature, [limit]: maxTokens }])
-    return Object.assign(twin, chat.defaultOptions !== undefined && { defaultOptions: chat.defaultOptions })
+    const twin: Chat = Reflect.construct(chat.constructor, [
+      { ...chat.lc_kwargs, ...restOf(sent, 'defaultOptions'), temperature, [limit]: maxTokens },
+    ])
+    return Object.assign(twin, defaultOptions !== undefined && { defaultOptions: sent.defaultOptions })
   }
 }
