@@ -94,8 +94,7 @@ impl Budget {
     }
 
     pub fn into_builtin(self) -> Builtin {
-        let mut needs =
-            Needs::USAGE | Needs::INHERITANCE | Needs::EVERY_ATTEMPT | Needs::PROMPT_READERS | Needs::ENCLOSING_CALL;
+        let mut needs = Needs::USAGE | Needs::INHERITANCE | Needs::EVERY_ATTEMPT | Needs::ENCLOSING_CALL;
         needs.set(Needs::COST, self.0.counts_cost);
         Builtin { registration: Some(self.0.registration), ..Builtin::gate(Rc::new(self)).needing(needs) }
     }

@@ -86,7 +86,8 @@ impl RateLimit {
         let Quota { max_tokens, max_concurrent, .. } = self.limiter.quota;
         let mut needs = Needs::EVERY_ATTEMPT;
         needs.set(Needs::USAGE, max_tokens.is_some());
-        needs.set(Needs::PROMPT_READERS | Needs::ENCLOSING_CALL, max_tokens.or(max_concurrent).is_some());
+        needs.set(Needs::PROMPT_READERS, max_concurrent.is_some());
+        needs.set(Needs::ENCLOSING_CALL, max_tokens.or(max_concurrent).is_some());
         Builtin { registration: Some(self.registration), ..Builtin::gate(Rc::new(self)).needing(needs) }
     }
 

@@ -123,7 +123,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Waiter {
+struct WaitingProcess {
     id: u64,
     tokens: u64,
     leaves_at: Millis,
@@ -137,7 +137,7 @@ struct Contention {
     /// When those that were never settled are next dropped.
     prune_at: Millis,
     /// The processes that wait, in order of arrival.
-    line: Vec<Waiter>,
+    line: Vec<WaitingProcess>,
 }
 
 /// What one key used in the last minute.
@@ -242,7 +242,7 @@ impl Meter {
     /// Keeps a process's place until it `asks_at` again, or takes it out of the line.
     fn stand_in_line(&mut self, id: u64, tokens: u64, asks_at: Option<Millis>) {
         if let Some(asks_at) = asks_at {
-            let waiter = Waiter { id, tokens, leaves_at: asks_at + GRACE_MS };
+            let waiter = WaitingProcess { id, tokens, leaves_at: asks_at + GRACE_MS };
             let line = &mut self.contention.get_or_insert_default().line;
             match line.iter_mut().find(|other| other.id == id) {
                 Some(place) => *place = waiter,
@@ -310,7 +310,7 @@ impl Meter {
         let rate = governor::Quota::with_period(spacing).expect("the spacing is not zero").allow_burst(burst);
         let state = Pace(self.paced_until.max(now * 1_000_000) + ahead * spacing.as_nanos() as u64);
         // governor measures from the reading at its creation, so that one has to be the epoch.
-        let pacer = governor::RateLimiter::<_, _, _, NoOpMiddleware<Nanos>>::new(rate, state, Reading::default());
+        let pacer = governor::RateLimiter::<_, _, _, NoOpMiddleware<Nanos>>::new(rate, state, SetClock::default());
         let now = Nanos::from(Duration::from_millis(now));
         pacer.clock().0.set(now);
         Some(pacer.check().err()?.earliest_possible().duration_since(now).as_u64().div_ceil(1_000_000))
@@ -332,9 +332,9 @@ impl StateStore for Pace {
 }
 
 #[derive(Default)]
-struct Reading(Cell<Nanos>);
+struct SetClock(Cell<Nanos>);
 
-impl Clock for Reading {
+impl Clock for SetClock {
     type Instant = Nanos;
 
     fn now(&self) -> Nanos {

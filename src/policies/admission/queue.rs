@@ -25,17 +25,17 @@ pub(super) struct Queues {
     queues: RefCell<HashMap<QueueId, Queue>>,
 }
 
-/// A waiter's place: its round, and then its order of arrival. A principal has one waiter in each round.
-type Place = (u64, u64);
+/// A waiter's rank: its round, and then its order of arrival. A principal has one waiter in each round.
+type Rank = (u64, u64);
 
 #[derive(Default)]
 struct Queue {
     /// The only one who asks the store.
     head: Option<Rc<Waiter>>,
-    behind: BTreeMap<Place, Rc<Waiter>>,
+    behind: BTreeMap<Rank, Rc<Waiter>>,
     /// Those who let the others go ahead for now.
-    aside: BTreeMap<Place, Rc<Waiter>>,
-    places: HashMap<Key, BTreeSet<Place>>,
+    aside: BTreeMap<Rank, Rc<Waiter>>,
+    ranks: HashMap<Key, BTreeSet<Rank>>,
     round: u64,
     arrivals: u64,
     /// When the head last heard that the limit would open.
@@ -47,7 +47,7 @@ struct Queue {
 #[derive(Default)]
 struct Waiter {
     principal: Key,
-    place: Place,
+    rank: Rank,
     is_head: Cell<bool>,
     evicted: Cell<bool>,
     released: Cell<bool>,
@@ -73,14 +73,14 @@ impl Waiter {
 
 impl Queue {
     fn join(&mut self, principal: Key, max_len: usize) -> Rc<Waiter> {
-        let places = self.places.entry(principal).or_default();
+        let ranks = self.ranks.entry(principal).or_default();
         self.arrivals += 1;
-        let place = (places.last().map_or(0, |(round, _)| *round).max(self.round) + 1, self.arrivals);
-        places.insert(place);
-        let waiter = Rc::new(Waiter { principal, place, ..Waiter::default() });
-        self.behind.insert(place, waiter.clone());
+        let rank = (ranks.last().map_or(0, |(round, _)| *round).max(self.round) + 1, self.arrivals);
+        ranks.insert(rank);
+        let waiter = Rc::new(Waiter { principal, rank, ..Waiter::default() });
+        self.behind.insert(rank, waiter.clone());
         if self.behind.len() + self.aside.len() + usize::from(self.head.is_some()) > max_len {
-            // The last place belongs to whoever has the most waiting, so one principal or one paused provider cannot
+            // The last rank belongs to whoever has the most waiting, so one principal or one paused provider cannot
             // keep the others out.
             let larger = if self.aside.len() >= self.behind.len() { &mut self.aside } else { &mut self.behind };
             if let Some((_, last)) = larger.pop_last() {
@@ -92,15 +92,11 @@ impl Queue {
     }
 
     fn leave(&mut self, waiter: &Waiter) {
-        self.behind.remove(&waiter.place);
-        self.aside.remove(&waiter.place);
-        self.head.take_if(|head| head.place == waiter.place);
-        if self
-            .places
-            .get_mut(&waiter.principal)
-            .is_some_and(|places| places.remove(&waiter.place) && places.is_empty())
-        {
-            self.places.remove(&waiter.principal);
+        self.behind.remove(&waiter.rank);
+        self.aside.remove(&waiter.rank);
+        self.head.take_if(|head| head.rank == waiter.rank);
+        if self.ranks.get_mut(&waiter.principal).is_some_and(|ranks| ranks.remove(&waiter.rank) && ranks.is_empty()) {
+            self.ranks.remove(&waiter.principal);
         }
         self.advance();
     }
@@ -109,7 +105,7 @@ impl Queue {
         if self.head.is_none()
             && let Some((_, waiter)) = self.behind.pop_first()
         {
-            self.round = self.round.max(waiter.place.0);
+            self.round = self.round.max(waiter.rank.0);
             waiter.signal(&waiter.is_head);
             self.head = Some(waiter);
         }
@@ -161,7 +157,7 @@ pub(super) struct Ticket<'a> {
 }
 
 impl Ticket<'_> {
-    /// Waits to be the head. `false` means that the queue was full and this place was the last.
+    /// Waits to be the head. `false` means that the queue was full and this rank was the last.
     pub async fn until_head(&self) -> bool {
         let waiter = &self.waiter;
         waiter.until(|| (waiter.is_head.get() || waiter.evicted.get()).then(|| waiter.is_head.get())).await
@@ -171,17 +167,17 @@ impl Ticket<'_> {
         self.waiter.until(|| self.waiter.released.take().then_some(())).await;
     }
 
-    /// Lets those behind go ahead while `wait` lasts, and keeps the place. Only the head can.
+    /// Lets those behind go ahead while `wait` lasts, and keeps its rank. Only the head can.
     pub async fn step_aside(&self, wait: impl Future<Output = ()>) {
         let waiter = &self.waiter;
         waiter.is_head.set(false);
         self.with_queue(|queue| {
-            queue.aside.extend(queue.head.take().map(|head| (head.place, head)));
+            queue.aside.extend(queue.head.take().map(|head| (head.rank, head)));
             queue.advance();
         });
         futures_lite::future::or(wait, waiter.until(|| waiter.evicted.get().then_some(()))).await;
         self.with_queue(|queue| {
-            queue.behind.extend(queue.aside.remove_entry(&waiter.place));
+            queue.behind.extend(queue.aside.remove_entry(&waiter.rank));
             queue.advance();
         });
     }
@@ -214,7 +210,7 @@ impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         let deserted = self.with_queue(|queue| {
             queue.leave(&self.waiter);
-            queue.places.is_empty()
+            queue.ranks.is_empty()
         });
         if deserted {
             self.queues.queues.borrow_mut().remove(&self.queue);

@@ -10,6 +10,8 @@ local METER, ENTRY, ENTRY_NAME = '<dddddddddddd', '<dddd', '<d'
 local BLANK_METER = string.rep('\0', struct.size(METER))
 local RESERVATION, WAITER = '<dd', '<ddd'
 local NO_LIMIT = -1
+-- A smaller step back of the clock, as after a failover, is waited out.
+local MAX_SKEW_MS = 5000
 -- An answer is `8 * milliseconds + verdict`: the entry that counts the request, or the wait.
 local ADMITTED, REQUESTS, TOKENS, PACING, CONCURRENCY, PAUSE, RESERVED, LINE = 0, 1, 2, 3, 4, 5, 6, 7
 
@@ -68,7 +70,7 @@ local function open(key_at)
   local saved_at
   length, total_requests, total_tokens, saved_at, paced_ns, kept_until, oldest, oldest_leaves_at,
     newest, newest_leaves_at, newest_requests, newest_tokens = unpack(METER, call('HGET', meter, 'meter') or BLANK_METER)
-  if saved_at > now then
+  if saved_at > now + MAX_SKEW_MS then
     -- The server's clock has stepped back. All that the window holds counts from now, so that it leaves in a minute.
     call('UNLINK', meter)
     length, oldest, newest, newest_leaves_at, kept_until, changed = 1, now, now, now + WINDOW_MS, 0, true
