@@ -41,11 +41,11 @@ export { withPrincipal } from './pipeline/principal.js'
 export type { AttemptRecord, CacheMiss, CallOutcome, CallRecord, Times } from './pipeline/record.js'
 export type { WrappedProvider } from './pipeline/wrap.js'
 export * from './stores/index.js'
+export { type Decision, type Interrupt, ToolPausedError } from './tool-call/site.js'
 export * from './toolkit/agents/index.js'
 export * from './toolkit/approval/index.js'
 export * from './toolkit/filesystem/index.js'
 export * from './toolkit/skills/index.js'
-export { type Decision, type Interrupt, ToolPausedError } from './tools/chain.js'
 export type { JsonSchema, Schema, StandardSchema } from './tools/schema.js'
 export {
   defineTool,

@@ -4,6 +4,30 @@ import type { Effect, Later, Wire } from './wire.js'
 
 export const PACKET_CAPACITY = 20
 
+export const ApprovalStatusValues = ['pending', 'approved', 'settled'] as const
+export type ApprovalStatus = (typeof ApprovalStatusValues)[number]
+
+export interface ApprovedRun {
+  tool: string
+  /** Whether layers, which could send the call elsewhere, lie between that run and this one. */
+  behindLayers: boolean
+}
+
+/** What the host knows of a run's call as the run arrives. */
+export interface Arrival {
+  /** The pause that the call has, or is to have. */
+  pause?: string | undefined
+  /** Whether the call may have paused before. */
+  resumed: boolean
+  /** Whether the caller has been told that the call needs approval. */
+  announced: boolean
+  /** Whether the call has waited behind a paused one, and meets no other `toolApproval` after this. */
+  held: boolean
+  verdicts: Array<Verdict>
+  /** This run, and those that led through bridges to it, if a person has approved them. */
+  approvedRuns: Array<ApprovedRun>
+}
+
 export const AttemptOutcomeValues = ['ok', 'failed', 'cut-off'] as const
 export type AttemptOutcome = (typeof AttemptOutcomeValues)[number]
 
@@ -76,6 +100,24 @@ export interface KeyParts {
   isCacheable: boolean
 }
 
+export const LookupValues = ['unknown', 'withheld', 'found'] as const
+export type Lookup = (typeof LookupValues)[number]
+
+/** The name that a call has as it enters the layers, or that one of them gives it. */
+export interface Naming {
+  name: string
+  layersPassed: number
+  lookup: Lookup
+  /** The toolset that would have a tool of that name, if it had such a command. */
+  toolset?: string | undefined
+  /** Whether the arguments could not even be read. */
+  unreadable: boolean
+  /** The roles that the host gave the call, that it had under its last name, and that the tool declares. */
+  givenRole?: Role | undefined
+  earlierRole?: Role | undefined
+  declaredRole?: Role | undefined
+}
+
 /** The host's half of a plan: the positions of each phase in running order, and what it may rely on. */
 export interface Order {
   beforeRequest: Array<number>
@@ -98,7 +140,11 @@ export interface Order {
   inherited: Array<number>
   /** Whether a model call involves a built-in. If not, a single phase can run without the engine. */
   decidesModel: boolean
-  /** Whether a built-in stands between the `handle` layers and the tool. */
+  /** Those that keep tools from running. */
+  restraints: Array<number>
+  /** Whether a built-in refuses some tools by their names. */
+  screensTools: boolean
+  /** Whether any other built-in stands between the `handle` layers and the tool. */
   guardsTools: boolean
   /** Whether a tool call is more than its `handle` layers. */
   surroundsTools: boolean
@@ -150,6 +196,20 @@ export interface Provider {
   url?: string | undefined
 }
 
+export interface Redeemed {
+  pause?: string | undefined
+  /** Hooks have made different runs of the waiting calls, so it takes a probe to choose. */
+  needsProbe: boolean
+}
+
+export interface Rejection {
+  kind: RejectionKind
+  message: string
+}
+
+export const RejectionKindValues = ['invalid-tool-name', 'invalid-command-path', 'constraint-violation'] as const
+export type RejectionKind = (typeof RejectionKindValues)[number]
+
 /** A reply, reduced to what decisions need. */
 export interface Reply {
   finish: FinishReason
@@ -181,6 +241,76 @@ export interface RequestSize {
   maxReplyTokens: number
 }
 
+export const RestartValues = ['wait', 'asMade', 'asEdited'] as const
+export type Restart = (typeof RestartValues)[number]
+
+export interface Resumption {
+  restart: Restart
+  edit?: string | undefined
+  verdicts: Array<Verdict>
+  /** The run that the call waits at, or waited at. */
+  waiting?: StoredRun | undefined
+}
+
+export const RoleValues = ['tool', 'infra'] as const
+export type Role = (typeof RoleValues)[number]
+
+/** How a call of that name goes on. */
+export interface Route {
+  role: Role
+  /** The place of the first layer that does not get the call. From there on, only layers that watch see it. */
+  openLayers: number
+  /** What it meets there in place of the tool. It goes before any complaint about the arguments. */
+  rejection?: Rejection | undefined
+}
+
+export interface RunCount {
+  /** The counter as it now is. */
+  count: number
+  /** Where a host keeps counters for one turn only: the tools that the run's earlier turns called. */
+  earlierCalls: Array<string>
+}
+
+export interface RunFacts {
+  name: string
+  role: Role
+  principal?: string | undefined
+}
+
+/** What the ledgers hold about one pause. */
+export interface StoredPause {
+  id: string
+  /** The call as the model made it, and the tool that it named, which the host reads from that. */
+  call?: string | undefined
+  called?: string | undefined
+  runs: Array<StoredRun>
+}
+
+/** An approval as the host reads it. */
+export interface StoredRun {
+  id: string
+  tool: string
+  arguments: string
+  input?: string | undefined
+  edit?: string | undefined
+  hasPrecondition: boolean
+  /** Whether it is the call's first run of that tool. */
+  isFirst: boolean
+  status: ApprovalStatus
+  /** Which of the `toolApproval`s that were searched holds it. */
+  holder: number
+}
+
+export interface Ticket {
+  name: string
+  /** When the model made the call, if the ticket is a mark that hookline put on it. */
+  issuedAt?: number | undefined
+  /** Names the call by its id, tool and arguments. It is also the id that 0.1.0 gave the call's pause. */
+  call: string
+  /** A pause that the call has just been given by the one who answers, to tell theirs from others'. */
+  probe?: string | undefined
+}
+
 /** Where a call's time went. */
 export interface Times {
   /** In the user's hooks and layers. */
@@ -209,15 +339,44 @@ export interface Usage {
   estimated: boolean
 }
 
+/** A person's answer. `edit` is the text of the arguments that they gave, unless those are the ones shown. */
+export interface Verdict {
+  id: string
+  approved: boolean
+  reason?: string | undefined
+  edit?: string | undefined
+  /** Whether the tool's precondition has been asked again, ahead of the turn's calls, and what it said. */
+  rechecked: boolean
+  precondition?: string | undefined
+}
+
+export interface WrittenRun {
+  /** The model's call, and the run's arguments after and before its schema. */
+  call?: string | undefined
+  arguments: string
+  input?: string | undefined
+  /** How many bridges lie between the caller and the run. */
+  depth: number
+  /** The inputs of the call's runs of this tool there, ending with this one's. */
+  inputs: Array<string>
+}
+
 export interface ApprovalEffects<Call> {
-  arrive(call: Call): Later<unknown>
+  arrive(call: Call): Later<Arrival>
+  /** Waits until the runs of the same turn that arrived earlier have started their tools. */
+  waitInLine(call: Call): Later<void>
+  /** Calls the user's `approved` function. */
   isApproved(call: Call): Later<boolean>
-  describeRun(call: Call): Later<unknown>
-  pause(call: Call, approval: unknown): Later<void>
-  loadRun(call: Call, approval: unknown): Later<void>
+  writeRun(call: Call): Later<WrittenRun>
+  askPrecondition(call: Call): Later<string | undefined>
+  pause(call: Call, pause: string, stored: StoredRun): Later<void>
+  /** Gives the run the arguments that were approved. It throws if they are invalid. */
+  loadRun(call: Call, stored: StoredRun): Later<void>
   saveOutcome(call: Call, thrown: { error: unknown } | undefined, edit: string | undefined): Later<string>
-  replay(call: Call, approval: unknown): Later<void>
-  fail(call: Call, error: unknown): Later<void>
+  /** Gives the run a saved result, or throws a saved error. */
+  replay(call: Call, outcome: string, edit: string | undefined): Later<void>
+  /** Approval could not do its work. That is no result for the model, so the caller fails with it. */
+  failCaller(call: Call, error: unknown): Later<void>
 }
 
 export interface AttemptEffects {
@@ -326,10 +485,24 @@ export interface TaskEffects {
 
 export interface ToolEffects {
   runOnToolCall(): Later<void>
-  /** Runs the `handle` layers, and tells whether the call is paused. Each call of the innermost `next` is a task. */
+  /** Follows the call's route, and tells whether it is paused. Each call of the innermost `next` is a task. */
   runLayers(): Later<boolean>
-  runTool(): Later<void>
   runOnToolResult(): Later<void>
+}
+
+export interface ToolRunEffects {
+  describeToolRun(): Later<RunFacts>
+  /** The arguments as a text that is the same for equal ones. There is none unless they are data. */
+  writeArguments(): Later<string | undefined>
+  /** Runs the tool on a copy of the arguments, and tells whether that paused the call, in a bridge beneath. */
+  runTool(): Later<boolean>
+  /** The tool's result as text, with its parts and artifacts. There is none unless it would come back the same. */
+  saveResult(): Later<string | undefined>
+  loadResult(saved: string): Later<void>
+  /** Throws a `ToolError`. */
+  rejectRun(rejection: Rejection): Later<void>
+  /** Changes a counter of the agent's run that the call belongs to. */
+  countInRun(counter: string, change: number): Later<RunCount>
 }
 
 export function putProgress(wire: Wire, value: Progress): void { wire.putNumber(value.delivered ? 1 : 0); if (value.generatedTokens == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.generatedTokens); } if (value.silenceMs == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.silenceMs); } wire.putNumber(value.readerMs); }
@@ -337,22 +510,30 @@ export function putProgress(wire: Wire, value: Progress): void { wire.putNumber(
 export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [2792203, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).arrive(task),
-    answer(task, wire, value: unknown) { wire.putJson(value); },
+    answer(task, wire, value: Arrival) { wire.putJson(value); },
+  }],
+  [8039863, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).waitInLine(task),
+    answer(task, wire, value: void) { },
   }],
   [14489387, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).isApproved(task),
     answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
   }],
-  [13101026, {
-    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).describeRun(task),
-    answer(task, wire, value: unknown) { wire.putJson(value); },
+  [13616689, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).writeRun(task),
+    answer(task, wire, value: WrittenRun) { wire.putJson(value); },
+  }],
+  [8112837, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).askPrecondition(task),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
   }],
   [4520383, {
-    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).pause(task, JSON.parse(wire.text()) as unknown),
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).pause(task, wire.text(), JSON.parse(wire.text()) as StoredRun),
     answer(task, wire, value: void) { },
   }],
   [4823992, {
-    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).loadRun(task, JSON.parse(wire.text()) as unknown),
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).loadRun(task, JSON.parse(wire.text()) as StoredRun),
     answer(task, wire, value: void) { },
   }],
   [14381370, {
@@ -360,11 +541,11 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     answer(task, wire, value: string) { wire.putText(value); },
   }],
   [16748857, {
-    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).replay(task, JSON.parse(wire.text()) as unknown),
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).replay(task, wire.text(), wire.number() === 0 ? undefined : wire.text()),
     answer(task, wire, value: void) { },
   }],
-  [10549820, {
-    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).fail(task, task.errorAt(wire.number())),
+  [2006647, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).failCaller(task, task.errorAt(wire.number())),
     answer(task, wire, value: void) { },
   }],
   [6318450, {
@@ -527,12 +708,36 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     perform: (task, wire) => (task as unknown as ToolEffects).runLayers(),
     answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
   }],
-  [12931913, {
-    perform: (task, wire) => (task as unknown as ToolEffects).runTool(),
-    answer(task, wire, value: void) { },
-  }],
   [16500378, {
     perform: (task, wire) => (task as unknown as ToolEffects).runOnToolResult(),
     answer(task, wire, value: void) { },
+  }],
+  [14323058, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).describeToolRun(),
+    answer(task, wire, value: RunFacts) { wire.putText(value.name); wire.putNumber(RoleValues.indexOf(value.role)); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } },
+  }],
+  [15038722, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).writeArguments(),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [12931913, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).runTool(),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [1745343, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).saveResult(),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [1704998, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).loadResult(wire.text()),
+    answer(task, wire, value: void) { },
+  }],
+  [3108903, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).rejectRun({ kind: RejectionKindValues[wire.number()] as RejectionKind, message: wire.text() }),
+    answer(task, wire, value: void) { },
+  }],
+  [4386818, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).countInRun(wire.text(), wire.number()),
+    answer(task, wire, value: RunCount) { wire.putJson(value); },
   }],
 ])

@@ -3,17 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use crate::engine::{Hook, Order, Progress, effects, tool_call};
+use crate::engine::{Hook, Order, Progress, effects, tool_call, tool_run};
 use crate::wire::{Declaration, Field, Group, Packet, Performer, Shape, Typed};
-use crate::{policies, toolkit};
+use crate::{policies, toolkit, tools};
 
 fn groups() -> Vec<Group> {
-    let of_builtins = policies::KINDS.iter().flat_map(|kind| kind.effects);
+    let of_builtins = policies::KINDS.iter().chain(tools::KINDS).flat_map(|kind| kind.effects);
     let mut groups: Vec<_> = effects::GROUPS.iter().chain(of_builtins).copied().collect();
-    groups.extend([tool_call::EFFECTS, toolkit::approval::EFFECTS]);
+    groups.extend([tool_call::EFFECTS, tool_run::EFFECTS, toolkit::approval::EFFECTS]);
     groups.sort_by_key(|group| group.name);
     groups.dedup_by_key(|group| group.name);
     groups
+}
+
+/// What crosses as JSON outside an effect.
+fn tool_shapes() -> [Shape; 6] {
+    use toolkit::approval::{resume, tickets};
+    [
+        tool_call::Naming::shape(),
+        tool_call::Route::shape(),
+        resume::StoredPause::shape(),
+        resume::Resumption::shape(),
+        tickets::Ticket::shape(),
+        tickets::Redeemed::shape(),
+    ]
 }
 
 fn camel_case(name: &str) -> String {
@@ -152,7 +165,7 @@ fn generate() -> Result<String, std::fmt::Error> {
         }
         interfaces += "}\n";
     }
-    for shape in [Hook::shape(), Order::shape(), Progress::shape()] {
+    for shape in [Hook::shape(), Order::shape(), Progress::shape()].into_iter().chain(tool_shapes()) {
         types.of(&shape);
     }
     let mut file = String::from("// Generated from the engine's declarations by src/protocol.rs. Do not edit.\n\n");

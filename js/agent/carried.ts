@@ -1,8 +1,8 @@
 /** What a run has spent and produced when it pauses. It travels on the paused message, to the run that goes on. */
 
 import { isRecord, load, save } from '../data.js'
+import { type Artifact, storable } from '../tool-call/artifacts.js'
 import type { Message, Usage } from '../types.js'
-import { type Artifact, storable } from './artifacts.js'
 
 const KEY = 'hookline.carried'
 

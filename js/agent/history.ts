@@ -1,8 +1,8 @@
 /** Keeps a history in the form that providers accept: each tool call is followed by exactly one result. */
 
 import { copy, isPlain, MAX_DEPTH } from '../data.js'
-import { messageOf } from '../errors.js'
 import { argumentsProblem } from '../pipeline/shapes.js'
+import { toolMessage } from '../tools/tool-message.js'
 import type { CompletionRequest, CompletionResponse, Message, ToolCall, ToolResult } from '../types.js'
 
 /** The levels that a history and a stored record put round a call's arguments. */
@@ -59,25 +59,6 @@ export function assistantMessage({ content, parts }: CompletionResponse, toolCal
   if (toolCalls.length > 0) message.toolCalls = toolCalls
   if (parts?.length) message.parts = copy(parts)
   return message
-}
-
-export function toolMessage({ toolCallId, result, error, parts }: ToolResult): Message {
-  if (error !== undefined) return { role: 'tool', content: error, toolCallId, isError: true }
-  try {
-    const content = typeof result === 'string' ? result : (toJson(result) ?? 'null')
-    return parts?.length ? { role: 'tool', content, toolCallId, parts } : { role: 'tool', content, toolCallId }
-  } catch (cause) {
-    return toolMessage({ toolCallId, result, error: `The tool ran, but its result is not JSON: ${messageOf(cause)}` })
-  }
-}
-
-/** A replacer makes `JSON.stringify` several times slower, so only a result with a bigint gets one. */
-function toJson(result: unknown): string | undefined {
-  try {
-    return JSON.stringify(result)
-  } catch {
-    return JSON.stringify(result, (_, value: unknown) => (typeof value === 'bigint' ? String(value) : value))
-  }
 }
 
 function isPaired(messages: readonly Message[]): boolean {

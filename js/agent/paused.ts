@@ -1,7 +1,6 @@
 /** The mark on an assistant message whose calls wait for approval. It says where to look, and holds no secret. */
 
 import { isRecord } from '../data.js'
-import { caseNameIn } from '../toolkit/approval/cases.js'
 import type { Message } from '../types.js'
 import type { Run } from './run.js'
 
@@ -11,6 +10,7 @@ const FORMAT = 1
 export interface Mark {
   format: typeof FORMAT
   replyId: string
+  /** `case` is the id of the call's pause. */
   waiting: { toolCallId: string; case: string; expiresAt: number }[]
   counts?: Record<string, number>
 }
@@ -26,9 +26,9 @@ export function markPaused({ messages, waiting, counts }: Run, at: number, reply
   const { metadata: given, ...message } = messages[at] as Message
   const { [KEY]: _, ...metadata } = given ?? {}
   if (waiting?.size) {
-    const calls = Array.from(waiting, ([toolCallId, { interrupt, expiresAt }]) => ({
+    const calls = Array.from(waiting, ([toolCallId, { pause, expiresAt }]) => ({
       toolCallId,
-      case: caseNameIn(interrupt.id),
+      case: pause,
       expiresAt,
     }))
     metadata[KEY] = { format: FORMAT, replyId, waiting: calls, ...(counts && { counts: { ...counts } }) } satisfies Mark

@@ -5,10 +5,10 @@ import { HooklineError } from '../errors.js'
 import { native } from '../native.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import { Plan } from '../pipeline/plan.js'
-import { type Case, caseNameIn, findCase, gatesOf, notFound } from '../toolkit/approval/cases.js'
-import { checkDecisions, decide } from '../toolkit/approval/decisions.js'
-import type { Passage } from '../toolkit/approval/passage.js'
-import { interruptOf } from '../toolkit/approval/stored-call.js'
+import { approversOf, type FoundPause, Ledgers } from '../tool-call/approval/approvers.js'
+import { checkDecisions, decide } from '../tool-call/approval/decisions.js'
+import { Review, type Waiting } from '../tool-call/approval/review.js'
+import { digestOf } from '../tool-call/approval/stored-call.js'
 import type { Tool } from '../tools/tool.js'
 import type { CompletionResponse, Message, ToolCall } from '../types.js'
 import { type Mark, markOf, markPaused } from './paused.js'
@@ -41,24 +41,32 @@ export async function resume(
   if (run.setup.plan.wrapRequest.length > 0 && paused.open.some(({ name }) => !toolIn(run, offer, name))) {
     offer = await offerAgain(run, paused, 'wrapRequest', offer.context)
   }
-  const cases = await casesOf(run, paused, offer)
-  const turn = new Turn(run, withToolsOf(cases, run, offer))
-  const passages = await decide(turn, [...cases.values()], decisions)
+  const approvers = approversOf(run.setup.plan, [...run.setup.tools, ...(offer.request.tools ?? [])])
+  const ledgers = new Ledgers(approvers, { principal: offer.principal, signal: run.options.signal })
+  const pauses = await pausesOf(run, paused, ledgers)
+  const turn = new Turn(run, withToolsOf(pauses, run, offer))
+  const reviews = await decide(turn, ledgers, [...pauses.values()], decisions)
 
-  run.waiting = new Map()
-  run.counts = { ...paused.mark?.counts }
-  turn.resumed = new Map()
-  const ready: ToolCall[] = []
-  for (const [id, found] of cases) {
-    const passage = passages.get(found) as Passage
-    const approval = found.approvals.findLast(({ state }) => state.is === 'pending') ?? found.approvals[0]
+  const waiting = new Map<string, Waiting>()
+  const resumed = heldCalls(paused, pauses)
+  for (const [at, [id, found]] of [...pauses].entries()) {
+    const review = reviews[at] as Review
     const expiresAt = paused.mark?.waiting.find(({ toolCallId }) => toolCallId === id)?.expiresAt ?? 0
-    if (approval !== undefined) run.waiting.set(id, { interrupt: interruptOf(id, approval), expiresAt })
-    run.steps = Math.max(run.steps, found.origin?.steps ?? 0)
-    turn.resumed.set(id, passage)
-    if (passage.start !== undefined) ready.push(passage.start)
+    waiting.set(id, { ...(review.asked as Waiting), expiresAt })
+    run.steps = Math.max(run.steps, found.paused?.steps ?? 0)
+    resumed.set(id, review)
   }
-  await finishTurn(run, paused, cases, () => run.runTools(turn, ready))
+  run.waiting = waiting
+  run.counts = { ...paused.mark?.counts }
+  turn.resumed = resumed
+  const calls = paused.open.flatMap((call) => (resumed.has(call.id) ? (resumed.get(call.id)?.start ?? call) : []))
+  await finishTurn(run, paused, resumed, () => run.runTools(turn, calls))
+  for (const [id, found] of pauses) {
+    const { start, verdicts } = resumed.get(id) as Review
+    if (start === undefined || !turn.held?.has(id) || turn.failure !== undefined) continue
+    await ledgers.keep(found, verdicts)
+    waiting.set(id, { ...(waiting.get(id) as Waiting), isAnswered: true })
+  }
   return { turn, reply: paused.reply, at: paused.at }
 }
 
@@ -105,10 +113,10 @@ function toolIn(run: Run, offer: Offer, name: string): Tool | undefined {
 }
 
 /** A tool that was offered when the model called it stays available to that call, even if a hook now hides it. */
-function withToolsOf(cases: Map<string, Case>, run: Run, offer: Offer): Offer {
+function withToolsOf(pauses: Map<string, FoundPause>, run: Run, offer: Offer): Offer {
   const tools = new Set(offer.request.tools)
-  for (const { origin, approvals } of cases.values()) {
-    for (const name of [origin?.toolCall.name ?? '', ...approvals.map(({ tool }) => tool)]) {
+  for (const { paused, runs } of pauses.values()) {
+    for (const name of [paused?.toolCall.name ?? '', ...runs.map(({ tool }) => tool)]) {
       const tool = toolIn(run, offer, name)
       if (tool !== undefined) tools.add(tool)
     }
@@ -116,44 +124,56 @@ function withToolsOf(cases: Map<string, Case>, run: Run, offer: Offer): Offer {
   return { context: offer.context, principal: offer.principal, request: { ...offer.request, tools: [...tools] } }
 }
 
-/** The cases of the open calls, by call id and in call order. One that has expired undecided is left out. */
-async function casesOf(run: Run, { mark, open }: PausedTurn, offer: Offer): Promise<Map<string, Case>> {
-  const { resume: decisions = [], signal } = run.options
-  const gates = gatesOf(run.setup.plan, [...run.setup.tools, ...(offer.request.tools ?? [])])
-  const decided = new Set(decisions.map(({ id }) => caseNameIn(id)))
+/** The pauses of the open calls, by call id and in call order. One that has expired undecided is left out. */
+async function pausesOf(run: Run, { mark, open }: PausedTurn, ledgers: Ledgers): Promise<Map<string, FoundPause>> {
+  const decided = new Set(run.options.resume?.map(({ id }) => native.pauseOf(id)))
   const marked = new Map<string, Mark['waiting'][number]>()
   for (const entry of mark?.waiting ?? []) {
     if (open.some(({ id }) => id === entry.toolCallId)) marked.set(String(entry.case), entry)
   }
-  const byCall = new Map<string | undefined, Case>()
-  for (const name of new Set([...decided, ...marked.keys()])) {
-    const found = await findCase(gates, name, { principal: offer.principal, signal })
-    const entry = marked.get(name)
-    if (found === undefined && !decided.has(name) && (entry?.expiresAt ?? 0) <= Date.now()) continue
-    if (found === undefined) throw notFound(gates)
-    const id = found.origin?.toolCall.id
+  const byCall = new Map<string | undefined, FoundPause>()
+  for (const pause of new Set([...decided, ...marked.keys()])) {
+    const found = await ledgers.find(pause)
+    const entry = marked.get(pause)
+    if (found === undefined && !decided.has(pause) && (entry?.expiresAt ?? 0) <= Date.now()) continue
+    if (found === undefined) throw ledgers.notFound()
+    const id = found.paused?.toolCall.id
     const belongs = mark === undefined ? open.some((call) => call.id === id) : entry?.toolCallId === id
     if (id === undefined || !belongs || byCall.has(id)) throw notWaiting()
     byCall.set(id, found)
   }
-  return new Map(open.flatMap(({ id }) => (byCall.has(id) ? [[id, byCall.get(id) as Case]] : [])))
+  return new Map(open.flatMap(({ id }) => (byCall.has(id) ? [[id, byCall.get(id) as FoundPause]] : [])))
+}
+
+/** The open calls that were held behind a paused one, by id. The ledger vouches that the model made them. */
+function heldCalls({ mark, open }: PausedTurn, pauses: Map<string, FoundPause>): Map<string, Review> {
+  const held = new Map<string, Review>()
+  for (const call of open) {
+    if (pauses.has(call.id) || mark?.waiting.some(({ toolCallId }) => toolCallId === call.id)) continue
+    const digest = digestOf(call)
+    const ahead = [...pauses.values()].find(({ paused }) => paused?.later?.includes(digest))
+    if (ahead === undefined) continue
+    // Each replay of this resume comes to the same pause, and so to the same outcome.
+    held.set(call.id, Review.with({ pause: native.pauseNamed(ahead.id + digest), resumed: true, held: true }))
+  }
+  return held
 }
 
 /** Lets `work` add results to the paused turn, and then puts them, and whatever followed the turn, in order. */
 async function finishTurn(
   run: Run,
   { at, reply, mark, open }: PausedTurn,
-  cases: Map<string, Case>,
+  resumed: Map<string, Review>,
   work: () => Promise<void>,
 ): Promise<void> {
   const { messages } = run
   const message = messages[at] as Message
   // The history shows the calls that the model made, whatever has been done to it since.
-  const toolCalls = (message.toolCalls ?? []).map((call) => cases.get(call.id)?.origin?.toolCall ?? call)
+  const toolCalls = (message.toolCalls ?? []).map((call) => resumed.get(call.id)?.call?.toolCall ?? call)
   const later = messages.splice(at + 1 + toolCalls.length)
   const results = new Map(messages.splice(at + 1).map((result) => [result.toolCallId, result]))
   for (const { id } of open) {
-    if (cases.has(id)) results.delete(id)
+    if (resumed.has(id)) results.delete(id)
     else if (mark?.waiting.some(({ toolCallId }) => toolCallId === id)) {
       run.addResult({ toolCallId: id, result: null, error: EXPIRED }, undefined, true)
     }

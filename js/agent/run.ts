@@ -6,9 +6,11 @@ import { MaxIterationsError } from '../errors.js'
 import { Draft } from '../pipeline/draft.js'
 import type { MiddlewareList, Plan } from '../pipeline/plan.js'
 import type { Sink } from '../stream/channel.js'
-import { passageOf, type Waiting } from '../toolkit/approval/passage.js'
-import type { Decision, Interrupt } from '../tools/chain.js'
+import type { Waiting } from '../tool-call/approval/review.js'
+import { type Artifact, mergeArtifacts, takeArtifacts } from '../tool-call/artifacts.js'
+import type { Decision, Interrupt } from '../tool-call/site.js'
 import type { Tool } from '../tools/tool.js'
+import { toolMessage } from '../tools/tool-message.js'
 import type {
   CallOptions,
   CompletionRequest,
@@ -21,9 +23,8 @@ import type {
   ToolResult,
   Usage,
 } from '../types.js'
-import { type Artifact, mergeArtifacts, takeArtifacts } from './artifacts.js'
 import { carriedBy, carrying } from './carried.js'
-import { assistantMessage, cancelledResult, pairToolCalls, requestMender, toolCallsOf, toolMessage } from './history.js'
+import { assistantMessage, cancelledResult, pairToolCalls, requestMender, toolCallsOf } from './history.js'
 import { Memory, type MemoryOptions } from './memory.js'
 import { markPaused } from './paused.js'
 import { resume } from './resume.js'
@@ -201,11 +202,11 @@ export class Run {
       const { id } = toolCalls[at] as ToolCall
       if (task?.paused !== undefined) {
         this.waiting ??= new Map()
-        this.waiting.set(id, passageOf(task)?.waiting as Waiting)
+        this.waiting.set(id, task.review?.waiting as Waiting)
         continue
       }
       // Only the ledger knows how far a resumed call got, so one that was cut short stays as it was.
-      if (task === undefined && turn.resumed !== undefined) continue
+      if (task === undefined && (turn.resumed !== undefined || turn.held?.has(id))) continue
       const given = task?.toolResult ?? cancelledResult(id)
       const result = given.toolCallId === id ? given : { ...given, toolCallId: id }
       this.addResult(result, turn.resumed?.get(id)?.note, task !== undefined)
@@ -226,7 +227,7 @@ export class Run {
 
   private result({ id, content, finishReason }: CompletionResponse): AgentResult {
     const { messages, waiting, artifacts, toolResults, usage, totalUsage } = this
-    const interrupts = waiting ? Array.from(waiting.values(), ({ interrupt }) => interrupt) : []
+    const interrupts = waiting ? [...waiting.values()].flatMap((each) => (each.isAnswered ? [] : each.interrupt)) : []
     const result: AgentResult = { id, content, messages, finishReason, interrupts, artifacts }
     if (interrupts.length > 0) result.finishReason = 'interrupted'
     if (toolResults !== undefined) result.toolResults = toolResults

@@ -2,20 +2,26 @@
 
 import { copy } from '../data.js'
 import type { ModelCall } from '../driver/model-call.js'
-import { ToolCallTask } from '../driver/tool-call.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
-import { type ApprovalSite, type Origin, type Passage, passageOf } from '../toolkit/approval/passage.js'
+import { isRefused } from '../pipeline/routes.js'
+import { isFree } from '../tool-call/approval/ahead.js'
+import { approversOf } from '../tool-call/approval/approvers.js'
+import { type PausedCall, Review } from '../tool-call/approval/review.js'
+import { digestOf } from '../tool-call/approval/stored-call.js'
+import { type Artifact, takeArtifacts } from '../tool-call/artifacts.js'
+import type { ToolSite } from '../tool-call/site.js'
+import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
 import type { ToolCall, ToolResult } from '../types.js'
-import { type Artifact, takeArtifacts } from './artifacts.js'
 import { cancelledResult } from './history.js'
+import { inOrder } from './in-order.js'
 import type { Run } from './run.js'
 
 /** The model call whose reply made the calls. */
 export type Offer = Pick<ModelCall, 'context' | 'request' | 'principal'>
 
-export class Turn implements ApprovalSite {
+export class Turn implements ToolSite {
   readonly run: Run
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
@@ -24,9 +30,14 @@ export class Turn implements ApprovalSite {
   /** The first throw of a hook, or the abort. Calls that have not started by then never do. */
   failure: { error: unknown } | undefined
   /** The calls that an earlier run paused, by id. */
-  resumed: Map<string, Passage> | undefined
+  resumed: Map<string, Review> | undefined
+  /** The calls that have not started because they wait behind a paused one, by id. */
+  held: Set<string> | undefined
   private readonly offer: Offer
   private toolCalls: ToolCall[] = []
+  /** Whether a call may have to wait for an earlier one. */
+  private isOrdered = false
+  private digests: string[] | undefined
   /** The calls that have ended or paused, by id. It is kept only for `onStep`. */
   private ended: Map<string, ToolCallTask> | undefined
   private saving: Promise<void> | undefined
@@ -45,42 +56,80 @@ export class Turn implements ApprovalSite {
     return this.offer.context
   }
 
+  /** A tool that access rules have kept from the model is found, so that a call of it meets them. */
   find(name: string): Tool | undefined {
-    return this.offer.request.tools?.find((tool) => tool.name === name)
+    const isIt = (tool: Tool): boolean => tool.name === name
+    return (
+      this.offer.request.tools?.find(isIt) ??
+      this.run.setup.tools.find((tool) => isIt(tool) && isRefused(this.plan, tool))
+    )
   }
 
   withholds(name: string): boolean {
     return this.run.setup.tools.some((tool) => tool.name === name)
   }
 
-  originOf(id: string): Origin {
-    return { toolCall: this.toolCalls.find((toolCall) => toolCall.id === id) as ToolCall, steps: this.run.steps }
+  counters(): Record<string, number> {
+    this.run.counts ??= {}
+    return this.run.counts
+  }
+
+  describeCall(id: string): PausedCall {
+    const at = this.toolCalls.findIndex((toolCall) => toolCall.id === id)
+    if (this.isOrdered)
+      this.digests ??= this.toolCalls.map((toolCall) =>
+        digestOf(this.resumed?.get(toolCall.id)?.call?.toolCall ?? toolCall),
+      )
+    return { toolCall: this.toolCalls[at] as ToolCall, steps: this.run.steps, later: this.digests?.slice(at + 1) }
   }
 
   /** Starts the calls, at most `concurrency` at a time. A promise gives nothing if its call did not end well. */
   start(toolCalls: ToolCall[], concurrency: number): Promise<ToolCallTask | undefined>[] {
     this.toolCalls = toolCalls
-    if (toolCalls.length <= concurrency) return toolCalls.map((toolCall) => this.call(toolCall))
-    const waiting: (() => void)[] = []
-    let started = 0
-    return toolCalls.map(async (toolCall, at) => {
-      if (at >= concurrency) await new Promise<void>((resolve) => waiting.push(resolve))
-      const task = await this.call(toolCall)
-      waiting[started++]?.()
-      return task
+    const sequences = toolCalls.length > 1 ? this.sequences() : undefined
+    this.isOrdered = toolCalls.length > concurrency || sequences !== undefined
+    if (!this.isOrdered) return toolCalls.map((toolCall) => this.call(toolCall))
+    return inOrder(toolCalls, concurrency, sequences, async (toolCall, isBehind) => {
+      const task = await (isBehind ? this.hold(toolCall) : this.call(toolCall))
+      return { value: task, waits: task?.paused !== undefined || this.held?.has(toolCall.id) === true }
     })
   }
 
-  private call(toolCall: ToolCall): Promise<ToolCallTask | undefined> {
+  /** The `sequence` of each call's tool, if approval could put two that share one out of order. */
+  private sequences(): (string | undefined)[] | undefined {
+    const tools = this.toolCalls.map(({ name }) => this.find(name))
+    const sequences = tools.map((tool) => tool?.sequence)
+    const named = sequences.filter((sequence) => sequence !== undefined)
+    return new Set(named).size < named.length && approversOf(this.plan, tools).length > 0 ? sequences : undefined
+  }
+
+  /** For a call behind a paused one. Nothing runs, but a person is asked now if the call will need them. */
+  private async hold(toolCall: ToolCall): Promise<ToolCallTask | undefined> {
+    const review = this.resumed?.get(toolCall.id)
+    try {
+      if (this.failure === undefined && review?.asked === undefined && !(await isFree(this, toolCall))) {
+        return await this.call(toolCall, Object.assign(review ?? new Review(), { announced: true }))
+      }
+    } catch (error) {
+      this.failure ??= { error }
+    }
+    return this.leaveWaiting(toolCall)
+  }
+
+  private leaveWaiting({ id }: ToolCall): undefined {
+    this.held ??= new Set()
+    this.held.add(id)
+  }
+
+  private call(toolCall: ToolCall, review = this.resumed?.get(toolCall.id)): Promise<ToolCallTask | undefined> {
     if (this.failure !== undefined) return Promise.resolve(undefined)
-    const task = new ToolCallTask(this, copy(toolCall))
-    this.resumed?.get(toolCall.id)?.accompany(task)
+    if (review?.asked !== undefined && review.start === undefined) return Promise.resolve(this.leaveWaiting(toolCall))
+    const task = new ToolCallTask(this, copy(toolCall), review)
     const fail = (error: unknown): undefined => {
       this.failure ??= { error }
     }
     return task.run(this.signal).then(() => {
-      const failure = task.toolResult?.error === undefined ? undefined : passageOf(task)?.failure
-      if (failure !== undefined) return fail(failure.error)
+      if (task.failure !== undefined) return fail(task.failure.error)
       // The ledger has the outcome of each resumed call as it ends.
       const savesEach = this.toolCalls.length > 1 && this.run.options.onStep !== undefined && this.resumed === undefined
       return savesEach ? this.save(toolCall.id, task) : task

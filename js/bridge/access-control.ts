@@ -1,10 +1,10 @@
-import { encodeOptions } from '../builtins/builtin.js'
-import { callNative, native } from '../native.js'
+import { makeBuiltin } from '../builtins/builtin.js'
+import { asToolPolicy } from '../builtins/tool-policy.js'
 import { aListOf, aName, checkOptions } from '../options.js'
 import type { Middleware } from '../pipeline/middleware.js'
-import { RESTRAINS } from '../pipeline/plan.js'
-import { chainOf, type Guard, WATCHES } from '../tools/chain.js'
-import { ToolError } from '../tools/tool-error.js'
+import { Plan } from '../pipeline/plan.js'
+import { ownChain } from '../tool-call/call-info.js'
+import { isForbidden, rejectionError } from '../tool-call/chain.js'
 
 export interface AccessControlOptions {
   /** Names or globs. If it is given, every other tool is refused. */
@@ -13,26 +13,25 @@ export interface AccessControlOptions {
   deny?: readonly string[]
 }
 
+const NAME = 'access-control'
+
 /**
- * Refuses calls by the tool's name, whatever a layer beneath renames them to. `'infra'` calls are exempt.
+ * Refuses calls by the tool's name, whatever a layer beneath renames them to, and keeps those tools from being offered
+ * to a model. `'infra'` calls are exempt.
  *
  * @example
  * accessControl({ allow: ['file_*'], deny: ['file_delete'] })
  */
 export function accessControl(options: AccessControlOptions): Middleware {
   checkOptions('accessControl', options, { allow: aListOf(aName), deny: aListOf(aName) })
-  const rules = callNative(() => native.accessRules(encodeOptions(options)))
-  const guard: Guard = (name, role) =>
-    native.permits(rules, name, role === 'infra')
-      ? undefined
-      : ToolError.constraintViolation(`Access denied: tool "${name}" is not permitted`)
-  const handle: Middleware['handle'] = (name, args, role, next, call) => {
-    const chain = chainOf(call)
-    const refusal = guard(name, role)
-    if (refusal !== undefined) return chain ? chain.refuse(handle, name, args, refusal) : Promise.reject(refusal)
-    chain?.guardRenames(guard)
-    return next(name, args)
+  let alone: Plan | undefined
+  /** For a layer of the user's that applies the rules to some calls only. */
+  const handle: Middleware['handle'] = (name, args, givenRole, next, call) => {
+    alone ??= new Plan('accessControl', [middleware])
+    ownChain(call, `The middleware "${NAME}"`)?.addRules(alone)
+    const route = alone.routes.ask({ name, layersPassed: 0, lookup: 'found', unreadable: false, givenRole })
+    return route.rejection && isForbidden(route) ? Promise.reject(rejectionError(route.rejection)) : next(name, args)
   }
-  // As a watcher it also gets invalid calls, so a refused caller learns nothing of a tool's schema.
-  return { name: 'access-control', handle, [WATCHES]: true, [RESTRAINS]: true } as Middleware
+  const middleware = asToolPolicy(NAME, { handle: makeBuiltin('accessControl', options) }, handle)
+  return middleware
 }

@@ -1,13 +1,15 @@
 import { isRecord } from '../data.js'
 import { HooklineError } from '../errors.js'
 import { aName, anObject, aSignal, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
-import { PLAN } from '../pipeline/draft.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
-import { aResume } from '../toolkit/approval/decisions.js'
-import { chainOf, type Decision, type Interrupt, REJECTS } from '../tools/chain.js'
-import { type Checked, inputBehind } from '../tools/checked.js'
-import { checkTools, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
+import { PLANS, plansOf } from '../pipeline/routes.js'
+import { asksApproval } from '../tool-call/approval/approvers.js'
+import { aResume } from '../tool-call/approval/decisions.js'
+import { chainOf } from '../tool-call/call-info.js'
+import { type Checked, inputBehind } from '../tool-call/checked.js'
+import type { Decision, Interrupt } from '../tool-call/site.js'
+import { checkTools, REJECTS, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
 import { BridgeCall, type BridgeCallOptions, type Setup } from './call.js'
 import { type Attachment, checkExtensions, disposeAll, type Extension } from './extensions.js'
 import { type Invocation, Started } from './outputs/invocation.js'
@@ -33,6 +35,7 @@ const CALL_RULES = {
   signal: aSignal,
   metadata: anObject,
   id: aName,
+  run: anObject,
   resume: aResume,
 }
 
@@ -102,7 +105,7 @@ export class ToolBridge {
   /** Gives the tool's result. A call that waits for approval rejects with a `ToolPausedError`. */
   call(name: string, args: Args = {}, options: BridgeCallOptions = NO_OPTIONS): Promise<unknown> {
     try {
-      return this.#begin('bridge.call', name, options).run(name, args)
+      return this.#begin('bridge.call', name, options).call(name, args)
     } catch (error) {
       return Promise.reject(error)
     }
@@ -113,7 +116,7 @@ export class ToolBridge {
     const call = this.#begin('bridge.start', name, options)
     return new Started(undefined, async (outputs) => {
       call.outputs = outputs
-      return call.run(name, args)
+      return call.call(name, args)
     }).invocation
   }
 
@@ -156,7 +159,11 @@ export class ToolBridge {
 
   #setUp(where: string, plan: Plan, attached = this.#attached): Setup {
     const tools = [...this.#ownTools, ...attached.flatMap((attachment) => attachment.tools), ...plan.tools]
-    return { plan, tools: toolsByName(where, tools) }
+    return {
+      plan,
+      tools: toolsByName(where, tools),
+      mayPause: asksApproval(plan) || tools.some((tool) => PLANS in tool),
+    }
   }
 
   #setAttached(attached: Attachment[]): void {
@@ -168,7 +175,7 @@ export class ToolBridge {
     const { name, description, parameters, role, sequence, precondition } = tool
     const run = async (input: Args, problem: string | undefined, call: ToolCallInfo, checked?: Checked) => {
       this.#checkOpen()
-      return BridgeCall.within(this.#setup, tool, call, checked).run(name, input, problem)
+      return BridgeCall.within(this.#setup, tool, call, checked).call(name, input, problem)
     }
     const execute = (args: Args, call: ToolCallInfo) => {
       const checked = chainOf(call)?.checkedFor(tool, args)
@@ -185,9 +192,9 @@ export class ToolBridge {
       [REJECTS]: run,
       [COMMAND]: commandOf(tool),
     }
-    // The plans on the way to the tool, in which an agent finds the approvals that it resumes.
-    const plans = (): Plan[] => [this.#setup.plan, ...((tool as { [PLAN]?: Plan[] })[PLAN] ?? [])]
-    Object.defineProperty(relay, PLAN, { enumerable: true, get: plans })
+    // The plans on the way to the tool, whose access rules and approvals an agent has to know.
+    const plans = (): Plan[] => [this.#setup.plan, ...plansOf(tool)]
+    Object.defineProperty(relay, PLANS, { enumerable: true, get: plans })
     this.#relays.set(tool, relay)
     return relay
   }

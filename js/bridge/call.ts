@@ -2,16 +2,18 @@
 
 import { copy, isRecord } from '../data.js'
 import { unwatch, watch } from '../driver/abort.js'
-import { ToolCallTask } from '../driver/tool-call.js'
 import { kindOf, messageOf } from '../errors.js'
 import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
-import { resumeCall } from '../toolkit/approval/decisions.js'
-import type { ApprovalSite, Origin } from '../toolkit/approval/passage.js'
-import { chainOf, type Decision, ToolChain } from '../tools/chain.js'
-import type { Checked } from '../tools/checked.js'
+import { resumeCall } from '../tool-call/approval/decisions.js'
+import type { PausedCall, Review } from '../tool-call/approval/review.js'
+import { ownChain } from '../tool-call/call-info.js'
+import { ToolChain } from '../tool-call/chain.js'
+import type { Checked } from '../tool-call/checked.js'
+import type { Decision, ToolSite } from '../tool-call/site.js'
+import { ToolCallTask } from '../tool-call/task.js'
 import {
   type Audience,
   FAMILY,
@@ -22,7 +24,7 @@ import {
   ToolOutput,
 } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
-import type { CallOptions } from '../types.js'
+import type { CallOptions, ToolCall } from '../types.js'
 import type { Outputs } from './outputs/sink.js'
 
 type Args = Record<string, unknown>
@@ -34,6 +36,8 @@ export interface BridgeCallOptions extends CallOptions {
   audience?: Audience
   /** Names the call in logs and interrupts. Default: a new id. */
   id?: string
+  /** Any object. The calls that are given the same one count as one run. Default: each call is its own. */
+  run?: object
   /** People's answers, if the call was paused before. */
   resume?: readonly Decision[]
 }
@@ -42,24 +46,19 @@ export interface BridgeCallOptions extends CallOptions {
 export interface Setup {
   plan: Plan
   tools: ReadonlyMap<string, Tool>
+  /** Whether a call can come to wait for approval, here or in a bridge beneath. */
+  mayPause: boolean
 }
 
-/** Joining two strings is much cheaper than writing out a number, so the last digits come from a table. */
-const ID_ENDINGS = Array.from({ length: 256 }, (_, at) => at.toString(16).padStart(2, '0'))
-let idStart = ''
-let idBase: string | undefined
+let idStart: string | undefined
 let calls = 0
 
 function newId(): string {
-  const ending = calls++ % ID_ENDINGS.length
-  if (ending === 0) {
-    idBase ??= `call_${native.randomId().slice(0, 12)}`
-    idStart = idBase + Math.floor(calls / ID_ENDINGS.length).toString(16)
-  }
-  return idStart + ID_ENDINGS[ending]
+  idStart ??= `call_${native.randomId().slice(0, 12)}_`
+  return idStart + calls++
 }
 
-export class BridgeCall implements ApprovalSite {
+export class BridgeCall implements ToolSite {
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
@@ -67,19 +66,24 @@ export class BridgeCall implements ApprovalSite {
   readonly resume: readonly Decision[] | undefined
   readonly role: Role | undefined
   readonly audience: Audience | undefined
+  readonly run: object | undefined
+  review: Review | undefined
   outputs: Outputs | undefined
   /** The call whose tool makes this one. It pauses when this one does. */
   outer: ToolChain | undefined
   checked: Checked | undefined
   private readonly id: string
   private readonly tools: ReadonlyMap<string, Tool>
+  private readonly mayPause: boolean
   private name = ''
   private args: Args | undefined
   private ownContext: MiddlewareContext | undefined
 
-  constructor({ plan, tools }: Setup, options: BridgeCallOptions) {
+  constructor({ plan, tools, mayPause }: Setup, options: BridgeCallOptions) {
     this.plan = plan
     this.tools = tools
+    this.mayPause = mayPause
+    this.run = options.run
     this.id = options.id ?? newId()
     this.signal = options.signal
     this.principal = options.principal ?? currentPrincipal()
@@ -90,12 +94,17 @@ export class BridgeCall implements ApprovalSite {
   }
 
   /** Carries on the call that another chain, or a framework, has made to one of `bridge.tools`. */
-  static within(setup: Setup, tool: Tool, call: Partial<ToolCallInfo> = {}, checked?: Checked): BridgeCall {
-    const { id, signal, principal, metadata, audience } = call
-    const outer = chainOf(call as ToolCallInfo)
-    const isDeclared = call.role === 'infra' && tool.role === 'infra' && outer?.site.role !== 'infra'
-    const role = isDeclared ? undefined : call.role
-    const inner = new BridgeCall(setup, { id, signal, principal, metadata, role, audience })
+  static within(
+    setup: Setup,
+    tool: Tool,
+    call: Partial<ToolCallInfo> & BridgeCallOptions = {},
+    checked?: Checked,
+  ): BridgeCall {
+    const { id, signal, principal, metadata, audience, run } = call
+    const outer = ownChain(call, `The bridge of the tool "${tool.name}"`)
+    // Without a chain, there is no telling the host's `'infra'` from the one that the tool declares.
+    const role = outer ? outer.site.role : call.role === tool.role ? undefined : call.role
+    const inner = new BridgeCall(setup, { id, signal, principal, metadata, role, audience, run })
     inner.outer = outer
     inner.checked = checked
     inner.outputs = outer?.outputs
@@ -127,18 +136,24 @@ export class BridgeCall implements ApprovalSite {
     return undefined
   }
 
-  originOf(id: string): Origin {
+  describeCall(id: string): PausedCall {
     return { toolCall: { id, name: this.name, arguments: this.args ?? {} } }
   }
 
   /** `problem` says why the arguments are already known to be invalid. It may throw. */
-  run(name: string, args: Args, problem?: string): Promise<unknown> {
+  call(name: string, args: Args, problem?: string): Promise<unknown> {
     this.signal?.throwIfAborted()
     // What was approved is the stored call, whatever the caller says now.
-    if (this.resume?.length) return resumeCall(this).then((stored) => this.send(stored.name, stored.arguments))
+    if (this.resume?.length) return this.resumeWith(this.resume)
     return isRecord(args)
       ? this.send(name, args, problem)
       : this.send(name, {}, `they must be an object, not ${kindOf(args)}`)
+  }
+
+  private async resumeWith(decisions: readonly Decision[]): Promise<unknown> {
+    this.review = await resumeCall(this, decisions)
+    const stored = this.review.start as ToolCall
+    return this.send(stored.name, stored.arguments)
   }
 
   private send(name: string, args: Args, problem?: string): Promise<unknown> {
@@ -146,15 +161,15 @@ export class BridgeCall implements ApprovalSite {
     this.name = name
     this.args = args
     if (this.plan.order.surroundsTools) return this.runWithHooks(name, args, problem)
-    const chain = new ToolChain(this, this.id, this.role ?? this.find(name)?.role ?? 'tool')
-    let outcome = Promise.resolve(chain.run(name, args, problem))
-    if (chain.diverted || this.outer !== undefined) outcome = this.unlessPaused(outcome, chain)
+    const chain = new ToolChain(this, this.id)
+    let outcome = Promise.resolve(chain.run(name, args, problem, this.outer?.role))
+    if (this.mayPause) outcome = this.unlessPaused(outcome, chain)
     return signal === undefined ? outcome : untilAborted(outcome, signal)
   }
 
   private async runWithHooks(name: string, args: Args, invalidArguments: string | undefined): Promise<unknown> {
     const toolCall = { id: this.id, name, arguments: copy(args), ...(invalidArguments && { invalidArguments }) }
-    const task = await new ToolCallTask(this, toolCall, this.role).run(this.signal)
+    const task = await new ToolCallTask(this, toolCall).run(this.signal)
     this.heedPause(task)
     const { result, error, parts } = task.toolResult ?? {}
     if (error === undefined) return parts === undefined ? result : new ToolOutput(result, parts)

@@ -1,7 +1,9 @@
 import { HooklineError, messageOf } from '../errors.js'
 import { aFunction, checkOptions, required } from '../options.js'
+import { BRAND, MAKER } from '../pipeline/brand.js'
 import type { Middleware } from '../pipeline/middleware.js'
-import { chainOf, WATCHES } from '../tools/chain.js'
+import { chainOf } from '../tool-call/call-info.js'
+import { WATCHES } from '../tool-call/chain.js'
 import type { Role, ToolCallInfo } from '../tools/tool.js'
 import { ToolError, type ToolErrorKind } from '../tools/tool-error.js'
 
@@ -70,5 +72,5 @@ export function telemetry(options: TelemetryOptions): Middleware {
       report({ id, name, role, principal, durationMs, outcome: outcomeOf(failure, call), ...failure }).catch(warn)
     }
   }
-  return { name: 'telemetry', handle, [WATCHES]: true } as Middleware
+  return { name: 'telemetry', handle, [WATCHES]: true, [MAKER]: BRAND } as Middleware
 }

@@ -71,7 +71,13 @@ const isAny = (): boolean => true
 const isMessageExtra = (key: string): boolean =>
   key !== 'role' && key !== 'content' && key !== 'id' && key !== 'timestamp' && key !== 'metadata'
 const isToolExtra = (key: string): boolean =>
-  key !== 'name' && key !== 'description' && key !== 'parameters' && key !== 'execute' && key !== 'role'
+  key !== 'name' &&
+  key !== 'description' &&
+  key !== 'parameters' &&
+  key !== 'execute' &&
+  key !== 'role' &&
+  key !== 'sequence' &&
+  key !== 'external'
 const isSetting = (key: string): boolean =>
   key !== 'messages' && key !== 'tools' && key !== 'stream' && key !== 'providerOptions'
 

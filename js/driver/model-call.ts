@@ -6,6 +6,7 @@ import { native } from '../native.js'
 import { snapshot } from '../pipeline/draft.js'
 import { runRequestLayers } from '../pipeline/layers.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
+import { withoutRefusedTools } from '../pipeline/routes.js'
 import type { Ending, ModelEffects, Reply } from '../protocol.js'
 import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
@@ -104,7 +105,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     if (this.final === undefined) {
       const request = this.current === undefined ? draft.source : draft.close(this.current)
       if (this.plan.order.decidesModel) checkSize(request)
-      this.final = request
+      this.final = withoutRefusedTools(this.plan, request)
     }
     return this.final
   }

@@ -1,14 +1,16 @@
+import { isRecord } from '../data.js'
 import { ManualCalls } from '../driver/manual-call.js'
-import { ToolCallTask } from '../driver/tool-call.js'
 import { ConfigurationError } from '../errors.js'
 import { native } from '../native.js'
-import type { ToolSite } from '../tools/chain.js'
+import type { ToolSite } from '../tool-call/site.js'
+import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
 import type { CompletionResponse, Provider, ToolCall, ToolResult } from '../types.js'
 import { MEMBERS } from './brand.js'
 import { NEVER_STOPPED, runHooks, runOnError } from './hooks.js'
 import type { Middleware, MiddlewareContext } from './middleware.js'
-import { additionsTo, type MiddlewareList, Plan, RESTRAINS } from './plan.js'
+import { additionsTo, type MiddlewareList, Plan } from './plan.js'
+import { isRefused, withoutRefusedTools } from './routes.js'
 import { type WrappedProvider, wrapProvider } from './wrap.js'
 
 /** A list of middleware in working order. It can be an item of another list. */
@@ -29,6 +31,14 @@ export interface Pipeline extends Middleware {
 
 const EXTENDED = new WeakMap<Pipeline, Pipeline | undefined>()
 
+/** The context without the tools that access rules would refuse, for a caller who sends them to the model by hand. */
+function withOfferedTools(plan: Plan, context: MiddlewareContext): MiddlewareContext {
+  if (!Array.isArray(context?.tools) || !isRecord(context.request)) return context
+  const tools = context.tools.filter((tool) => !isRefused(plan, tool))
+  const request = withoutRefusedTools(plan, context.request)
+  return tools.length === context.tools.length && request === context.request ? context : { ...context, tools, request }
+}
+
 function promised<T>(work: () => T | Promise<T>): Promise<T> {
   try {
     return Promise.resolve(work())
@@ -48,7 +58,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
   const plan = new Plan('composeMiddleware', middleware)
   // A phase that holds only the user's hooks needs no decision, and so no call into the engine.
   const manual = plan.order.decidesModel ? new ManualCalls(plan) : undefined
-  const restraint = plan.list.find((item) => RESTRAINS in item)
+  const restraint = plan.list[plan.order.restraints[0] ?? -1]
   const siteOf = (context: MiddlewareContext): ToolSite => {
     const { signal, principal, metadata } = context
     return { plan, context, signal, principal, metadata, find: () => undefined }
@@ -66,7 +76,8 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
     wrap(provider) {
       return extended(this)?.wrap(provider) ?? wrapProvider(plan, provider)
     },
-    runBeforeRequest(context) {
+    runBeforeRequest(given) {
+      const context = plan.order.screensTools ? withOfferedTools(plan, given) : given
       return (
         extended(this)?.runBeforeRequest(context) ??
         manual?.begin(context) ??
@@ -93,7 +104,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
         throw new ConfigurationError(`"${restraint.name}" cannot stop a tool that you run yourself. ${remedy}`)
       }
       if (!plan.hasBuiltins) return runHooks('onToolCall', plan.onToolCall, toolCall, context, NEVER_STOPPED)
-      return (await new ToolCallTask(siteOf(context), toolCall, 'tool', native.Entry.OnToolCall).run(undefined))
+      return (await new ToolCallTask(siteOf(context), toolCall, undefined, native.Entry.OnToolCall).run(undefined))
         .toolCall
     },
     async runOnToolResult(result, context) {
@@ -101,7 +112,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
       if (other !== undefined) return other.runOnToolResult(result, context)
       if (!plan.hasBuiltins) return runHooks('onToolResult', plan.onToolResult, result, context, NEVER_STOPPED)
       const toolCall = { id: result.toolCallId, name: '', arguments: {} }
-      const task = new ToolCallTask(siteOf(context), toolCall, 'tool', native.Entry.OnToolResult)
+      const task = new ToolCallTask(siteOf(context), toolCall, undefined, native.Entry.OnToolResult)
       task.toolResult = result
       return (await task.run(undefined)).toolResult as ToolResult
     },

@@ -7,9 +7,7 @@ import { checkTools, type Tool, toolsByName } from '../tools/tool.js'
 import type { Provider } from '../types.js'
 import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MAKER, MEMBERS } from './brand.js'
 import { checkMiddleware, HOOKS, type HookName, type Middleware } from './middleware.js'
-
-/** On a middleware that keeps tools from running, which it can do only where hookline runs them. */
-export const RESTRAINS: unique symbol = Symbol('hookline.restrains')
+import { Routes } from './routes.js'
 
 /** The engine's half of a built-in, and the user's objects that it decides about. */
 export interface Builtin {
@@ -37,6 +35,7 @@ export class Plan {
   readonly list: readonly Listed[]
   readonly handle: Handle<'plan'>
   readonly order: Order
+  readonly routes = new Routes(this)
   readonly tools: readonly Tool[]
   /** The providers that built-ins bring, in the engine's order. */
   readonly alternatives: readonly Provider[]
@@ -129,7 +128,7 @@ function flatten(where: string, middleware: MiddlewareList): Listed[] {
 
 function isForeign(item: Listed): boolean {
   if (MAKER in item) return item[MAKER] !== BRAND
-  return item[BUILTIN] === undefined ? hasForeignSymbol(item, OLD_BRANDS, RESTRAINS) : item[BUILTIN].brand !== BRAND
+  return item[BUILTIN] === undefined ? hasForeignSymbol(item, OLD_BRANDS) : item[BUILTIN].brand !== BRAND
 }
 
 /** The hooks and tools that have been added to a pipeline, as a middleware that goes ahead of its members. */

@@ -1,6 +1,7 @@
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { aBoolean, aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
+import { anotherCopy, hasForeignSymbol } from '../pipeline/brand.js'
 import type { MaybePromise, Part } from '../types.js'
 import { compile, describeSchema, isStandardSchema, type JsonSchema, type Output, type Schema } from './schema.js'
 
@@ -43,6 +44,9 @@ export interface ToolDefinition<S extends Schema, Result> extends Tool<Output<S,
 
 /** On an item of a `tools` list that stands for several tools, such as a toolset. */
 export const TOOLS: unique symbol = Symbol('hookline.tools')
+
+/** On a tool that leads into another chain: shows that chain's watchers a call with invalid arguments, and rejects. */
+export const REJECTS: unique symbol = Symbol('hookline.rejects')
 
 export type ToolList = readonly (Tool | { readonly [TOOLS]: readonly Tool[] })[]
 
@@ -122,6 +126,9 @@ export function checkTools(where: string, tools: ToolList): Tool[] {
   return Array.from(tools as ToolList).flatMap((tool, index) => {
     if (!isRecord(tool)) throw new ConfigurationError(`${where}: tools[${index}] must be a tool, not ${kindOf(tool)}`)
     if (TOOLS in tool) return tool[TOOLS] as Tool[]
+    // Another copy's toolset is no tool, and its bridge could not pause a call.
+    if (hasForeignSymbol(tool, ['hookline.tools', 'hookline.rejects'], REJECTS))
+      throw anotherCopy(`${where}: tools[${index}]`)
     for (const [key, each] of Object.entries(RULES)) checkValue(`${where}: tools[${index}]`, key, tool[key], each)
     return [tool as unknown as Tool]
   })

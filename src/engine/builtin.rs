@@ -5,9 +5,10 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
+use super::tool_call::{Rejection, Role};
 use super::{
     Call, CallRecord, Failure, Gate, Next, NextTool, Outcome, Position, Provider, ProviderId, Refusal, Reply, ToolEnd,
-    ToolOutcome,
+    ToolOutcome, ToolRun,
 };
 use crate::store::{Millis, Registration, Store};
 use crate::wire::Group;
@@ -35,6 +36,8 @@ bitflags::bitflags! {
         /// To cancel an attempt, or a tool, while the caller still waits.
         const CANCELLED_ATTEMPTS = 1 << 2;
         const CANCELLED_TOOLS = 1 << 3;
+        /// To keep tools from running, which it cannot when the caller runs them by hand.
+        const TOOL_RUNS = 1 << 24;
         /// To see every request, so that no SDK beneath may retry unseen.
         const EVERY_ATTEMPT = 1 << 4;
         /// To be the only one that retries, so that nothing outside the list does too.
@@ -128,7 +131,14 @@ pub trait ModelPolicy {
 /// The order of the policies round a tool, outermost first. They see the final name and validated arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ToolStage {
+    /// It needs only a name, so it also acts among the layers, and on the tools that a model is offered.
+    Access,
     Approval,
+    /// Inside approval, so that a saved result is given only where the tool could have run.
+    Cache,
+    Retry,
+    /// Inside retry, so that every run of the tool counts.
+    Limit,
     Timeout,
 }
 
@@ -136,7 +146,13 @@ pub enum ToolStage {
 pub trait ToolPolicy {
     fn stage(&self) -> ToolStage;
 
-    async fn around(&self, call: &Call, at: Position, next: NextTool<'_>) -> ToolOutcome;
+    /// Refuses every call of that name and role. The answer must never change, because the host remembers it.
+    fn screen(&self, _name: &str, _role: Role) -> Option<Rejection> {
+        None
+    }
+
+    /// Answers, refuses, or runs `next` any number of times. `at` is the policy's place in the user's list.
+    async fn around(&self, call: &Call, at: Position, run: &ToolRun, next: NextTool<'_>) -> ToolOutcome;
 }
 
 #[derive(Clone, Copy, Debug)]

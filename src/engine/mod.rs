@@ -15,6 +15,7 @@ mod plan;
 mod provider;
 mod record;
 pub mod tool_call;
+pub mod tool_run;
 mod usage;
 
 pub use attempts::{Attempt, Attempts};
@@ -30,4 +31,5 @@ pub use plan::{Hook, Hooks, Middleware, Order, Plan, Position, Streaming};
 pub use provider::{OWN_PROVIDER, Provider, ProviderId};
 pub use record::{Activity, CacheMiss, CallOutcome, CallRecord};
 pub use tool_call::{NextTool, ToolEnd, ToolOutcome};
+pub use tool_run::ToolRun;
 pub use usage::{Charge, RequestSize, Usage};

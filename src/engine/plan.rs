@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::attempt_layers::AttemptLayers;
 use super::gates::Gates;
 use super::model_call::Report;
-use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy};
+use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy, ToolStage};
 use crate::prices::Prices;
 use crate::store::Millis;
 use crate::wire::{choice, record};
@@ -108,7 +108,11 @@ record! {
         inherited: Vec<Position>,
         /// Whether a model call involves a built-in. If not, a single phase can run without the engine.
         decides_model: bool,
-        /// Whether a built-in stands between the `handle` layers and the tool.
+        /// Those that keep tools from running.
+        restraints: Vec<Position>,
+        /// Whether a built-in refuses some tools by their names.
+        screens_tools: bool,
+        /// Whether any other built-in stands between the `handle` layers and the tool.
         guards_tools: bool,
         /// Whether a tool call is more than its `handle` layers.
         surrounds_tools: bool,
@@ -187,7 +191,9 @@ impl Plan {
             need_provider: policies.iter().map(|(at, _)| *at).filter(|at| list[*at].needs(Needs::PROVIDER)).collect(),
             inherited: positions(list, |item| item.needs(Needs::INHERITANCE)),
             decides_model,
-            guards_tools: !tool_policies.is_empty(),
+            restraints: positions(list, |item| item.needs(Needs::TOOL_RUNS)),
+            screens_tools: tool_policies.iter().any(|(_, policy)| policy.stage() == ToolStage::Access),
+            guards_tools: tool_policies.iter().any(|(_, policy)| policy.stage() != ToolStage::Access),
             surrounds_tools: !(observers.is_empty() && with(Hooks::ON_TOOL_CALL | Hooks::ON_TOOL_RESULT).is_empty()),
             shares_attempts: needs.contains(Needs::SHARED_ATTEMPTS),
             cancels_attempts: needs.contains(Needs::CANCELLED_ATTEMPTS),

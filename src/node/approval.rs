@@ -1,17 +1,20 @@
-//! The approval gate, and its ledger for a caller who resumes.
+//! `toolApproval`, and its ledgers for a caller who resumes.
 
 use std::rc::Rc;
 
 use napi::Result;
 use napi::bindgen_prelude::{External, Utf16String};
 use napi_derive::napi;
+use serde::Serialize;
 
 use super::jobs::Job;
 use super::stores::StoreHandle;
 use super::{json, parse};
-use crate::engine::Builtin;
+use crate::engine::{Builtin, Refusal};
 use crate::store::Key;
-use crate::toolkit::approval::{ToolApproval, Verdict};
+use crate::toolkit::approval::resume::{StoredPause, not_found};
+use crate::toolkit::approval::tickets::Ticket;
+use crate::toolkit::approval::{Approvers, PauseId, ToolApproval, Verdict};
 
 pub(super) fn key_of(principal: Option<Utf16String>) -> Key {
     principal.map(|units| Key::of_text(&units)).unwrap_or_default()
@@ -29,30 +32,93 @@ impl NativeApproval {
 
     #[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
     pub fn builtin(&self) -> External<Builtin> {
-        Builtin::tool(self.0.clone()).into()
+        self.0.clone().into_builtin().into()
     }
 
     #[napi(catch_unwind)]
     pub fn allows(&self, tool: String) -> Option<bool> {
         self.0.allows(&tool)
     }
+}
 
-    /// The job gives the case as JSON, or `null`.
-    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
-    pub fn find(&self, principal: Option<Utf16String>, name: String) -> External<Job> {
-        let (approval, principal) = (self.0.clone(), key_of(principal));
-        Job::of(async move |host| Ok(json(&approval.find(&*host, principal, &name).await?)))
+/// Each job is the method of [`Approvers`] with that name. Records go in and come out as JSON.
+#[napi]
+pub struct NativeApprovers {
+    approvals: Rc<[Rc<ToolApproval>]>,
+    principal: Key,
+}
+
+#[napi]
+impl NativeApprovers {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(approvals: Vec<&NativeApproval>, principal: Option<Utf16String>) -> Self {
+        Self { approvals: approvals.iter().map(|each| each.0.clone()).collect(), principal: key_of(principal) }
+    }
+
+    /// The refusal for an approval that none of them has.
+    #[napi(catch_unwind)]
+    pub fn not_found(&self) -> String {
+        not_found(&self.approvals).to_json()
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
-    pub fn hear(&self, principal: Option<Utf16String>, name: String, verdict: String) -> Result<External<Job>> {
-        let (approval, principal, verdict) = (self.0.clone(), key_of(principal), parse::<Verdict>(&verdict)?);
-        Ok(Job::of(async move |host| approval.hear(&*host, principal, &name, &verdict).await.map(|()| String::new())))
+    pub fn find(&self, pause: String) -> External<Job> {
+        self.job(async move |approvers| approvers.find(&PauseId::of(&pause)).await)
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn decide(&self, pauses: String, verdicts: String) -> Result<External<Job>> {
+        let (pauses, verdicts): (Vec<StoredPause>, Vec<Verdict>) = (parse(&pauses)?, parse(&verdicts)?);
+        Ok(self.job(async move |approvers| approvers.decide(&pauses, &verdicts).await))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn keep(&self, pauses: String, verdicts: String) -> Result<External<Job>> {
+        let (pauses, verdicts): (Vec<StoredPause>, Vec<Verdict>) = (parse(&pauses)?, parse(&verdicts)?);
+        Ok(self.job(async move |approvers| approvers.keep(&pauses, &verdicts).await))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn enlist(&self, call: String, pause: String) -> External<Job> {
+        self.job(async move |approvers| approvers.enlist(&PauseId::of(&call), &PauseId::of(&pause)).await)
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn redeem(&self, ticket: String) -> Result<External<Job>> {
+        let ticket: Ticket = parse(&ticket)?;
+        Ok(self.job(async move |approvers| approvers.redeem(&ticket).await))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn cancel(&self, ticket: String) -> Result<External<Job>> {
+        let ticket: Ticket = parse(&ticket)?;
+        Ok(self.job(async move |approvers| approvers.cancel(&ticket).await))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn adopt(&self, pause: String, claimant: String) -> External<Job> {
+        self.job(async move |approvers| approvers.adopt(&PauseId::of(&pause), &claimant).await)
     }
 }
 
-/// The name of the case of a call that is known only by its description.
+impl NativeApprovers {
+    fn job<T: Serialize>(
+        &self,
+        work: impl AsyncFnOnce(Approvers<'_>) -> std::result::Result<T, Refusal> + 'static,
+    ) -> External<Job> {
+        let (approvals, principal) = (self.approvals.clone(), self.principal);
+        Job::of(async move |host| Ok(json(&work(Approvers { approvals: &approvals, host: &*host, principal }).await?)))
+    }
+}
+
+/// The pause of an approval's id, or a new one. With an `index`, it is the pause of that call of the same turn.
 #[napi(catch_unwind)]
-pub fn case_name(description: Utf16String) -> String {
-    Key::of_text(&description).to_string()
+pub fn pause_of(id: Option<String>, index: Option<u32>) -> String {
+    let pause = id.map_or_else(PauseId::random, |id| PauseId::of(&id));
+    index.map(|index| pause.sibling(index)).unwrap_or(pause).as_str().into()
+}
+
+#[napi(catch_unwind)]
+pub fn pause_named(name: Utf16String) -> String {
+    PauseId::named(&name).as_str().into()
 }

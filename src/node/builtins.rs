@@ -21,7 +21,11 @@ use crate::store::MemoryStore;
     ts_return_type = "Handle<'builtin'>"
 )]
 pub fn builtin(kind: String, options: String, store: Option<&StoreHandle>) -> Result<External<Builtin>> {
-    let kind = KINDS.iter().find(|each| each.name == kind).expect("the factories name registered kinds");
+    let kind = KINDS
+        .iter()
+        .chain(crate::tools::KINDS)
+        .find(|each| each.name == kind)
+        .expect("the factories name registered kinds");
     let store = store.map_or_else(|| Rc::new(MemoryStore::default()) as _, |store| Rc::clone(store));
     Ok((kind.make)(&options, store)?.into())
 }

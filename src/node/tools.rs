@@ -1,24 +1,21 @@
-//! Access rules, schemas and manifests.
+//! Routes, schemas and manifests.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use napi::Result;
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
 
 use super::{json, parse};
-use crate::tools::access::AccessRules;
+use crate::engine::{Plan, tool_call};
 use crate::tools::json_schema::JsonSchema;
 use crate::tools::manifest::{MAX_BYTES, Manifest, Problem};
 
-#[napi(catch_unwind, ts_return_type = "Handle<'access'>")]
-pub fn access_rules(options: String) -> Result<External<AccessRules>> {
-    Ok(AccessRules::new(&parse(&options)?)?.into())
-}
-
-#[napi(catch_unwind, ts_args_type = "rules: Handle<'access'>, name: string, isInfra: boolean")]
-pub fn permits(rules: &External<AccessRules>, name: String, is_infra: bool) -> bool {
-    rules.permits(&name, is_infra)
+/// Gives the `Route` for a `Naming`, both as JSON.
+#[napi(catch_unwind, ts_args_type = "plan: Handle<'plan'>, naming: string")]
+pub fn route_tool_call(plan: &External<Rc<Plan>>, naming: String) -> Result<String> {
+    Ok(json(&tool_call::route(plan, &parse(&naming)?)))
 }
 
 #[napi(catch_unwind, ts_args_type = "schema: Handle<'schema'>")]

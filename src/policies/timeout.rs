@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::engine::{
     Builtin, BuiltinKind, Call, Failure, Mode, ModelPolicy, ModelStage, Needs, Next, NextTool, Origin, Outcome,
-    Position, Refusal, ToolOutcome, ToolPolicy, ToolStage, parse,
+    Position, Refusal, ToolOutcome, ToolPolicy, ToolRun, ToolStage, parse,
 };
 use crate::store::Millis;
 
@@ -116,7 +116,7 @@ impl ToolPolicy for Timeout {
         ToolStage::Timeout
     }
 
-    async fn around(&self, call: &Call, _: Position, next: NextTool<'_>) -> ToolOutcome {
+    async fn around(&self, call: &Call, _: Position, _: &ToolRun, next: NextTool<'_>) -> ToolOutcome {
         until(call, after(call, "toolMs", "the tool did not finish", self.tool_ms), next.run(call)).await
     }
 }

@@ -1,39 +1,60 @@
 //! Decides which tools a call may reach, by name.
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use std::rc::Rc;
+
+use async_trait::async_trait;
 use serde::Deserialize;
 
-use crate::engine::Refusal;
+use super::names::ToolNames;
+use crate::engine::tool_call::{Rejection, RejectionKind, Role};
+use crate::engine::{
+    Builtin, BuiltinKind, Call, Needs, NextTool, Position, Refusal, ToolOutcome, ToolPolicy, ToolRun, ToolStage, parse,
+};
+
+pub const KIND: BuiltinKind = BuiltinKind {
+    name: "accessControl",
+    make: |options, _| Ok(Builtin::tool(Rc::new(AccessRules::new(parse(options)?)?)).needing(Needs::TOOL_RUNS)),
+    effects: &[],
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct AccessOptions {
-    pub allow: Option<Vec<String>>,
-    pub deny: Vec<String>,
+struct Options {
+    allow: Option<Vec<String>>,
+    deny: Vec<String>,
 }
 
-pub struct AccessRules {
-    allow: Option<GlobSet>,
-    deny: GlobSet,
+struct AccessRules {
+    allow: Option<ToolNames>,
+    deny: ToolNames,
 }
 
 impl AccessRules {
-    pub fn new(options: &AccessOptions) -> Result<Self, Refusal> {
-        let allow = options.allow.as_deref().map(|patterns| compile("allow", patterns)).transpose()?;
-        Ok(Self { allow, deny: compile("deny", &options.deny)? })
-    }
-
-    /// The host's own calls are exempt. Otherwise `deny` wins over `allow`.
-    pub fn permits(&self, name: &str, is_infra: bool) -> bool {
-        is_infra || (!self.deny.is_match(name) && self.allow.as_ref().is_none_or(|allow| allow.is_match(name)))
+    fn new(Options { allow, deny }: Options) -> Result<Self, Refusal> {
+        let allow = allow.map(|patterns| ToolNames::new("accessControl: `allow`", &patterns)).transpose()?;
+        Ok(Self { allow, deny: ToolNames::new("accessControl: `deny`", &deny)? })
     }
 }
 
-fn compile(option: &str, patterns: &[String]) -> Result<GlobSet, Refusal> {
-    let invalid = |error| Refusal::invalid_option(format!("accessControl: `{option}`: {error}"));
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        set.add(Glob::new(pattern).map_err(invalid)?);
+#[async_trait(?Send)]
+impl ToolPolicy for AccessRules {
+    fn stage(&self) -> ToolStage {
+        ToolStage::Access
     }
-    set.build().map_err(invalid)
+
+    /// The host's own calls are exempt. Otherwise `deny` wins over `allow`.
+    fn screen(&self, name: &str, role: Role) -> Option<Rejection> {
+        let is_allowed = !self.deny.contains(name) && self.allow.as_ref().is_none_or(|allow| allow.contains(name));
+        (role != Role::Infra && !is_allowed).then(|| Rejection {
+            kind: RejectionKind::Forbidden,
+            message: format!("Access denied: tool \"{name}\" is not permitted"),
+        })
+    }
+
+    async fn around(&self, call: &Call, _: Position, run: &ToolRun, next: NextTool<'_>) -> ToolOutcome {
+        match self.screen(&run.name, run.role) {
+            Some(rejection) => Err(run.reject(call, rejection).await),
+            None => next.run(call).await,
+        }
+    }
 }

@@ -3,3 +3,8 @@
 pub mod access;
 pub mod json_schema;
 pub mod manifest;
+pub mod names;
+
+use crate::engine::BuiltinKind;
+
+pub const KINDS: &[BuiltinKind] = &[access::KIND];

@@ -1,6 +1,7 @@
 /** A command of a toolset at run time: the tool that stands for it, and the `call` that it gets. */
 
-import { CHAIN, chainOf, type ToolChain } from '../../tools/chain.js'
+import { CHAIN, chainOf } from '../../tool-call/call-info.js'
+import type { ToolChain } from '../../tool-call/chain.js'
 import type { Schema } from '../../tools/schema.js'
 import { type Audience, FAMILY, type Role, type Tool, type ToolCallInfo } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'

@@ -3,6 +3,7 @@
 import { isRecord } from '../../data.js'
 import { ConfigurationError } from '../../errors.js'
 import { aListOf, aName, aString, required } from '../../options.js'
+import { BRAND, MAKER } from '../../pipeline/brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import { compile, describeSchema, type Issue, isStandardSchema, type Schema, validate } from '../../tools/schema.js'
 import { aSchema, toJsonSchema } from '../../tools/tool.js'
@@ -46,7 +47,7 @@ export function makeDefinition<S>(
   checkSchema(`${where}: \`parameters\``, schema)
   const create = (given: unknown = {}): Middleware => {
     const { value, issues } = checkParameters(schema, given)
-    if (issues.length === 0) return parts.install(value)
+    if (issues.length === 0) return Object.assign(parts.install(value), { [MAKER]: BRAND })
     throw new ConfigurationError(`${where}: ${issues.map(describeIssue).join('; ')}`)
   }
   Object.defineProperties(create, {

@@ -2,8 +2,8 @@
 
 import { HooklineError } from '../../errors.js'
 import type { NextToolCall } from '../../pipeline/middleware.js'
-import type { Checked } from '../../tools/checked.js'
-import { Detour } from '../../tools/detour.js'
+import type { Checked } from '../../tool-call/checked.js'
+import { Detour } from '../../tool-call/detour.js'
 import type { Tool, ToolCallInfo } from '../../tools/tool.js'
 import { type Invocation, Started } from '../outputs/invocation.js'
 import type { Outputs } from '../outputs/sink.js'

@@ -1,7 +1,7 @@
 /** Holds what a command or its middleware returns and throws to what the command declares. */
 
 import { HooklineError, messageOf } from '../../errors.js'
-import { ToolPausedError } from '../../tools/chain.js'
+import { ToolPausedError } from '../../tool-call/site.js'
 import { validate } from '../../tools/schema.js'
 import { type ToolCallInfo, ToolOutput } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'

@@ -4,7 +4,8 @@ import { copy } from '../../data.js'
 import { ConfigurationError } from '../../errors.js'
 import { aFunction, anObject, checkOptions, checkValue, required } from '../../options.js'
 import type { Middleware } from '../../pipeline/middleware.js'
-import { chainOf, type ToolChain } from '../../tools/chain.js'
+import { ownChain } from '../../tool-call/call-info.js'
+import type { ToolChain } from '../../tool-call/chain.js'
 import type { Schema } from '../../tools/schema.js'
 import { FAMILY, type FamilyTool, type Tool } from '../../tools/tool.js'
 import type { Command, Family } from './command.js'
@@ -24,11 +25,12 @@ export function defineTyped<S>(spec: TypedSpec, presents: Family, wraps?: Family
     commands: required(anObject),
   })
   const handlers = checkHandlers(spec, presents, wraps !== undefined)
+  const what = `The middleware "${spec.name}"`
   const install = (parameters: unknown, actual?: Family): Middleware => {
     const installation = { name: spec.name, parameters, keepsErrors: false }
     const handle: Middleware['handle'] = (name, args, _role, next, call) => {
       const handled = handlers.get(name)
-      const chain = chainOf(call)
+      const chain = ownChain(call, what)
       // What an inner adapter presents is for the adapter above it alone.
       const isHidden = wraps !== undefined && chain !== undefined && chain.find(name) === undefined
       if (handled === undefined || isHidden) return next(name, args)

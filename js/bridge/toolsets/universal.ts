@@ -1,6 +1,6 @@
 import { aFunction, checkOptions, required } from '../../options.js'
 import type { Middleware } from '../../pipeline/middleware.js'
-import { chainOf } from '../../tools/chain.js'
+import { ownChain } from '../../tool-call/call-info.js'
 import type { Schema } from '../../tools/schema.js'
 import type { Invocation } from '../outputs/invocation.js'
 import type { OutputStream } from '../outputs/writers.js'
@@ -42,10 +42,11 @@ export function defineUniversalMiddleware<S extends Schema | undefined = undefin
   spec: UniversalSpec<S>,
 ): MiddlewareDefinition<S> {
   checkOptions('defineUniversalMiddleware', spec, { ...SPEC_RULES, handle: required(aFunction) })
+  const what = `The middleware "${spec.name}"`
   const install = (parameters: unknown): Middleware => {
     const installation = { name: spec.name, parameters, keepsErrors: true }
     const handle: Middleware['handle'] = (name, input, _role, next, call) => {
-      const layer = new Layer(installation, name, chainOf(call)?.find(name), next, call)
+      const layer = new Layer(installation, name, ownChain(call, what)?.find(name), next, call)
       const context = Object.assign(new Context(layer), {
         input,
         next: (args = input) => layer.forward(name, args),

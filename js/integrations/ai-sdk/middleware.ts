@@ -16,11 +16,11 @@ import {
   type Exchange,
   planFor,
   type Readings,
-  recordDenials,
   Snapshot,
   stream,
   type TranslatedRequest,
 } from '../kit/index.js'
+import { withApproval } from './approval.js'
 import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
@@ -35,7 +35,6 @@ class Call {
   private readonly model: LanguageModelV4
   private readonly params: LanguageModelV4CallOptions
   private readonly prompt: Snapshot<LanguageModelV4Message>
-  private readonly denials: Promise<void> | undefined
   /** What came with the latest attempt's stream. */
   private opened: Omit<StreamResult, 'stream'> | undefined
   /** What the model has sent as an `error` part, and so goes out as one. */
@@ -57,11 +56,9 @@ class Call {
     }
     this.model = model
     this.params = params
-    this.denials = recordDenials(this.exchange)
   }
 
   async generate(): Promise<Result> {
-    if (this.denials !== undefined) await this.denials
     try {
       return await complete(this.exchange, (request, signal) => this.model.doGenerate(this.write(request, signal)))
     } catch (error) {
@@ -71,7 +68,6 @@ class Call {
 
   /** A failure arrives as a provider's does: as a rejection before the stream begins, and then as an `error` part. */
   async stream(): Promise<StreamResult> {
-    if (this.denials !== undefined) await this.denials
     const parts = stream(this.exchange, this.open.bind(this), writerFor)
     const first = parts.next()
     await first.catch((error: unknown) => {
@@ -137,9 +133,9 @@ class Call {
 export function toAiSdkMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): LanguageModelV4Middleware {
   const plan = planFor(WHERE, middleware, options)
   const { id } = options
-  return {
+  return withApproval(WHERE, plan, {
     specificationVersion: 'v4',
     wrapGenerate: ({ model, params }) => new Call(plan, model, params, id).generate(),
     wrapStream: ({ model, params }) => new Call(plan, model, params, id).stream(),
-  }
+  })
 }

@@ -139,7 +139,8 @@ function readTool(given: NativeTool): ReturnType<typeof toolFrom> {
   const tool = withoutOwn(given)
   if (tool !== given) UNMARKED.add(tool)
   const offer = { name: tool.name, description: tool.description ?? '', parameters: tool.inputSchema as JsonSchema }
-  return toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'inputSchema'))
+  const read = toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'inputSchema'))
+  return given.providerOptions?.hookline?.external ? { ...read, external: true } : read
 }
 
 type Settings = Omit<CallOptions, 'prompt'>

@@ -8,7 +8,6 @@ import {
 } from 'ai'
 import {
   anObject,
-  asksApproval,
   checkValue,
   equalsCopy,
   HooklineError,
@@ -16,29 +15,34 @@ import {
   iterate,
   type Message,
   type MiddlewareList,
-  needsApproval,
   type Part,
   type Plan,
   required,
   toJsonSchema,
 } from '../../internal.js'
 import {
-  type Approval,
+  asksApproval,
   callOptions,
   callTool,
   checkToolNames,
   type FrameworkTool,
+  openPauseForTicket,
+  pauseOfTicket,
   planFor,
-  Site,
   seesTools,
   type ToolRequest,
   textOf,
 } from '../kit/index.js'
+import { answerIn } from './approval.js'
 import { readMessages, writeOutput } from './request.js'
 
 const WHERE = 'wrapAiSdkTools'
 
 type Options = ToolExecutionOptions<unknown>
+
+/** Version 6 of the AI SDK has another name for it. */
+const contextOf = (options: Options & { experimental_context?: unknown }): unknown =>
+  options.context ?? options.experimental_context
 
 /** The output of a tool whose result has images or files. */
 interface WithParts {
@@ -60,20 +64,6 @@ function readHistory(messages: ModelMessage[]): Message[] {
   return readMessages(prompt as Parameters<typeof readMessages>[0])
 }
 
-/** The person's answer about a call, if this run is the one that resumes it. */
-function approvalOf({ toolCallId, messages }: Options): Approval {
-  const last = messages.at(-1)
-  const answers = last?.role === 'tool' ? last.content.filter((part) => part.type === 'tool-approval-response') : []
-  if (answers.length === 0) return { fresh: true }
-  const asked = messages
-    .flatMap(({ role, content }) => (role === 'assistant' && typeof content !== 'string' ? content : []))
-    .findLast((part) => part.type === 'tool-approval-request' && part.toolCallId === toolCallId)
-  const answer = answers.find(
-    ({ approvalId }) => asked?.type === 'tool-approval-request' && asked.approvalId === approvalId,
-  )
-  return answer ? { verdict: { approved: answer.approved, reason: answer.reason } } : { fresh: true }
-}
-
 class Wrapper {
   private readonly plan: Plan
   private readonly tools: ToolSet
@@ -85,8 +75,9 @@ class Wrapper {
 
   wrap(name: string, tool: AiTool): AiTool {
     const { plan } = this
-    const wrapped = { ...tool, providerOptions: { ...tool.providerOptions, hookline: {} } }
     const isOwn = !Object.hasOwn(this.tools, name)
+    const hookline = isOwn || tool.execute !== undefined ? {} : { external: true }
+    const wrapped = { ...tool, providerOptions: { ...tool.providerOptions, hookline } }
     if (!isOwn && (tool.execute === undefined || !seesTools(plan))) return wrapped
     // Preliminary results would go out before the hooks had seen them.
     const isLive =
@@ -113,9 +104,8 @@ class Wrapper {
     }
     if (asksApproval(plan)) {
       wrapped.needsApproval = async (input, options) => {
-        if (approvalOf(options).verdict !== undefined) return true
-        const request = this.request(name, input, options)
-        if (await needsApproval(new Site(request), request.toolCall, { fresh: true })) return true
+        if (answerIn(options.messages, options.toolCallId) !== undefined) return true
+        if (await openPauseForTicket(this.request(name, input, options))) return true
         return typeof tool.needsApproval === 'function'
           ? tool.needsApproval(input, options)
           : tool.needsApproval === true
@@ -125,7 +115,11 @@ class Wrapper {
   }
 
   private async execute(request: ToolRequest, options: Options): Promise<unknown> {
-    const end = await callTool(request, asksApproval(this.plan) ? approvalOf(options) : undefined)
+    const given = asksApproval(this.plan) ? answerIn(options.messages, options.toolCallId) : undefined
+    const end = await callTool(
+      request,
+      given && { answer: given.answer, pause: await pauseOfTicket(request, given.ticket) },
+    )
     if (end.kind === 'result') {
       return end.parts?.length ? { type: 'hookline-output', content: textOf(end.result), parts: end.parts } : end.result
     }
@@ -166,10 +160,11 @@ class Wrapper {
     return {
       plan: this.plan,
       toolCall: { id: options.toolCallId, name, arguments: given },
-      options: callOptions(WHERE, options.context, options.abortSignal),
+      options: callOptions(WHERE, contextOf(options), options.abortSignal),
       find,
       messages: () => readHistory(options.messages),
       scope: options.messages,
+      turn: options.messages,
     }
   }
 }

@@ -16,7 +16,7 @@ import {
   type Schema,
   ToolOutput,
 } from '../../internal.js'
-import { type Approval, callTool, checkAhead, type FrameworkTool, readBlocks, writeBlocks } from '../kit/index.js'
+import { callTool, checkAhead, type FrameworkTool, type Resuming, readBlocks, writeBlocks } from '../kit/index.js'
 import { PARTS } from './blocks.js'
 import { readMessages } from './request.js'
 
@@ -36,10 +36,10 @@ const argumentsOf = (input: unknown): Record<string, unknown> =>
   isRecord(input) ? input : input == null || input === '' ? {} : { input }
 
 /** The person's answer, if the call is the restart of one that hookline paused. */
-function approvalOf({ toolRequest, metadata }: ToolRequestPart): Approval {
+function approvalOf({ toolRequest, metadata }: ToolRequestPart): Resuming {
   const id = (metadata?.interrupt as { approvalId?: string } | undefined)?.approvalId
   const resumed = metadata?.resumed
-  if (id === undefined || !resumed) return { fresh: true }
+  if (id === undefined || !resumed) return {}
   const answer = resumed === true ? { approved: true } : (resumed as Record<string, unknown>)
   const approved = answer.approved ?? answer.toolApproved
   if (typeof approved !== 'boolean') {
@@ -48,14 +48,14 @@ function approvalOf({ toolRequest, metadata }: ToolRequestPart): Approval {
     )
   }
   const edited = metadata?.replacedInput === undefined ? undefined : argumentsOf(toolRequest.input)
-  return { verdict: { id, approved, reason: answer.reason as string | undefined, arguments: edited } }
+  return { answer: { id, approved, reason: answer.reason as string | undefined, arguments: edited } }
 }
 
 export async function runTool(run: Run, ...[part, context, next]: Parameters<Hook>): ReturnType<Hook> {
   const { plan } = run
   const { ref, name, input } = part.toolRequest
   const approval = approvalOf(part)
-  const given = argumentsOf(approval.verdict?.arguments ? part.metadata?.replacedInput : input)
+  const given = argumentsOf(approval.answer?.arguments ? part.metadata?.replacedInput : input)
   let response: ToolResponsePart | undefined
   let parts: ToolOutput['parts'] | undefined
   const tool: FrameworkTool = {
@@ -78,6 +78,7 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
       find: (wanted) => (wanted === name ? tool : undefined),
       messages: () => readMessages(run.messages),
       scope: run,
+      run,
       isControl,
     },
     approval,

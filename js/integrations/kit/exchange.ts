@@ -5,6 +5,7 @@ import {
   type CompletionResponse,
   currentPrincipal,
   Draft,
+  isRefused,
   ModelCall,
   type Plan,
   type Provider,
@@ -67,7 +68,8 @@ export async function complete<Reply>(exchange: Exchange<Reply>, send: Send<Prom
 export function withheldTools({ plan, request }: Exchange<unknown>, call: ModelCall): string[] {
   if (!plan.hasModelHooks || request.tools === undefined) return []
   const offered = new Set(call.request.tools?.map(({ name }) => name))
-  return request.tools.map(({ name }) => name).filter((name) => !offered.has(name))
+  // A tool that access rules have kept back refuses its own calls.
+  return request.tools.filter((tool) => !offered.has(tool.name) && !isRefused(plan, tool)).map(({ name }) => name)
 }
 
 /** A framework would run a tool that was not offered. Under a name that it does not know, the call is refused. */

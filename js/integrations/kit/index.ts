@@ -1,5 +1,6 @@
 /** What the adapters share. Each of them is a translation on top of this, with no policy. */
 
+export * from './approval.js'
 export * from './arguments.js'
 export * from './blocks.js'
 export { complete, type Exchange, type Send, type Target } from './exchange.js'

@@ -133,6 +133,7 @@ export function hostedTool(name: string, origin: object, rest: unknown, definiti
   return {
     ...toolFrom({ name, description: '', parameters: {} }, origin, rest),
     [HOSTED]: definition as Record<string, unknown>,
+    external: true,
   }
 }
 

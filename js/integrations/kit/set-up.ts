@@ -47,10 +47,12 @@ export function callOptions(where: string, carrier: unknown, signal: AbortSignal
 /** Whether the list counts or repeats attempts, so that an SDK beneath it must make one request for each. */
 export const ownsAttempts = (plan: Plan): boolean => plan.order.ownsAttempts
 
-/** Tracing marks its hook, and not only itself, because `accessControl` watches too. */
+/** Tracing marks its hook as well as itself: it does without the tools, where `telemetry` would miss their calls. */
 const isBystander = ({ hook }: Plan['layers'][number]): boolean => WATCHES in hook
 
 /** Whether a tool that runs outside the pipeline would escape a policy. */
 export function actsOnTools({ layers, onToolCall, onToolResult, order }: Plan): boolean {
-  return onToolCall.length + onToolResult.length > 0 || order.guardsTools || !layers.every(isBystander)
+  return (
+    onToolCall.length + onToolResult.length > 0 || order.guardsTools || order.screensTools || !layers.every(isBystander)
+  )
 }

@@ -2,11 +2,10 @@
 
 import { AsyncLocalStorage } from 'node:async_hooks'
 import {
-  asksApproval,
   type CallOptions,
   ConfigurationError,
   chainOf,
-  copy,
+  type Decision,
   Draft,
   HooklineError,
   type Interrupt,
@@ -14,20 +13,23 @@ import {
   type Message,
   type MiddlewareContext,
   messageOf,
+  OutsideCall,
   type Part,
   type Plan,
-  runToolCall,
+  type Resuming,
+  runTurn,
   type Schema,
   type Tool,
   type ToolCall,
   type ToolCallInfo,
   ToolOutput,
   ToolPausedError,
+  type ToolResult,
   type ToolSite,
+  toolMessage,
   validate,
 } from '../../internal.js'
 import { textOf } from './blocks.js'
-import type { Exchange } from './exchange.js'
 import { actsOnTools } from './set-up.js'
 
 type Args = Record<string, unknown>
@@ -49,6 +51,10 @@ export interface ToolRequest {
   messages?(): Message[]
   /** The same object for the calls of one turn or run, and for no other run. Delegations are counted by it. */
   scope?: object
+  /** The same object for the calls of one run. Without it, they are counted from `turn` and the conversation. */
+  run?: object | undefined
+  /** The same object for the calls of one reply. */
+  turn?: object | undefined
   /** Whether a throw is the framework's way to pause or steer, which no hook may take for a failure. */
   isControl?(error: unknown): boolean
 }
@@ -101,6 +107,8 @@ export class Site implements ToolSite {
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
   readonly scope: object | undefined
+  readonly run: object | undefined
+  readonly turn: object | undefined
   /** What the framework's tools have thrown. */
   readonly thrown = new Set<unknown>()
   private readonly request: ToolRequest
@@ -115,6 +123,8 @@ export class Site implements ToolSite {
     this.principal = principal
     this.metadata = metadata
     this.scope = request.scope
+    this.run = request.run
+    this.turn = request.turn
   }
 
   get context(): MiddlewareContext {
@@ -163,12 +173,10 @@ export class Site implements ToolSite {
   }
 }
 
-export type Approval = NonNullable<Parameters<typeof runToolCall>[2]>
-
 /** Rejects if a hook other than `handle` throws, if the call is aborted, or with the framework's own control flow. */
-export async function callTool(request: ToolRequest, approval?: Approval): Promise<ToolEnd> {
+export async function callTool(request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
   const site = new Site(request)
-  const { interrupt, toolResult, cause, note } = await runToolCall(site, copy(request.toolCall), approval)
+  const { interrupt, toolResult, cause, note } = await new OutsideCall(site, request.toolCall).run(resuming)
   for (const error of site.thrown) if (request.isControl?.(error)) throw error
   if (interrupt !== undefined || toolResult === undefined) return { kind: 'paused', interrupt: interrupt as Interrupt }
   const { result, parts, error: message } = toolResult
@@ -177,27 +185,42 @@ export async function callTool(request: ToolRequest, approval?: Approval): Promi
   return error !== undefined && site.thrown.has(error) ? { kind: 'threw', error } : { kind: 'failed', message, error }
 }
 
-/**
- * Some frameworks answer a denied call themselves, and only the next model call shows it. A call that has a result
- * while its approval is still open was denied, and recording that keeps the saved run from being approved after all.
- */
-export function recordDenials({ plan, request, options }: Exchange<unknown>): Promise<void> | undefined {
-  const { messages } = request
-  if (!asksApproval(plan) || messages.at(-1)?.role !== 'tool') return undefined
-  const calls = messages.findLast(({ role }) => role === 'assistant')?.toolCalls ?? []
-  const deny = async (toolCall: ToolCall, principal: string | undefined): Promise<void> => {
-    const find = () => ({ run() {} })
-    const site = new Site({ plan, toolCall, options: { ...options, principal }, find, messages: () => messages })
-    try {
-      await runToolCall(site, copy(toolCall), { verdict: { approved: false } })
-    } catch (error) {
-      const { code } = error as HooklineError
-      if (code !== 'APPROVAL_NOT_FOUND' && code !== 'APPROVAL_ALREADY_DECIDED') throw error
-      // A principal that is given for model calls alone does not reach the tool, whose approval then has none.
-      if (code === 'APPROVAL_NOT_FOUND' && principal !== undefined) await deny(toolCall, undefined)
-    }
+/** The calls of one reply, for a loop that the user writes. */
+export interface TurnRequest {
+  plan: Plan
+  /** hookline's own tools, which run directly. */
+  tools: readonly Tool[]
+  replyId: string
+  toolCalls: readonly ToolCall[]
+  options: CallOptions
+  run?: object | undefined
+  resume?: readonly Decision[] | undefined
+}
+
+class TurnSite extends Site {
+  private readonly own: readonly Tool[]
+
+  constructor({ plan, tools, options, run }: TurnRequest) {
+    super({ plan, toolCall: { id: '', name: '', arguments: {} }, options, scope: options, run, find: () => undefined })
+    this.own = tools
   }
-  return Promise.all(calls.map((call) => deny(call, options.principal))).then(() => {})
+
+  override find(name: string): Tool | undefined {
+    return this.own.find((tool) => tool.name === name)
+  }
+}
+
+/** Gives a result for every call, or else the calls that wait for approval. */
+export async function callTools(request: TurnRequest): Promise<{ messages: Message[]; interrupts: Interrupt[] }> {
+  const { replyId, toolCalls, resume } = request
+  const ends = await runTurn(new TurnSite(request), replyId, toolCalls, resume)
+  const interrupts = ends.flatMap(({ interrupt }) => interrupt ?? [])
+  if (interrupts.length > 0) return { messages: [], interrupts }
+  const messages = ends.map(({ toolResult, note }, at) => {
+    const message = toolMessage({ ...(toolResult as ToolResult), toolCallId: (toolCalls[at] as ToolCall).id })
+    return note ? { ...message, content: `${message.content}\n\n${note}` } : message
+  })
+  return { messages, interrupts }
 }
 
 /** Whether tool calls must go through the pipeline at all. */

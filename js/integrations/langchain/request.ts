@@ -130,7 +130,8 @@ export function readTool(native: object): Tool {
     description: String(defined.description ?? ''),
     parameters: defined.parameters as JsonSchema,
   }
-  return toolFrom(offer, native, restOf(defined, 'name', 'description', 'parameters'))
+  // A bare definition, such as the agent's own for structured output, has nothing to run.
+  return { ...toolFrom(offer, native, restOf(defined, 'name', 'description', 'parameters')), external: true }
 }
 
 /** The agent gives a format in every vendor's spelling, and a model that was bound to one has its own. */

@@ -4,7 +4,6 @@ import { AIMessage, type ToolCall, ToolMessage } from '@langchain/core/messages'
 import type { Runnable } from '@langchain/core/runnables'
 import { type AgentMiddleware, MiddlewareError, ToolInvocationError } from 'langchain'
 import {
-  asksApproval,
   ConfigurationError,
   equalsCopy,
   type Interrupt,
@@ -13,13 +12,15 @@ import {
   type Plan,
   type Schema,
   ToolOutput,
-  type Verdict,
 } from '../../internal.js'
 import {
+  asksApproval,
   callOptions,
   callTool,
   checkAhead,
   type FrameworkTool,
+  type PersonsAnswer,
+  pauseAt,
   readBlocks,
   type ToolRequest,
   textOf,
@@ -59,14 +60,14 @@ function recoverable(error: unknown, toolCall: ToolCall): unknown {
  * Only an answer with the approval's own id counts. The node runs again when the graph resumes, and opens a new
  * approval if the old one has expired or is another principal's, which an old answer must not settle.
  */
-function ask(runtime: Parameters<Hook>[0]['runtime'], interrupt: Interrupt): Verdict {
+function ask(runtime: Parameters<Hook>[0]['runtime'], interrupt: Interrupt): PersonsAnswer {
   if (runtime.interrupt === undefined)
     throw new ConfigurationError(`${WHERE}: toolApproval needs a graph that can pause`)
   let answer: unknown = runtime.interrupt(interrupt)
   while (!isRecord(answer) || answer.id !== interrupt.id || typeof answer.approved !== 'boolean') {
     answer = runtime.interrupt({ ...interrupt, problem: 'Resume with { id, approved }, and the id that is given here' })
   }
-  return answer as Verdict
+  return answer as PersonsAnswer
 }
 
 /** The agent gives a tool the graph's signal, which a timeout does not fire. */
@@ -95,23 +96,23 @@ export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>
       },
     }
   }
+  const reply = state.messages.findLast(AIMessage.isInstance)
   const request: ToolRequest = {
     plan,
     toolCall: { id, name, arguments: toolCall.args },
     options: callOptions(WHERE, runtime.context, runtime.signal),
     find,
     messages: () => readMessages(state.messages),
+    turn: reply,
     isControl,
   }
-  // The graph runs this node again from its start when it resumes, with the same state.
-  const turn = asksApproval(plan)
-    ? JSON.stringify([runtime.configurable?.thread_id, state.messages.findLast(AIMessage.isInstance)?.id])
+  // The graph runs this node again from its start when it resumes, as the same task, whose id ends the namespace.
+  const { thread_id: thread, checkpoint_ns: task } = runtime.configurable ?? {}
+  const pause = asksApproval(plan)
+    ? await pauseAt(request, JSON.stringify([thread, task]), JSON.stringify([thread, reply?.id]))
     : undefined
-  let end = await callTool(request, { turn })
-  while (end.kind === 'paused') {
-    const { interrupt } = end
-    end = await callTool(request, { turn, verdict: ask(runtime, interrupt) })
-  }
+  let end = await callTool(request, { pause })
+  while (end.kind === 'paused') end = await callTool(request, { pause, answer: ask(runtime, end.interrupt) })
   if (end.kind === 'result') {
     const { result, parts } = end
     if (isRecord(result) && result.lg_name === 'Command') return result as never

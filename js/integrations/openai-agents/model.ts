@@ -10,7 +10,6 @@ import {
   ownsAttempts,
   planFor,
   publicUrl,
-  recordDenials,
   Snapshot,
   stream,
   type Target,
@@ -103,13 +102,10 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
     getRetryAdvice: model.getRetryAdvice?.bind(model),
     async getResponse(native) {
       const { exchange, write } = prepare(native)
-      const denials = recordDenials(exchange)
-      if (denials !== undefined) await denials
       return complete(exchange, (request, signal) => model.getResponse(write(request, signal)))
     },
     async *getStreamedResponse(native) {
       const { exchange, write } = prepare(native)
-      await recordDenials(exchange)
       yield* stream(
         exchange,
         (request, signal) => readStream(model.getStreamedResponse(write(request, signal))),

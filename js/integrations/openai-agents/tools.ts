@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import type { FunctionTool, RunContext, Tool } from '@openai/agents'
 import {
-  asksApproval,
   ConfigurationError,
   equalsCopy,
   HooklineError,
@@ -9,7 +8,6 @@ import {
   type JsonSchema,
   kindOf,
   type MiddlewareList,
-  needsApproval,
   type Part,
   type Plan,
   type ToolCall,
@@ -17,21 +15,25 @@ import {
 } from '../../internal.js'
 import {
   actsOnTools,
+  asksApproval,
   callOptions,
   callTool,
   callWith,
   checkAhead,
   checkToolNames,
   type FrameworkTool,
+  findPause,
+  openPause,
   parseCall,
   planFor,
-  Site,
+  recordDenial,
   seesTools,
   type ToolEnd,
   type ToolRequest,
   textOf,
   urlOf,
 } from '../kit/index.js'
+import { addNote, isRejected, notesOf } from './pauses.js'
 
 const WHERE = 'wrapTools'
 
@@ -41,6 +43,9 @@ type Details = Parameters<FunctionTool['invoke']>[2]
 const WRAPPED = Symbol.for('hookline.wrapped')
 
 export const isWrapped = ({ parameters }: { parameters: object }): boolean => WRAPPED in parameters
+
+/** The pauses whose denial each run has already put in the store. */
+const RECORDED = new WeakMap<RunContext, Set<string>>()
 
 function outputOf(result: unknown, parts: Part[] | undefined): unknown {
   const media = (parts ?? []).flatMap((part): object[] => {
@@ -86,19 +91,40 @@ class Wrapper {
     }
     if (asksApproval(plan)) {
       wrapped.needsApproval = async (context, args, callId = randomUUID()) => {
-        if (await tool.needsApproval(context, args, callId))
-          return this.open(tool, context, args, callId).then(() => true)
-        return this.open(tool, context, args, callId)
+        const asksItself = await tool.needsApproval(context, args, callId)
+        // The SDK asks again when a run is resumed, and that must not open another pause.
+        if (context.isToolApproved({ toolName: tool.name, callId })) return true
+        const request = this.request(tool, context, callWith(callId, tool.name, args))
+        return ((await this.noted(request, context)) ?? (await this.open(request, context))) !== undefined || asksItself
+      }
+      // The SDK answers a rejected call itself. This is all that it asks of the tool before the model hears of it.
+      wrapped.isEnabled = async (context, agent) => {
+        await this.recordDenials(tool, context)
+        return tool.isEnabled(context, agent)
       }
     }
     return wrapped
   }
 
-  /** The SDK asks again when a run is resumed, and that must not open the approval anew. */
-  private async open(tool: FunctionTool, context: RunContext, args: unknown, callId: string): Promise<boolean> {
-    if (context.isToolApproved({ toolName: tool.name, callId })) return true
-    const request = this.request(tool, context, callWith(callId, tool.name, args))
-    return needsApproval(new Site(request), request.toolCall, { fresh: true })
+  private async open(request: ToolRequest, context: RunContext): Promise<string | undefined> {
+    const pause = await openPause(request)
+    if (pause !== undefined) addNote(context, { pause, callId: request.toolCall.id, toolName: request.toolCall.name })
+    return pause
+  }
+
+  /** The pause that this run has for the call. */
+  private async noted(request: ToolRequest, context: RunContext): Promise<string | undefined> {
+    const { id, name } = request.toolCall
+    const note = notesOf(context).findLast(({ callId, toolName }) => callId === id && toolName === name)
+    return note && findPause(request, note.pause)
+  }
+
+  private async recordDenials(tool: FunctionTool, context: RunContext): Promise<void> {
+    for (const note of notesOf(context)) {
+      if (note.toolName !== tool.name || RECORDED.get(context)?.has(note.pause) || !isRejected(context, note)) continue
+      await recordDenial(this.request(tool, context, callWith(note.callId, tool.name, {})), { pause: note.pause })
+      RECORDED.set(context, (RECORDED.get(context) ?? new Set<string>()).add(note.pause))
+    }
   }
 
   private async call(request: ToolRequest, context: RunContext, details: Details): Promise<ToolEnd> {
@@ -106,11 +132,11 @@ class Wrapper {
     const { id, name } = request.toolCall
     const namespace = details?.toolCall?.namespace
     const toolName = namespace ? `${namespace}.${name}` : name
-    if (!context.isToolApproved({ toolName, callId: id })) return callTool(request, { fresh: true })
-    // After `alwaysApprove` the SDK does not ask, so no approval has been opened.
-    if (context.isToolApproved({ toolName, callId: randomUUID() }))
-      await needsApproval(new Site(request), request.toolCall)
-    return callTool(request, { verdict: { approved: true } })
+    if (!context.isToolApproved({ toolName, callId: id })) return callTool(request)
+    let pause = (await this.noted(request, context)) ?? (await findPause(request))
+    // After `alwaysApprove` the SDK does not ask, so no pause has been opened.
+    if (context.isToolApproved({ toolName, callId: randomUUID() })) pause ??= await this.open(request, context)
+    return callTool(request, { pause, answer: { approved: true } })
   }
 
   private request(
@@ -137,6 +163,7 @@ class Wrapper {
       options: callOptions(WHERE, context.context, details?.signal),
       find,
       scope: context,
+      run: context,
     }
   }
 }

@@ -1,13 +1,13 @@
 /** Whoever calls one of the delegation tools: a run of an agent, a bridge, or another framework's loop. */
 
-import { type Artifact, addArtifact, outermost } from '../../agent/artifacts.js'
 import type { Run } from '../../agent/run.js'
 import { Turn } from '../../agent/turn.js'
 import type { NativeLineage } from '../../binding.js'
 import { native } from '../../native.js'
-import { anotherCopy, hasForeignSymbol } from '../../pipeline/brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
-import { CHAIN, chainOf, ToolChain, type ToolSite } from '../../tools/chain.js'
+import { type Artifact, addArtifact } from '../../tool-call/artifacts.js'
+import { chainOf, ownChain } from '../../tool-call/call-info.js'
+import type { ToolSite } from '../../tool-call/site.js'
 import type { ToolCallInfo } from '../../tools/tool.js'
 import type { Message, ToolCall } from '../../types.js'
 import { inheritedFrom } from './inherit.js'
@@ -31,13 +31,11 @@ export class Caller {
   private readonly parent: Caller | undefined
 
   constructor(team: Team, call: Partial<ToolCallInfo> = {}) {
-    const chain = chainOf(call as ToolCallInfo)
-    // Its sub-agents would escape the caller's redaction, budgets and limits on delegation.
-    const isForeign = chain ? !(chain instanceof ToolChain) : hasForeignSymbol(call, [CHAIN.description as string])
-    if (isForeign) throw anotherCopy('This tool of agents()')
+    // In another copy's chain, its sub-agents would escape the caller's redaction, budgets and limits on delegation.
+    const chain = ownChain(call, 'This tool of agents()')
     this.team = team
     this.call = call
-    this.site = chain && outermost(chain).site
+    this.site = chain?.whole.site
     this.run = this.site instanceof Turn ? this.site.run : undefined
     this.parent = call.metadata && PARENTS.get(call.metadata)
   }

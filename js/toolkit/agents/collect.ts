@@ -1,10 +1,10 @@
 /** Reports on background tasks. See src/toolkit/delegation/collect.rs. */
 
-import type { Artifact } from '../../agent/artifacts.js'
 import { load } from '../../data.js'
 import { runJob } from '../../driver/job.js'
 import { callNative, type Handle, native } from '../../native.js'
 import { handleOf } from '../../stores/store.js'
+import type { Artifact } from '../../tool-call/artifacts.js'
 import type { Usage } from '../../types.js'
 import type { ArtifactReport, Caller } from './caller.js'
 

@@ -1,4 +1,4 @@
-export { addArtifact } from '../../agent/artifacts.js'
+export { addArtifact } from '../../tool-call/artifacts.js'
 export { type AgentsOptions, agents } from './agents.js'
 export type { ArtifactReport } from './caller.js'
 export type { TaskReport, TaskReports, TaskStatus } from './collect.js'

@@ -2,7 +2,7 @@
 
 import { BUILTIN } from '../../pipeline/brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
-import type { ToolChain } from '../../tools/chain.js'
+import type { ToolChain } from '../../tool-call/chain.js'
 
 /** From every list that the call has passed, outermost first. A hook that the user has put on a built-in stays behind. */
 export function inheritedFrom(chain: ToolChain | undefined): Middleware[] {

@@ -1,7 +1,7 @@
 /** How far a sub-agent has got, as text for its task's record. See src/toolkit/delegation/log.rs. */
 
-import { type Artifact, mergeArtifacts, storable } from '../../agent/artifacts.js'
 import { load, save } from '../../data.js'
+import { type Artifact, mergeArtifacts, storable } from '../../tool-call/artifacts.js'
 import type { Message } from '../../types.js'
 
 export interface Progress {

@@ -1,7 +1,6 @@
 /** One run of a sub-agent. If the agent has a store, the run is a task there. See src/toolkit/delegation/task.rs. */
 
 import type { Agent } from '../../agent/agent.js'
-import { type Artifact, mergeArtifacts, storable } from '../../agent/artifacts.js'
 import type { AgentResult } from '../../agent/run.js'
 import { sumUsage } from '../../agent/usage.js'
 import type { NativeTask } from '../../binding.js'
@@ -11,6 +10,7 @@ import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import { native } from '../../native.js'
 import { handleOf, memoryStore, type Store } from '../../stores/store.js'
+import { type Artifact, mergeArtifacts, storable } from '../../tool-call/artifacts.js'
 import type { Usage } from '../../types.js'
 import type { Caller } from './caller.js'
 import { findingsOf } from './findings.js'

@@ -1,26 +1,25 @@
-import { outermost } from '../../agent/artifacts.js'
-import { asMiddleware, type BuiltinMiddleware, encodeOptions } from '../../builtins/builtin.js'
+import { type BuiltinMiddleware, encodeOptions } from '../../builtins/builtin.js'
+import { asToolPolicy } from '../../builtins/tool-policy.js'
 import { copy } from '../../data.js'
-import type { GuardedRun } from '../../driver/guarded-run.js'
 import { callNative, native } from '../../native.js'
 import { aFunction, aListOf, aName, aPositiveDuration, checkOptions, either, required } from '../../options.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
-import { RESTRAINS } from '../../pipeline/plan.js'
 import type { ApprovalEffects } from '../../protocol.js'
 import { aStore, handleOf, type Store } from '../../stores/store.js'
-import { ToolPausedError } from '../../tools/chain.js'
-import type { MaybePromise, ToolCall } from '../../types.js'
-import { GATES, type Gate } from './cases.js'
-import { type ApprovalSite, Passage, waitInLine } from './passage.js'
+import { APPROVERS, type Approver } from '../../tool-call/approval/approvers.js'
+import { Review, waitInLine } from '../../tool-call/approval/review.js'
 import {
-  type Approval,
+  argumentsOf,
   interruptOf,
-  loadCall,
+  preconditionOf,
   replayOutcome,
   saveArguments,
   saveOrThrow,
   saveOutcome,
-} from './stored-call.js'
+} from '../../tool-call/approval/stored-call.js'
+import type { GuardedRun } from '../../tool-call/guarded-run.js'
+import { ToolPausedError } from '../../tool-call/site.js'
+import type { MaybePromise, ToolCall } from '../../types.js'
 
 export interface ToolApprovalOptions {
   /** The tools that run without asking, by exact name, or a function that returns `true` for the calls that do. */
@@ -55,56 +54,53 @@ export function toolApproval(options: ToolApprovalOptions): BuiltinMiddleware {
   checkOptions('toolApproval', options, RULES)
   const { approved, store, ttlMs = 86_400_000, leaseMs = 10_000, name = 'tool-approval' } = options
   const list = typeof approved === 'function' ? undefined : approved
-  const encoded = encodeOptions({ name, approved: list, ttlMs, leaseMs })
-  const ledger = callNative(() => new native.NativeApproval(encoded, handleOf(store)))
-  const gate: Gate = {
-    ledger,
-    hasStore: store !== undefined,
+  const encoded = encodeOptions({ name, approved: list, hasStore: store !== undefined, ttlMs, leaseMs })
+  const engine = callNative(() => new native.NativeApproval(encoded, handleOf(store)))
+  const approver: Approver = {
+    engine,
     isApproved: async (toolCall, context) =>
       typeof approved === 'function'
         ? (await approved(copy(toolCall), context)) === true
-        : ledger.allows(toolCall.name) === true,
+        : engine.allows(toolCall.name) === true,
   }
-  const builtin = { handle: ledger.builtin(), effects: effectsOf(gate, ttlMs) }
-  GATES.set(builtin, gate)
-  return Object.assign(asMiddleware(name, builtin, []), { [RESTRAINS]: true })
+  const builtin = { handle: engine.builtin(), effects: effectsOf(approver, ttlMs) }
+  APPROVERS.set(builtin, approver)
+  return asToolPolicy(name, builtin)
 }
 
-/** What src/toolkit/approval/gate.rs asks of the host. */
-function effectsOf(gate: Gate, ttlMs: number): ApprovalEffects<GuardedRun> {
+function effectsOf(approver: Approver, ttlMs: number): ApprovalEffects<GuardedRun> {
   return {
-    arrive(run) {
-      const passage = Passage.of(run.chain)
-      const arrival = passage.arrive(gate, run)
-      return passage.resumed ? waitInLine(run).then(() => arrival) : arrival
-    },
+    arrive: (run) => Review.of(run.chain).arrive(approver, run),
+    waitInLine,
     isApproved: ({ chain, tool, args, context }) =>
-      gate.isApproved({ id: chain.id, name: tool.name, arguments: args }, context),
-    describeRun(run) {
-      const { site, id } = outermost(run.chain)
-      const origin = Passage.of(run.chain).origin ?? (site as ApprovalSite).originOf?.(id)
-      return { ...saveArguments(run), origin: origin && saveOrThrow(run.tool.name, origin) }
+      approver.isApproved({ id: chain.id, name: tool.name, arguments: args }, context),
+    writeRun(run) {
+      const { chain, tool } = run
+      const review = Review.of(chain)
+      const call = review.call ?? chain.whole.site.describeCall?.(chain.id)
+      return { ...saveArguments(run), ...review.history(run), call: call && saveOrThrow(tool.name, call) }
     },
-    pause({ chain }, approval: Approval) {
-      const interrupt = interruptOf(chain.id, approval)
-      const passage = Passage.of(chain)
-      passage.waiting ??= { interrupt, expiresAt: Math.min(Date.now() + ttlMs, Number.MAX_SAFE_INTEGER) }
-      chain.paused ??= new ToolPausedError(passage.waiting.interrupt)
+    askPrecondition: ({ tool, args, chain }) => preconditionOf(tool, args, chain.info),
+    pause({ chain }, pause, stored) {
+      const review = Review.of(chain)
+      const expiresAt = Math.min(Date.now() + ttlMs, Number.MAX_SAFE_INTEGER)
+      review.waiting ??= { pause, interrupt: interruptOf(chain.id, stored), expiresAt }
+      chain.paused ??= new ToolPausedError(review.waiting.interrupt)
     },
-    async loadRun(run, approval: Approval) {
-      await loadCall(run, approval)
-      Passage.of(run.chain).cleared.push(run)
+    async loadRun(run, stored) {
+      run.args = await argumentsOf(run.tool, stored)
+      Review.of(run.chain).approvedRuns.add(run)
     },
     saveOutcome(run, thrown, edit) {
-      Passage.of(run.chain).noteEdit(edit ?? null)
-      return saveOutcome(run, thrown)
+      Review.of(run.chain).noteEdit(edit)
+      return saveOutcome(run, thrown ?? run.pausedBy)
     },
-    replay(run, { edit, state }: Approval & { state: { outcome: string } }) {
-      Passage.of(run.chain).noteEdit(edit)
-      run.value = replayOutcome(run, state.outcome)
+    replay(run, outcome, edit) {
+      Review.of(run.chain).noteEdit(edit)
+      replayOutcome(run, outcome)
     },
-    fail({ chain }, error) {
-      Passage.of(chain).failure ??= { error }
+    failCaller({ chain }, error) {
+      Review.of(chain).failure ??= { error }
     },
   }
 }

@@ -1,27 +1,29 @@
-//! What is stored about one tool call that needed approval, and how it may change.
+//! What is stored about one pause of a tool call, and how it may change.
 //!
 //! ```text
-//! pending ─► running ─► done
+//! pending ─► (approved) ─► running ─► done
 //!    └─────► denied
 //! ```
 //!
-//! Arguments, outcomes and the origin are text that the host wrote, and that only the host reads.
+//! Arguments, outcomes and the model's call are text that the host wrote, and that only the host reads.
 
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Refusal;
+use crate::wire::{choice, record};
 
 /// A `handle` layer can make one call run several tools, so a case can come to hold several approvals.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Case {
     /// The call as the model made it.
-    pub origin: Option<String>,
+    #[serde(rename = "origin")]
+    pub call: Option<String>,
     pub approvals: Vec<Approval>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approval {
-    /// The case's name, and then a secret.
+    /// The pause's id, and then a secret.
     pub id: String,
     pub place: Place,
     pub tool: String,
@@ -30,6 +32,8 @@ pub struct Approval {
     pub input: Option<String>,
     /// What the person put in their place.
     pub edit: Option<String>,
+    /// What the tool said that the call relies on, at the pause.
+    pub precondition: Option<String>,
     pub state: State,
 }
 
@@ -42,14 +46,24 @@ pub struct Place {
     pub number: u32,
 }
 
+impl Place {
+    /// `inputs` are those of the tool's runs at that depth, ending with this one's. A repeated run keeps its place.
+    pub fn of(depth: u32, inputs: &[String]) -> Self {
+        let earlier = inputs.iter().take_while(|input| Some(*input) != inputs.last());
+        Self { depth, number: earlier.collect::<foldhash::HashSet<_>>().len() as u32 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
 pub enum State {
     Pending,
+    /// It has its yes, or needs none, and has had to wait behind an earlier call of its turn.
+    Approved,
     Denied {
         reason: Option<String>,
     },
-    /// Once its pulse has ended, the outcome is unknown for good.
+    /// Once its heartbeat has ended, the outcome is unknown for good.
     Running {
         run: String,
     },
@@ -58,12 +72,36 @@ pub enum State {
     },
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Verdict {
-    pub id: String,
-    pub approved: bool,
-    pub reason: Option<String>,
-    pub edit: Option<String>,
+choice! {
+    pub enum ApprovalStatus { Pending = "pending", Approved = "approved", Settled = "settled" }
+}
+
+record! {
+    /// A person's answer. `edit` is the text of the arguments that they gave, unless those are the ones shown.
+    pub struct Verdict {
+        id: String,
+        approved: bool,
+        reason: Option<String>,
+        edit: Option<String>,
+        /// Whether the tool's precondition has been asked again, ahead of the turn's calls, and what it said.
+        rechecked: bool,
+        precondition: Option<String>,
+    }
+
+    /// An approval as the host reads it.
+    pub struct StoredRun {
+        id: String,
+        tool: String,
+        arguments: String,
+        input: Option<String>,
+        edit: Option<String>,
+        has_precondition: bool,
+        /// Whether it is the call's first run of that tool.
+        is_first: bool,
+        status: ApprovalStatus,
+        /// Which of the `toolApproval`s that were searched holds it.
+        holder: usize,
+    }
 }
 
 impl Case {
@@ -82,6 +120,39 @@ impl Case {
 }
 
 impl Approval {
+    pub fn is_unclaimed(&self) -> bool {
+        matches!(self.state, State::Pending | State::Approved)
+    }
+
+    pub fn for_host(&self) -> StoredRun {
+        let Self { id, place, tool, arguments, input, edit, precondition, state } = self;
+        let status = match state {
+            State::Pending => ApprovalStatus::Pending,
+            State::Approved => ApprovalStatus::Approved,
+            _ => ApprovalStatus::Settled,
+        };
+        StoredRun {
+            id: id.clone(),
+            tool: tool.clone(),
+            arguments: arguments.clone(),
+            input: input.clone(),
+            edit: edit.clone(),
+            has_precondition: precondition.is_some(),
+            is_first: place.number == 0,
+            status,
+            holder: 0,
+        }
+    }
+
+    /// Records a yes whose run cannot start yet, and tells whether that changed anything.
+    pub fn keep(&mut self, yes: &Verdict) -> bool {
+        let is_news = self.state == State::Pending && yes.approved;
+        if is_news {
+            (self.state, self.edit) = (State::Approved, yes.edit.clone());
+        }
+        is_news
+    }
+
     /// Takes a verdict, and tells whether that changed anything. A denial counts at once; a yes counts when its run is
     /// claimed. A verdict may be repeated, but not contradicted.
     pub fn hear(&mut self, verdict: &Verdict) -> Result<bool, Refusal> {
@@ -146,9 +217,16 @@ mod tests {
     }
 
     #[test]
+    fn a_repeated_run_keeps_its_number() {
+        let inputs = ["a", "a", "b", "a", "c", "b"].map(String::from);
+        let numbers: Vec<_> = (1..=inputs.len()).map(|count| Place::of(0, &inputs[..count]).number).collect();
+        assert_eq!(numbers, [0, 0, 1, 0, 2, 1]);
+    }
+
+    #[test]
     fn a_verdict_can_be_repeated_but_not_contradicted() {
         let heard = |id: &str, approved| {
-            let verdict = Verdict { id: id.into(), approved, reason: None, edit: None };
+            let verdict = Verdict { id: id.into(), approved, ..Verdict::default() };
             case().approval(id).unwrap().hear(&verdict).ok()
         };
         assert_eq!(["a", "b", "c", "d"].map(|id| heard(id, true)), [Some(false), Some(false), None, Some(false)]);

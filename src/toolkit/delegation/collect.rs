@@ -10,7 +10,7 @@ use super::task::{NO_SUCH_TASK, RETRY_MS, Sighting, State, Task, TaskRef};
 use crate::engine::{Host, Refusal};
 use crate::store::Millis;
 use crate::toolkit::ledger::Ledger;
-use crate::toolkit::ledger::pulse::{self, Life};
+use crate::toolkit::ledger::heartbeat::{self, Life};
 
 /// Beyond this, about thirty years, a wait has no end.
 const LONGEST_WAIT_S: f64 = 1e9;
@@ -108,7 +108,7 @@ async fn report(host: &dyn Host, task: Option<&TaskRef>, abort: bool) -> Report 
         if let Some(Sighting { task: Task { state: State::Running { run }, .. }, life: life @ Life::Running }) =
             sighting.as_mut().filter(|_| abort)
         {
-            pulse::ask_to_stop(&task.ledger, host, run).await?;
+            heartbeat::ask_to_stop(&task.ledger, host, run).await?;
             *life = Life::Stopping;
         }
         Ok(sighting)
@@ -162,7 +162,7 @@ async fn wait(
 async fn news(host: &dyn Host, tasks: &[Option<TaskRef>], reports: &[Report], first: bool) {
     let unsettled = tasks.iter().zip(reports).filter_map(|(task, report)| task.as_ref().zip(report.awaits.as_ref()));
     let waits = unsettled.map(async |(task, awaited)| match awaited {
-        Awaited::Run(run) => pulse::ended(&task.ledger, host, run).await,
+        Awaited::Run(run) => heartbeat::ended(&task.ledger, host, run).await,
         Awaited::Store => host.sleep_until(host.clock() + RETRY_MS).await,
     });
     if first {

@@ -8,7 +8,7 @@ use super::log::{self, LogWriter};
 use crate::engine::{Host, Refusal};
 use crate::store::{Key, Millis};
 use crate::toolkit::ledger::Ledger;
-use crate::toolkit::ledger::pulse::{self, Life, Pulse};
+use crate::toolkit::ledger::heartbeat::{self, Heartbeat, Life};
 
 /// The wait before a store that has failed is tried again.
 pub(super) const RETRY_MS: Millis = 200;
@@ -75,7 +75,7 @@ pub struct TaskRef {
     pub(super) key: Key,
 }
 
-/// A task as it is now. It has expired if it is running without a pulse.
+/// A task as it is now. It has expired if it is running without a heartbeat.
 pub(super) struct Sighting {
     pub task: Task,
     pub life: Life,
@@ -104,16 +104,17 @@ impl TaskRef {
     }
 
     pub async fn begin(self, host: &dyn Host, label: Option<String>, progress: String) -> Result<Runner, Refusal> {
-        let pulse = Pulse::start(&self.ledger, host).await?;
-        let task = Task { label, progress, log: 0..0, state: State::Running { run: pulse.run.clone() }, usage: None };
+        let heartbeat = Heartbeat::start(&self.ledger, host).await?;
+        let task =
+            Task { label, progress, log: 0..0, state: State::Running { run: heartbeat.run.clone() }, usage: None };
         self.ledger.update(host, self.key, |stored| Ok(stored.replace(task.clone()).is_none())).await?;
-        Ok(Runner { task: self, log: LogWriter::default(), pulse })
+        Ok(Runner { task: self, log: LogWriter::default(), heartbeat })
     }
 
     pub(super) async fn sight(&self, host: &dyn Host) -> Result<Option<Sighting>, Refusal> {
         let Some(task) = self.ledger.read::<Task>(host, self.key).await? else { return Ok(None) };
         let State::Running { run } = &task.state else { return Ok(Some(Sighting { task, life: Life::Ended })) };
-        Ok(match pulse::life(&self.ledger, host, run).await? {
+        Ok(match heartbeat::life(&self.ledger, host, run).await? {
             // It may have finished between the two reads.
             life @ Life::Ended => self.ledger.read(host, self.key).await?.map(|task| Sighting { task, life }),
             life => Some(Sighting { task, life }),
@@ -164,13 +165,13 @@ impl TaskRef {
 pub struct Runner {
     task: TaskRef,
     log: LogWriter,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
 }
 
 impl Runner {
     /// Keeps the task alive, and ends when someone asks it to stop.
     pub async fn attend(&self, host: &dyn Host) {
-        futures_lite::future::or(self.pulse.stop_asked(), self.pulse.beat(host)).await;
+        futures_lite::future::or(self.heartbeat.stop_asked(), self.heartbeat.beat(host)).await;
     }
 
     /// `text` is the whole progress, or what has changed in it. A step that the store misses is made up for by the next.

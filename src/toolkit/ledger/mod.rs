@@ -1,6 +1,6 @@
 //! Records in a store that several processes change by compare-and-swap.
 
-pub mod pulse;
+pub mod heartbeat;
 
 use std::rc::Rc;
 

@@ -37,6 +37,7 @@ thread_local! {
     static LOCAL: RefCell<HashMap<Key, watch::Sender<Life>>> = RefCell::default();
 }
 
+/// "pulse" is what stores have always known these records by.
 fn key_of(run: &str) -> Key {
     Key::of(&[b"pulse", run.as_bytes()])
 }
@@ -46,7 +47,7 @@ fn local(run: &str) -> Option<watch::Sender<Life>> {
 }
 
 /// Held by whoever does the work. Dropping it says that the work has ended.
-pub struct Pulse {
+pub struct Heartbeat {
     /// Names this run of the work to those who watch it.
     pub run: String,
     ledger: Ledger,
@@ -55,14 +56,14 @@ pub struct Pulse {
     written_at: Cell<Millis>,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub async fn start(ledger: &Ledger, host: &dyn Host) -> Result<Self, Refusal> {
         let (revision, written_at) = Default::default();
         let life = watch::Sender::new(Life::Running);
-        let pulse = Self { run: unguessable(), ledger: ledger.clone(), life, revision, written_at };
-        LOCAL.with_borrow_mut(|local| local.insert(key_of(&pulse.run), pulse.life.clone()));
-        pulse.write(host, 0).await.map_err(|error| ledger.unavailable(&error))?;
-        Ok(pulse)
+        let heartbeat = Self { run: unguessable(), ledger: ledger.clone(), life, revision, written_at };
+        LOCAL.with_borrow_mut(|local| local.insert(key_of(&heartbeat.run), heartbeat.life.clone()));
+        heartbeat.write(host, 0).await.map_err(|error| ledger.unavailable(&error))?;
+        Ok(heartbeat)
     }
 
     /// Renews the sign of life until it is dropped. A beat that the store misses is made up for by the next.
@@ -90,7 +91,7 @@ impl Pulse {
     }
 }
 
-impl Drop for Pulse {
+impl Drop for Heartbeat {
     fn drop(&mut self) {
         let (key, ended) = (key_of(&self.run), Life::Ended.stored().into());
         // If this write is lost, the lease runs out instead.

@@ -2,8 +2,8 @@
 
 import { copy, save } from '../data.js'
 import { aName, anObject, aString, checkOptions, required } from '../options.js'
-import { chainOf, type ToolChain } from '../tools/chain.js'
 import type { ToolCallInfo } from '../tools/tool.js'
+import { anyChainOf, ownChain } from './call-info.js'
 
 export interface Artifact {
   name: string
@@ -12,20 +12,6 @@ export interface Artifact {
 }
 
 const RULES = { name: required(aName), content: required(aString), metadata: anObject }
-
-/** By the `identityOf` their call. */
-const PRODUCED = new WeakMap<object, Artifact[]>()
-
-/** The chain of the call that was made first, where one call leads through bridges into others. */
-export function outermost(chain: ToolChain): ToolChain {
-  return chain.site.outer === undefined ? chain.root : outermost(chain.site.outer)
-}
-
-/** An object that stands for one whole tool call: its task, if it has one. */
-export function identityOf(chain: ToolChain): object {
-  const root = outermost(chain)
-  return root.task ?? root
-}
 
 /**
  * Adds to the `artifacts` of the agent's run that made `call`, in place of any of the same name. The model does not see
@@ -39,18 +25,14 @@ export function identityOf(chain: ToolChain): object {
  */
 export function addArtifact(call: ToolCallInfo, artifact: Artifact): void {
   checkOptions('addArtifact', artifact, RULES)
-  const chain = chainOf(call)
-  if (chain === undefined) return
-  const produced = artifactsOf(chain)
-  produced.push(copy(artifact))
-  PRODUCED.set(identityOf(chain), produced)
+  const whole = (anyChainOf(call) ?? ownChain(call, '`addArtifact`'))?.whole
+  if (whole === undefined) return
+  whole.artifacts ??= []
+  whole.artifacts.push(copy(artifact))
 }
 
-export const artifactsOf = (chain: ToolChain): Artifact[] => PRODUCED.get(identityOf(chain)) ?? []
-
-export function takeArtifacts(task: object, into: Artifact[]): void {
-  const produced = PRODUCED.get(task)
-  if (produced !== undefined) into.splice(0, into.length, ...mergeArtifacts(into, produced))
+export function takeArtifacts({ artifacts }: { artifacts: Artifact[] | undefined }, into: Artifact[]): void {
+  if (artifacts !== undefined) into.splice(0, into.length, ...mergeArtifacts(into, artifacts))
 }
 
 export function mergeArtifacts(earlier: readonly Artifact[], later: readonly Artifact[]): Artifact[] {

@@ -1,10 +1,28 @@
 /** The `call` that tools and layers get. */
 
+import { anotherCopy, BRAND, hasForeignSymbol } from '../pipeline/brand.js'
+import type { Audience, Role, ToolCallInfo } from '../tools/tool.js'
 import type { ToolChain } from './chain.js'
-import type { Audience, Role, ToolCallInfo } from './tool.js'
 
-/** On a `ToolCallInfo`: the chain that it belongs to. */
-export const CHAIN: unique symbol = Symbol('hookline.chain')
+/** On a `ToolCallInfo`: the chain that it belongs to, which may be that of another installed copy of hookline. */
+export const CHAIN: unique symbol = Symbol.for('hookline.chain')
+
+export const anyChainOf = (call: Partial<ToolCallInfo> | undefined): ToolChain | undefined =>
+  (call as { [CHAIN]?: ToolChain } | undefined)?.[CHAIN]
+
+export function chainOf(call: Partial<ToolCallInfo> | undefined): ToolChain | undefined {
+  const chain = anyChainOf(call)
+  return chain?.brand === BRAND ? chain : undefined
+}
+
+/** Like `chainOf`, for code that would do less than it promises in another copy's chain. There it throws. */
+export function ownChain(call: Partial<ToolCallInfo> | undefined, what: string): ToolChain | undefined {
+  const chain = chainOf(call)
+  if (chain === undefined && call != null && (anyChainOf(call) || hasForeignSymbol(call, ['hookline.chain'], CHAIN))) {
+    throw anotherCopy(what)
+  }
+  return chain
+}
 
 /** For a call that nothing can abort. A signal costs microseconds, so it is made only for a tool that asks. */
 class UnabortableInfo implements ToolCallInfo {

@@ -2,18 +2,22 @@
 
 import type { Entry } from '../binding.js'
 import { isPromiseLike } from '../data.js'
+import { Call } from '../driver/call.js'
 import { messageOf } from '../errors.js'
 import { native } from '../native.js'
 import { runHooks } from '../pipeline/hooks.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { argumentsProblem } from '../pipeline/shapes.js'
-import { ToolChain, type ToolPausedError, type ToolSite } from '../tools/chain.js'
-import { type Role, ToolOutput } from '../tools/tool.js'
+import type { ToolEffects } from '../protocol.js'
+import { ToolOutput } from '../tools/tool.js'
 import type { ToolCall, ToolResult } from '../types.js'
 import type { Later } from '../wire.js'
-import { Call } from './call.js'
+import type { Review } from './approval/review.js'
+import type { Artifact } from './artifacts.js'
+import { ToolChain } from './chain.js'
+import type { ToolPausedError, ToolSite } from './site.js'
 
-export class ToolCallTask extends Call<ToolCallTask> {
+export class ToolCallTask extends Call<ToolCallTask> implements ToolEffects {
   toolCall: ToolCall
   /** Set unless the call is paused. */
   toolResult: ToolResult | undefined
@@ -21,17 +25,16 @@ export class ToolCallTask extends Call<ToolCallTask> {
   cause: unknown
   private readonly site: ToolSite
   private readonly id: string
-  private readonly role: Role | undefined
+  private readonly givenReview: Review | undefined
   private readonly calledAs: string
   private chain: ToolChain | undefined
 
-  /** Without a `role`, the call has the one that its tool declares, unless a hook renames it. */
-  constructor(site: ToolSite, toolCall: ToolCall, role?: Role, entry: Entry = native.Entry.Tool) {
+  constructor(site: ToolSite, toolCall: ToolCall, review?: Review, entry: Entry = native.Entry.Tool) {
     super(site.plan, entry)
     this.site = site
     this.toolCall = toolCall
     this.id = toolCall.id
-    this.role = role
+    this.givenReview = review
     this.calledAs = toolCall.name
   }
 
@@ -45,6 +48,19 @@ export class ToolCallTask extends Call<ToolCallTask> {
 
   get paused(): ToolPausedError | undefined {
     return this.chain?.paused
+  }
+
+  get review(): Review | undefined {
+    return this.chain?.whole.review
+  }
+
+  /** Set if the call's error is that approval could not do its work. */
+  get failure(): { error: unknown } | undefined {
+    return this.toolResult?.error === undefined ? undefined : this.review?.failure
+  }
+
+  get artifacts(): Artifact[] | undefined {
+    return this.chain?.whole.artifacts
   }
 
   runOnToolCall(): Later<void> {
@@ -74,11 +90,12 @@ export class ToolCallTask extends Call<ToolCallTask> {
 
   runLayers(): Later<boolean> {
     const { site, toolCall } = this
-    const declared = toolCall.name === this.calledAs ? site.find(toolCall.name)?.role : undefined
-    this.chain = new ToolChain(site, this.id, this.role ?? declared ?? 'tool', this)
+    const earlierRole = toolCall.name === this.calledAs ? site.outer?.role : 'tool'
+    this.chain = new ToolChain(site, this.id, this)
+    if (this.givenReview !== undefined) this.chain.whole.review = this.givenReview
     let outcome: unknown
     try {
-      outcome = this.chain.run(toolCall.name, toolCall.arguments ?? {}, argumentsProblem(toolCall))
+      outcome = this.chain.run(toolCall.name, toolCall.arguments ?? {}, argumentsProblem(toolCall), earlierRole)
     } catch (error) {
       return this.takeError(error)
     }

@@ -1,8 +1,8 @@
 /** Validates a tool's arguments, and remembers enough to validate them again without transforming them twice. */
 
-import { copy, equalsCopy, isPlain, isRecord } from '../data.js'
-import { type Validation, validate } from './schema.js'
-import type { Tool } from './tool.js'
+import { copy, equalsCopy, isPlain, isRecord, save } from '../data.js'
+import { type Validation, validate } from '../tools/schema.js'
+import type { Tool } from '../tools/tool.js'
 
 type Args = Record<string, unknown>
 
@@ -22,33 +22,47 @@ export function argumentsFrom(checked: Checked): Args {
   return args
 }
 
+/** A copy that is still known to come from the same validation. */
+export function copyArguments(args: Args): Args {
+  const source = SOURCES.get(args)
+  return source === undefined ? copy(args) : argumentsFrom(source)
+}
+
+/** The same text for equal data, whatever the order of its keys, and none for what is not data. */
+export function sortedText(value: unknown): string | undefined {
+  const sorted = (_: string, field: unknown): unknown =>
+    isRecord(field) ? Object.fromEntries(Object.entries(field).sort(([a], [b]) => (a < b ? -1 : 1))) : field
+  const saved = save(value)
+  return saved && JSON.stringify(JSON.parse(saved.replace(/^\0/, '')), sorted)
+}
+
 export const sourceOf = (args: Args): Checked | undefined => SOURCES.get(args)
 
 /** A string says what is wrong. */
-type Verdict = Checked | string
+type Checking = Checked | string
 
 /** Validates arguments. If they stem from an `earlier` validation, what that transformed is not transformed again. */
-export function recheck(tool: Tool, args: Args, earlier: Checked | undefined): Verdict | Promise<Verdict> {
+export function recheck(tool: Tool, args: Args, earlier: Checked | undefined): Checking | Promise<Checking> {
   if (earlier === undefined) return check(tool, args)
   if (tool.parameters === earlier.tool.parameters) {
     return equalsCopy(args, earlier.output) ? { ...earlier, tool } : check(tool, inputBehind(args, earlier))
   }
   // Another schema gets what the layer gave it. Where it has the same transform, only the original input will fit.
-  const orOriginal = (verdict: Verdict): Verdict | Promise<Verdict> =>
-    typeof verdict === 'string' && !equalsCopy(earlier.input, earlier.output)
+  const orOriginal = (checking: Checking): Checking | Promise<Checking> =>
+    typeof checking === 'string' && !equalsCopy(earlier.input, earlier.output)
       ? check(tool, inputBehind(args, earlier, tool))
-      : verdict
-  const verdict = check(tool, args)
-  return verdict instanceof Promise ? verdict.then(orOriginal) : orOriginal(verdict)
+      : checking
+  const checking = check(tool, args)
+  return checking instanceof Promise ? checking.then(orOriginal) : orOriginal(checking)
 }
 
-export function check(tool: Tool, input: Args): Verdict | Promise<Verdict> {
+export function check(tool: Tool, input: Args): Checking | Promise<Checking> {
   const validation = validate(tool.parameters, input)
   if (validation instanceof Promise) return validation.then((settled) => toChecked(tool, input, settled))
   return toChecked(tool, input, validation)
 }
 
-function toChecked(tool: Tool, input: Args, validation: Validation): Verdict {
+function toChecked(tool: Tool, input: Args, validation: Validation): Checking {
   return validation.problem ?? { tool, input, output: validation.value as Args }
 }
 

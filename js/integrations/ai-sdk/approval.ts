@@ -1,0 +1,112 @@
+/**
+ * Tells which question an AI SDK answer is to. The AI SDK names a question only after it has asked the tool, and shows
+ * a denial only to the model. So the model's side marks each call, and the mark comes back with either answer.
+ */
+
+import { randomUUID } from 'node:crypto'
+import type {
+  LanguageModelV4CallOptions,
+  LanguageModelV4Middleware,
+  LanguageModelV4Prompt,
+  SharedV4ProviderMetadata,
+} from '@ai-sdk/provider'
+import type { ModelMessage } from 'ai'
+import { isRecord, type Plan } from '../../internal.js'
+import {
+  asksApproval,
+  callOptions,
+  callWith,
+  type PersonsAnswer,
+  recordDenial,
+  restOf,
+  type Ticket,
+} from '../kit/index.js'
+
+type Marked = { type: string; providerOptions?: SharedV4ProviderMetadata | undefined }
+
+function markOf({ providerOptions }: Marked): Ticket | undefined {
+  const { ticket, issuedAt } = providerOptions?.hookline ?? {}
+  const isMark = typeof ticket === 'string' && Number.isSafeInteger(issuedAt) && (issuedAt as number) >= 0
+  return isMark ? { name: ticket, issuedAt: issuedAt as number } : undefined
+}
+
+function withMark<
+  Part extends { type: string; providerExecuted?: boolean; providerMetadata?: SharedV4ProviderMetadata },
+>(part: Part): Part {
+  if (part.type !== 'tool-call' || part.providerExecuted) return part
+  return {
+    ...part,
+    providerMetadata: { ...part.providerMetadata, hookline: { ticket: randomUUID(), issuedAt: Date.now() } },
+  }
+}
+
+/** Marks are for neither the provider nor the cache key. The AI SDK copies a call's to its result. */
+function withoutMarks(prompt: LanguageModelV4Prompt): LanguageModelV4Prompt {
+  const bare = (part: Marked): Marked =>
+    markOf(part) ? { ...part, providerOptions: restOf(part.providerOptions as object, 'hookline') as never } : part
+  return prompt.map((message) =>
+    typeof message.content !== 'string' && message.content.some(markOf)
+      ? ({ ...message, content: message.content.map(bare) } as typeof message)
+      : message,
+  )
+}
+
+/** The person's answer about a call, if these messages resume it. */
+export function answerIn(
+  messages: ModelMessage[],
+  toolCallId: string,
+): { answer: PersonsAnswer; ticket: Ticket } | undefined {
+  const last = messages.at(-1)
+  const answers = last?.role === 'tool' ? last.content.filter((part) => part.type === 'tool-approval-response') : []
+  if (answers.length === 0) return undefined
+  const parts = messages.flatMap(({ role, content }) =>
+    role === 'assistant' && typeof content !== 'string' ? content : [],
+  )
+  const asked = parts.findLast((part) => part.type === 'tool-approval-request' && part.toolCallId === toolCallId)
+  const given = answers.find(
+    ({ approvalId }) => asked?.type === 'tool-approval-request' && asked.approvalId === approvalId,
+  )
+  if (given === undefined) return undefined
+  const call = parts.findLast((part) => part.type === 'tool-call' && part.toolCallId === toolCallId)
+  const ticket = (call && markOf(call)) ?? { name: String(given.approvalId) }
+  return { answer: { approved: given.approved, reason: given.reason }, ticket }
+}
+
+async function recordDenials(where: string, plan: Plan, params: LanguageModelV4CallOptions): Promise<void> {
+  const { prompt, providerOptions, abortSignal } = params
+  const at = prompt.findLastIndex(({ role }) => role === 'assistant')
+  const results = prompt.slice(at + 1).flatMap(({ role, content }) => (role === 'tool' ? content : []))
+  const denied = results.flatMap((part) =>
+    part.type === 'tool-result' && part.output.type === 'execution-denied' ? part.toolCallId : [],
+  )
+  if (denied.length === 0) return
+  const options = callOptions(where, providerOptions?.hookline, abortSignal)
+  for (const part of prompt.flatMap(({ role, content }) => (role === 'assistant' ? content : [])).reverse()) {
+    if (part.type !== 'tool-call' || !denied.includes(part.toolCallId)) continue
+    denied.splice(denied.indexOf(part.toolCallId), 1)
+    const toolCall = callWith(part.toolCallId, part.toolName, isRecord(part.input) ? part.input : { input: part.input })
+    await recordDenial({ plan, toolCall, options, find: () => undefined }, { ticket: markOf(part) })
+  }
+}
+
+/** Adds the model's side of approval to `inner`, if the plan asks for any. */
+export function withApproval(where: string, plan: Plan, inner: LanguageModelV4Middleware): LanguageModelV4Middleware {
+  const { wrapGenerate, wrapStream } = inner
+  if (!asksApproval(plan) || wrapGenerate === undefined || wrapStream === undefined) return inner
+  return {
+    ...inner,
+    async transformParams({ params }) {
+      await recordDenials(where, plan, params)
+      return { ...params, prompt: withoutMarks(params.prompt) }
+    },
+    async wrapGenerate(call) {
+      const result = await wrapGenerate(call)
+      return { ...result, content: result.content.map(withMark) }
+    },
+    async wrapStream(call) {
+      const result = await wrapStream(call)
+      const marking = new TransformStream({ transform: (part, parts) => parts.enqueue(withMark(part)) })
+      return { ...result, stream: result.stream.pipeThrough(marking) }
+    },
+  }
+}

@@ -1,0 +1,22 @@
+/** Tells ahead of a call whether it will need approval, for loops that ask before they run anything. */
+
+import { argumentsProblem } from '../../pipeline/shapes.js'
+import type { ToolCall } from '../../types.js'
+import { check } from '../checked.js'
+import type { ToolSite } from '../site.js'
+import { type Approver, approversOf } from './approvers.js'
+
+export const approversFor = (site: ToolSite, { name }: Pick<ToolCall, 'name'>): Approver[] =>
+  approversOf(site.plan, [site.find(name)])
+
+/** Judges the model's own call, so that a call that needs no approval passes its hooks once only. */
+export async function isFree(site: ToolSite, toolCall: ToolCall): Promise<boolean> {
+  const approvers = approversFor(site, toolCall)
+  if (approvers.length === 0 || argumentsProblem(toolCall) !== undefined) return true
+  const tool = site.find(toolCall.name)
+  const checked = tool && (await check(tool, toolCall.arguments ?? {}))
+  if (typeof checked === 'string') return true
+  const call = { id: toolCall.id, name: toolCall.name, arguments: checked?.output ?? toolCall.arguments }
+  for (const approver of approvers) if (!(await approver.isApproved(call, site.context))) return false
+  return true
+}

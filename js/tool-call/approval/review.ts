@@ -1,0 +1,116 @@
+/** What approval knows of one tool call on one trip through its chain. See src/toolkit/approval/policy.rs. */
+
+import { copy, load } from '../../data.js'
+import type { ApprovedRun, Arrival, Verdict } from '../../protocol.js'
+import type { ToolCall } from '../../types.js'
+import type { ToolChain } from '../chain.js'
+import { sortedText } from '../checked.js'
+import type { GuardedRun } from '../guarded-run.js'
+import type { Interrupt } from '../site.js'
+import { type Approver, approversOf } from './approvers.js'
+
+/** A call as the model made it. It is stored with its pause. */
+export interface PausedCall {
+  toolCall: ToolCall
+  /** The model calls that its run had made by then. */
+  steps?: number
+  /** The id of the reply that made it. */
+  replyId?: string
+  /** The digests of the turn's later calls, if they may have to wait for this one. */
+  later?: string[] | undefined
+}
+
+export interface Waiting {
+  pause: string
+  interrupt: Interrupt
+  expiresAt: number
+  /** It has its answer, and waits only for an earlier call of its turn. */
+  isAnswered?: boolean
+}
+
+const depthOf = ({ site }: ToolChain): number => (site.outer === undefined ? 0 : depthOf(site.outer) + 1)
+
+const LINES = new WeakMap<object, Promise<unknown>>()
+
+export class Review {
+  pause: string | undefined
+  resumed = false
+  announced = false
+  /** The call has waited behind a paused one. */
+  held = false
+  verdicts: Verdict[] = []
+  call: PausedCall | undefined
+  /** For a resumed call: what to send down the chain, unless it is still undecided. */
+  start: ToolCall | undefined
+  /** For a resumed call: the question that it was paused with. */
+  asked: Pick<Waiting, 'pause' | 'interrupt'> | undefined
+  /** Set when it pauses on this trip. */
+  waiting: Waiting | undefined
+  /** Approval could not do its work. That is no result for the model, so the caller fails with it. */
+  failure: { error: unknown } | undefined
+  /** What the model should know besides the result. */
+  note: string | undefined
+  readonly approvedRuns = new Set<GuardedRun>()
+  /** The input of each run that has arrived, in order. */
+  private readonly inputs = new Map<GuardedRun, unknown>()
+
+  static of({ whole }: ToolChain): Review {
+    whole.review ??= new Review()
+    return whole.review
+  }
+
+  static with(fields: Partial<Review>): Review {
+    return Object.assign(new Review(), fields)
+  }
+
+  arrive(approver: Approver, run: GuardedRun): Arrival {
+    const { chain, tool, args } = run
+    if (!this.inputs.has(run)) this.inputs.set(run, copy(chain.inputFor(tool, args)))
+    const { pause, resumed, announced, verdicts } = this
+    const held = this.held && approversOf(run.plan, [tool]).at(-1) === approver
+    const approvedRuns = [...this.approvedRuns].flatMap((approved) => onTheWay(approved, run))
+    return { pause, resumed, announced, held, verdicts, approvedRuns }
+  }
+
+  /** How deep in bridges `run` is, and the inputs of its tool's runs there, up to its own. */
+  history(run: GuardedRun): { depth: number; inputs: string[] } {
+    const depth = depthOf(run.chain)
+    const runs = [...this.inputs.keys()].filter(
+      (each) => each.tool.name === run.tool.name && depthOf(each.chain) === depth,
+    )
+    const inputs = runs.slice(0, runs.indexOf(run) + 1).map((each) => sortedText(this.inputs.get(each)) ?? '')
+    return { depth, inputs }
+  }
+
+  noteEdit(edit: string | undefined): void {
+    if (edit === undefined) return
+    this.note =
+      `A person edited this call before approving it, and it ran with these arguments: ${JSON.stringify(load(edit))}. ` +
+      'Do not repeat the original call.'
+  }
+}
+
+/** Waits until the runs of the same turn that came earlier have started their tools. */
+export async function waitInLine(run: GuardedRun): Promise<void> {
+  if (run.release !== undefined || run.stopped) return
+  const { site } = run.chain.whole
+  const turn = site.turn ?? site
+  const ahead = LINES.get(turn)
+  const released = new Promise<void>((resolve) => {
+    run.release = resolve
+  })
+  LINES.set(
+    turn,
+    Promise.all([ahead, released]).then(() => {}),
+  )
+  await ahead
+}
+
+/** Describes `approved` if it is `run`, or is still under way and has led to it. */
+function onTheWay(approved: GuardedRun, run: GuardedRun): ApprovedRun[] {
+  const tool = approved.tool.name.toWellFormed()
+  if (approved === run) return [{ tool, behindLayers: false }]
+  let { outer } = run.chain.site
+  while (outer !== undefined && outer !== approved.chain) outer = outer.site.outer
+  return outer === undefined || approved.stopped ? [] : [{ tool, behindLayers: outer.site.plan.layers.length > 0 }]
+}

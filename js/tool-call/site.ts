@@ -1,0 +1,72 @@
+/** Where tool calls come from, and what a paused one gives back. */
+
+import type { Outputs } from '../bridge/outputs/sink.js'
+import { HooklineError } from '../errors.js'
+import type { MiddlewareContext } from '../pipeline/middleware.js'
+import type { Plan } from '../pipeline/plan.js'
+import type { Audience, Role, Tool } from '../tools/tool.js'
+import type { ToolCall } from '../types.js'
+import type { PausedCall, Review } from './approval/review.js'
+import type { ToolChain } from './chain.js'
+import type { Checked } from './checked.js'
+
+/** A turn of an agent, a bridge, or a framework. */
+export interface ToolSite {
+  readonly plan: Plan
+  readonly signal: AbortSignal | undefined
+  readonly principal: string | undefined
+  readonly metadata: Record<string, unknown>
+  readonly context: MiddlewareContext
+  /** The role that the host gave the call. */
+  readonly role?: Role | undefined
+  readonly audience?: Audience | undefined
+  /** The call whose tool makes this one. */
+  readonly outer?: ToolChain | undefined
+  /** What `outer` has validated already. Validating it again could give another value, such as a new default. */
+  readonly checked?: Checked | undefined
+  /** Where stdout and stderr go. Without it they are dropped. */
+  readonly outputs?: Outputs | undefined
+  /** The same object for the calls of one agent's run, and for those of one turn, where a site has only one call. */
+  readonly run?: object | undefined
+  readonly turn?: object | undefined
+  /** For a site that makes one call only, and resumes it. */
+  readonly review?: Review | undefined
+  /** The tool of that name, if it may run here. */
+  find(name: string): Tool | undefined
+  /** The toolset that would have a tool of that name, if it had such a command. */
+  toolsetFor?(name: string): string | undefined
+  /** Whether a tool of that name exists but was not offered. */
+  withholds?(name: string): boolean
+  /** The counters of the run, for a site that keeps them across a pause. */
+  counters?(): Record<string, number>
+  /** What to store about a call that pauses. */
+  describeCall?(id: string): PausedCall
+}
+
+/** A call that waits for a person. */
+export interface Interrupt {
+  id: string
+  toolCall: ToolCall
+}
+
+/** A person's answer to an interrupt. */
+export interface Decision {
+  id: string
+  approved: boolean
+  /** Tells the model why. */
+  reason?: string
+  /** Runs the call with these in place of the model's. */
+  arguments?: Record<string, unknown>
+}
+
+/** `TOOL_PAUSED`: what `next` rejects with when a call waits for a person. Catching it does not undo the pause. */
+export class ToolPausedError extends HooklineError {
+  override name = 'ToolPausedError'
+  declare readonly interrupt: Interrupt
+
+  constructor(interrupt: Interrupt) {
+    super('TOOL_PAUSED', `The call to "${interrupt.toolCall.name}" is waiting for approval`)
+    // Not enumerable: whoever holds the id can answer the call, so it stays out of logs.
+    Object.defineProperty(this, 'interrupt', { value: interrupt })
+  }
+}
