@@ -22,7 +22,6 @@ const WHOLE: unique symbol = Symbol('hookline.whole')
 export type Translated<T> = T & { native?: unknown; [ORIGIN]?: unknown; [HOSTED]?: Record<string, unknown> }
 export type TranslatedRequest = CompletionRequest & {
   native?: unknown
-  credential?: string
   [WHOLE]?: TranslatedRequest
 }
 
