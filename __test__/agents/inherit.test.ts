@@ -61,6 +61,16 @@ describe('a budget', () => {
     expect(worker.requests).toHaveLength(1)
   })
 
+  it('keeps its own count beside the sub-agent’s budget on the same store', async () => {
+    const store = memoryStore()
+    const own = createBudgetMiddleware({ maxTokens: 500_000, store, name: 'worker' })
+    const worker = subAgent('worker', [spending(60_000), spending(60_000)], { middleware: [own] })
+    const replies = [passOn('worker'), passOn('worker'), 'Done.']
+    const main = orchestrator(replies, { agents: [worker] }, [createBudgetMiddleware({ maxTokens: 100_000, store })])
+    expect(await failureOf(main.run('Go'))).toMatchObject({ code: 'BUDGET_EXCEEDED' })
+    expect(worker.requests).toHaveLength(2)
+  })
+
   it('is charged once where both agents list it', async () => {
     const budget = createBudgetMiddleware({ maxTokens: 100_000 })
     const worker = subAgent('worker', [spending(60_000)], { middleware: [budget] })
