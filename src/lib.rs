@@ -12,6 +12,7 @@
 
 pub mod context;
 pub mod engine;
+#[cfg(feature = "node")]
 pub mod node;
 pub mod policies;
 pub mod prices;

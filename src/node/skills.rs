@@ -12,7 +12,7 @@ use super::filesystem::encode;
 use super::jobs::Job;
 use super::{json, parse};
 use crate::engine::Refusal;
-use crate::store::io::unblock;
+use crate::store::runtime::unblock;
 use crate::toolkit::skills::Catalogue;
 
 /// Empty until its skills have been discovered.

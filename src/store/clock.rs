@@ -41,6 +41,7 @@ impl SteadyClock {
 
     /// For readings from several processes. One that merely lags is no step back, or time would gain with each.
     /// Up to `at_least`, which the process has from a monotonic clock, a jump is time that has passed.
+    #[cfg(any(test, feature = "sqlite"))]
     pub fn observe_shared(&mut self, reading: Millis, at_least: Millis) -> Millis {
         let passed_ms = at_least.saturating_sub(self.steady).min(reading.saturating_sub(self.last_reading));
         self.steady += passed_ms;
@@ -49,6 +50,7 @@ impl SteadyClock {
         if lags { self.steady } else { self.observe(reading) }
     }
 
+    #[cfg(feature = "sqlite")]
     pub fn now(&self) -> Millis {
         self.steady
     }

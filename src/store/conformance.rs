@@ -171,13 +171,13 @@ fn compare_with_memory(seed: u64, mut backend: impl Backend, mut set_clock: impl
         let deadline = Instant::now() + Duration::from_secs(60);
         let batch =
             Batch { operations: operations.clone(), reading: Some(Reading { now, taken_at: deadline }), deadline };
-        let outcomes = io::runtime().block_on(backend.apply(batch)).unwrap();
+        let outcomes = runtime::runtime().block_on(backend.apply(batch)).unwrap();
         assert_eq!(outcomes.len(), operations.len());
         for ((operation, expected), outcome) in operations.iter().zip(expected).zip(outcomes) {
             assert_eq!(outcome, Ok(expected), "seed {seed}, step {step}: {operation:?}");
         }
     }
-    io::runtime().block_on(backend.close());
+    runtime::runtime().block_on(backend.close());
 }
 
 const SEEDS: std::ops::Range<u64> = 0..4;

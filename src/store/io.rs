@@ -1,32 +1,14 @@
-//! Work that leaves the host's thread: the private runtime, and the answers that come back from it.
+//! The answers to work that leaves the host's thread.
 
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::oneshot;
+use futures_channel::oneshot;
 
 use super::StoreError;
-
-/// The runtime for sockets and files. Its threads start on first use.
-pub fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let mut builder = Builder::new_multi_thread();
-        builder.worker_threads(1).max_blocking_threads(16).thread_name("hookline-io").enable_all();
-        builder.build().expect("the operating system refused a thread for I/O")
-    });
-    &RUNTIME
-}
-
-/// Runs blocking work off the host's thread.
-pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
-    let (completion, pending) = Pending::channel();
-    runtime().spawn_blocking(move || completion.complete(Ok(work())));
-    pending
-}
 
 /// The operations that one host thread has under way. The host stays alive for them, and for nothing else.
 #[derive(Default)]

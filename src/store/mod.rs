@@ -2,15 +2,20 @@
 
 pub mod allowance;
 mod clock;
-#[cfg(test)]
+#[cfg(all(test, feature = "redis", feature = "sqlite"))]
 mod conformance;
 mod identity;
 pub mod io;
 mod key;
 mod memory;
 pub mod meter;
+#[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "runtime")]
+pub mod runtime;
+#[cfg(feature = "runtime")]
 mod shared;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 mod sweeping;
 
@@ -20,8 +25,11 @@ pub use io::Pending;
 pub use key::{Key, digest_text};
 pub use memory::MemoryStore;
 pub use meter::{Admission, Demand, Lease, Limit, Quota, Settlement};
+#[cfg(feature = "redis")]
 pub use redis::{Redis, Tls};
+#[cfg(feature = "runtime")]
 pub use shared::SharedStore;
+#[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
 
 /// How long a permit or a reservation in a shared store outlives its last renewal.

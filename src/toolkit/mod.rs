@@ -2,6 +2,8 @@
 
 pub mod approval;
 pub mod delegation;
+#[cfg(feature = "files")]
 pub mod filesystem;
 pub mod ledger;
+#[cfg(feature = "files")]
 pub mod skills;

@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 use self::batcher::Batcher;
 use self::operation::Caller;
 pub use self::operation::{Batch, Operation, Output, Reading};
-use super::io::{self, Completion};
+use super::io::Completion;
+use super::runtime::runtime;
 use super::{
     Admission, Allowance, Amount, CacheSpec, Demand, Estimate, Key, Lease, Millis, Pending, Quota, Record, Registry,
     Reservation, Settlement, Spending, Store, StoreError,
@@ -101,7 +102,7 @@ impl SharedStore {
         let queue = Mutex::new(Queue { closers: Some(Vec::new()), ..Queue::default() });
         let inbox = Arc::new(Inbox { name: backend.name(), queue, arrival: Notify::new() });
         let registry = Registry::at(&[backend.location().as_bytes()]);
-        io::runtime().spawn(Batcher::new(inbox.clone(), backend, timeout).run());
+        runtime().spawn(Batcher::new(inbox.clone(), backend, timeout).run());
         Self { inbox, registry }
     }
 

@@ -13,7 +13,8 @@ use tokio::sync::watch::{Receiver, Sender};
 
 use super::FileError;
 use crate::engine::Refusal;
-use crate::store::io::{Pending, runtime};
+use crate::store::Pending;
+use crate::store::runtime::runtime;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {

@@ -3,9 +3,10 @@
 //! The sign of life is a record of its own that expires unless it is renewed, so only the store's clock matters.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
+use event_listener::Event;
 use foldhash::HashMap;
-use tokio::sync::watch;
 
 use super::{Ledger, unguessable};
 use crate::engine::{Host, Refusal};
@@ -32,9 +33,27 @@ impl Life {
     }
 }
 
+struct Watched {
+    state: Cell<Life>,
+    changed: Event,
+}
+
+impl Watched {
+    fn set(&self, life: Life) {
+        self.state.set(life);
+        self.changed.notify(usize::MAX);
+    }
+
+    async fn reaches(&self, life: Life) {
+        while self.state.get() != life {
+            self.changed.listen().await;
+        }
+    }
+}
+
 thread_local! {
     /// The work of this thread, which is watched and stopped without the store.
-    static LOCAL: RefCell<HashMap<Key, watch::Sender<Life>>> = RefCell::default();
+    static LOCAL: RefCell<HashMap<Key, Rc<Watched>>> = RefCell::default();
 }
 
 /// "pulse" is what stores have always known these records by.
@@ -42,7 +61,7 @@ fn key_of(run: &str) -> Key {
     Key::of(&[b"pulse", run.as_bytes()])
 }
 
-fn local(run: &str) -> Option<watch::Sender<Life>> {
+fn local(run: &str) -> Option<Rc<Watched>> {
     LOCAL.with_borrow(|local| local.get(&key_of(run)).cloned())
 }
 
@@ -51,7 +70,7 @@ pub struct Heartbeat {
     /// Names this run of the work to those who watch it.
     pub run: String,
     ledger: Ledger,
-    life: watch::Sender<Life>,
+    life: Rc<Watched>,
     revision: Cell<u64>,
     written_at: Cell<Millis>,
 }
@@ -59,7 +78,7 @@ pub struct Heartbeat {
 impl Heartbeat {
     pub async fn start(ledger: &Ledger, host: &dyn Host) -> Result<Self, Refusal> {
         let (revision, written_at) = Default::default();
-        let life = watch::Sender::new(Life::Running);
+        let life = Rc::new(Watched { state: Cell::new(Life::Running), changed: Event::new() });
         let heartbeat = Self { run: unguessable(), ledger: ledger.clone(), life, revision, written_at };
         LOCAL.with_borrow_mut(|local| local.insert(key_of(&heartbeat.run), heartbeat.life.clone()));
         heartbeat.write(host, 0).await.map_err(|error| ledger.unavailable(&error))?;
@@ -72,7 +91,7 @@ impl Heartbeat {
             host.sleep_until(host.clock() + self.ledger.lease_ms.div_ceil(BEATS_PER_LEASE)).await;
             let Ok(stored) = self.ledger.store.read(key_of(&self.run), host.now()).await else { continue };
             if stored.as_ref().is_some_and(|stored| Life::of(&stored.value) == Life::Stopping) {
-                self.life.send_replace(Life::Stopping);
+                self.life.set(Life::Stopping);
             }
             let _ = self.write(host, stored.map_or(0, |stored| stored.revision)).await;
         }
@@ -80,13 +99,13 @@ impl Heartbeat {
 
     /// Ends when someone has asked the work to stop.
     pub async fn stop_asked(&self) {
-        let _ = self.life.subscribe().wait_for(|life| *life == Life::Stopping).await;
+        self.life.reaches(Life::Stopping).await;
     }
 
     async fn write(&self, host: &dyn Host, revision: u64) -> Result<bool, StoreError> {
         self.revision.set(revision + 1);
         self.written_at.set(host.now());
-        let value = self.life.borrow().stored().into();
+        let value = self.life.state.get().stored().into();
         self.ledger.store.swap(key_of(&self.run), revision, value, self.ledger.lease_ms, host.now()).await
     }
 }
@@ -97,13 +116,13 @@ impl Drop for Heartbeat {
         // If this write is lost, the lease runs out instead.
         drop(self.ledger.store.swap(key, self.revision.get(), ended, self.ledger.lease_ms, self.written_at.get()));
         let _ = LOCAL.try_with(|local| local.borrow_mut().remove(&key));
-        self.life.send_replace(Life::Ended);
+        self.life.set(Life::Ended);
     }
 }
 
 pub async fn life(ledger: &Ledger, host: &dyn Host, run: &str) -> Result<Life, Refusal> {
     if let Some(life) = local(run) {
-        return Ok(*life.borrow());
+        return Ok(life.state.get());
     }
     let stored = ledger.store.read(key_of(run), host.now()).await.map_err(|error| ledger.unavailable(&error))?;
     Ok(stored.map_or(Life::Ended, |stored| Life::of(&stored.value)))
@@ -112,7 +131,7 @@ pub async fn life(ledger: &Ledger, host: &dyn Host, run: &str) -> Result<Life, R
 /// Work in another process hears of it with its next beat.
 pub async fn ask_to_stop(ledger: &Ledger, host: &dyn Host, run: &str) -> Result<(), Refusal> {
     if let Some(life) = local(run) {
-        life.send_replace(Life::Stopping);
+        life.set(Life::Stopping);
         return Ok(());
     }
     let (store, key) = (&ledger.store, key_of(run));
@@ -131,8 +150,7 @@ pub async fn ask_to_stop(ledger: &Ledger, host: &dyn Host, run: &str) -> Result<
 /// that last less than a lease.
 pub async fn ended(ledger: &Ledger, host: &dyn Host, run: &str) {
     if let Some(life) = local(run) {
-        let _ = life.subscribe().wait_for(|life| *life == Life::Ended).await;
-        return;
+        return life.reaches(Life::Ended).await;
     }
     let mut heard_at = host.clock();
     loop {
