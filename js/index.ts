@@ -16,6 +16,8 @@ export { createRateLimitMiddleware, type RateLimitOptions } from './builtins/rat
 export { createRedactionMiddleware, type RedactionOptions, type SensitiveKind } from './builtins/redaction.js'
 export { createRetryMiddleware, type RetryInfo, type RetryOptions } from './builtins/retry.js'
 export { createTimeoutMiddleware, type TimeoutOptions } from './builtins/timeout.js'
+export { composeMiddleware, type Pipeline } from './compose/pipeline.js'
+export type { WrappedProvider } from './compose/wrap.js'
 export {
   BudgetExceededError,
   CircuitOpenError,
@@ -35,11 +37,9 @@ export {
   type NextRequest,
   type NextToolCall,
 } from './pipeline/middleware.js'
-export { composeMiddleware, type Pipeline } from './pipeline/pipeline.js'
 export type { MiddlewareList } from './pipeline/plan.js'
 export { withPrincipal } from './pipeline/principal.js'
 export type { AttemptRecord, CacheMiss, CallOutcome, CallRecord, Times } from './pipeline/record.js'
-export type { WrappedProvider } from './pipeline/wrap.js'
 export * from './stores/index.js'
 export { type Decision, type Interrupt, ToolPausedError } from './tool-call/site.js'
 export * from './toolkit/agents/index.js'

@@ -3,11 +3,12 @@
  * and state exist once. A subpath imports the core from here only.
  */
 
+export { unwatch, watch } from './abort.js'
 export { mendRequest } from './agent/history.js'
 export * from './bridge/internal.js'
 export { redactAlone } from './builtins/redaction.js'
+export { checkCallOptions, settingFor } from './compose/wrap.js'
 export * from './data.js'
-export { unwatch, watch } from './driver/abort.js'
 export { describeError } from './driver/describe-error.js'
 export { ModelCall, type Setting } from './driver/model-call.js'
 export { redactNative, redacts } from './driver/outgoing.js'
@@ -23,7 +24,6 @@ export { Plan } from './pipeline/plan.js'
 export { currentPrincipal } from './pipeline/principal.js'
 export { isRefused } from './pipeline/routes.js'
 export * from './pipeline/shapes.js'
-export { checkCallOptions, settingFor } from './pipeline/wrap.js'
 export * from './stream/assembly.js'
 export * from './stream/channel.js'
 export { asksApproval } from './tool-call/approval/approvers.js'

@@ -1,3 +1,5 @@
+import { BUILTIN } from '../brand.js'
+import { withCurrentPrincipal } from '../compose/wrap.js'
 import { HooklineError, kindOf } from '../errors.js'
 import {
   aFunction,
@@ -13,10 +15,8 @@ import {
   required,
   rule,
 } from '../options.js'
-import { BUILTIN } from '../pipeline/brand.js'
 import { type Listed, type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { messagesProblem } from '../pipeline/shapes.js'
-import { withCurrentPrincipal } from '../pipeline/wrap.js'
 import { aStore, type Store } from '../stores/store.js'
 import { iterate } from '../stream/channel.js'
 import { aResume } from '../tool-call/approval/decisions.js'

@@ -1,7 +1,7 @@
 /** One call on a bridge. */
 
+import { unwatch, watch } from '../abort.js'
 import { copy, isRecord } from '../data.js'
-import { unwatch, watch } from '../driver/abort.js'
 import { kindOf, messageOf } from '../errors.js'
 import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'

@@ -1,6 +1,6 @@
+import { BRAND, MAKER } from '../brand.js'
 import { HooklineError, messageOf } from '../errors.js'
 import { aFunction, checkOptions, required } from '../options.js'
-import { BRAND, MAKER } from '../pipeline/brand.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import { chainOf } from '../tool-call/call-info.js'
 import { WATCHES } from '../tool-call/chain.js'

@@ -1,10 +1,10 @@
 /** Dresses one of the engine's built-ins as an ordinary middleware object. */
 
+import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol } from '../brand.js'
+import { composeMiddleware, type Pipeline } from '../compose/pipeline.js'
 import { callNative, type Handle, native } from '../native.js'
-import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol } from '../pipeline/brand.js'
 import { PLAN, type PlannedContext } from '../pipeline/draft.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
-import { composeMiddleware, type Pipeline } from '../pipeline/pipeline.js'
 import type { Builtin } from '../pipeline/plan.js'
 import type { CompletionResponse, ToolCall, ToolResult } from '../types.js'
 

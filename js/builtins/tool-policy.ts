@@ -1,7 +1,7 @@
 /** Dresses a built-in of the tool call as a middleware object that cannot be listed somewhere and then do nothing. */
 
+import { BUILTIN } from '../brand.js'
 import { ConfigurationError } from '../errors.js'
-import { BUILTIN } from '../pipeline/brand.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import type { Builtin } from '../pipeline/plan.js'
 import { ownChain } from '../tool-call/call-info.js'

@@ -1,11 +1,11 @@
 /** Drives one of the engine's futures: performs the effects that it yields, and resumes it with the answers. */
 
 import { AsyncResource } from 'node:async_hooks'
+import { type Abortable, unwatch, watch } from '../abort.js'
 import { fromNative, fromRefusal } from '../errors.js'
 import { native } from '../native.js'
 import { EFFECTS, PACKET_CAPACITY, type Progress, putProgress, type TaskEffects } from '../protocol.js'
 import { type Effect, type Later, type Performer, Wire } from '../wire.js'
-import { type Abortable, unwatch, watch } from './abort.js'
 
 const { Wait, Done, Failed, Aborted } = native.Op
 const { OpMask, TimerChanged, TasksWoken, IdShift } = native.Word

@@ -1,11 +1,11 @@
 /** A list of middleware with the engine's order applied to it. */
 
+import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MAKER, MEMBERS } from '../brand.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { callNative, type Handle, native } from '../native.js'
 import type { Order } from '../protocol.js'
 import { checkTools, type Tool, toolsByName } from '../tools/tool.js'
 import type { Provider } from '../types.js'
-import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MAKER, MEMBERS } from './brand.js'
 import { checkMiddleware, HOOKS, type HookName, type Middleware } from './middleware.js'
 import { Routes } from './routes.js'
 

@@ -1,6 +1,6 @@
 /** Turns work that pushes values into an async iterator, which starts it, paces it and can end it. */
 
-import { unwatch, watch } from '../driver/abort.js'
+import { unwatch, watch } from '../abort.js'
 
 /** The producer's end of a channel. */
 export interface Sink<T> {

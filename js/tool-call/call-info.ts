@@ -1,6 +1,6 @@
 /** The `call` that tools and layers get. */
 
-import { anotherCopy, BRAND, hasForeignSymbol } from '../pipeline/brand.js'
+import { anotherCopy, BRAND, hasForeignSymbol } from '../brand.js'
 import type { Audience, Role, ToolCallInfo } from '../tools/tool.js'
 import type { ToolChain } from './chain.js'
 

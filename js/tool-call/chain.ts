@@ -1,10 +1,10 @@
 /** Walks a call through the user's `handle` layers and the tools' schemas, on the route that the engine gives it. */
 
+import { BRAND } from '../brand.js'
 import type { Outputs } from '../bridge/outputs/sink.js'
 import { copy, equalsCopy, isRecord } from '../data.js'
 import type { Task } from '../driver/task.js'
 import { HooklineError, kindOf } from '../errors.js'
-import { BRAND } from '../pipeline/brand.js'
 import type { Plan } from '../pipeline/plan.js'
 import type { Rejection, Route } from '../protocol.js'
 import { REJECTS, type Role, type Tool, type ToolCallInfo } from '../tools/tool.js'

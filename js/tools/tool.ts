@@ -1,7 +1,7 @@
+import { anotherCopy, hasForeignSymbol } from '../brand.js'
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { aBoolean, aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
-import { anotherCopy, hasForeignSymbol } from '../pipeline/brand.js'
 import type { MaybePromise, Part } from '../types.js'
 import { compile, describeSchema, isStandardSchema, type JsonSchema, type Output, type Schema } from './schema.js'
 

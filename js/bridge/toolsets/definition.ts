@@ -1,9 +1,9 @@
 /** What typed and universal middleware share before they are installed: a name, a version and checked parameters. */
 
+import { BRAND, MAKER } from '../../brand.js'
 import { isRecord } from '../../data.js'
 import { ConfigurationError } from '../../errors.js'
 import { aListOf, aName, aString, required } from '../../options.js'
-import { BRAND, MAKER } from '../../pipeline/brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import { compile, describeSchema, type Issue, isStandardSchema, type Schema, validate } from '../../tools/schema.js'
 import { aSchema, toJsonSchema } from '../../tools/tool.js'

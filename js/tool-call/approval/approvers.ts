@@ -1,11 +1,11 @@
 /** The `toolApproval`s on the way to some tools, and their ledgers as one caller sees them. */
 
 import type { NativeApproval, NativeApprovers } from '../../binding.js'
+import { BUILTIN } from '../../brand.js'
 import { load } from '../../data.js'
 import { runJob } from '../../driver/job.js'
 import { fromRefusal, type HooklineError } from '../../errors.js'
 import { callNative, type Handle, native } from '../../native.js'
-import { BUILTIN } from '../../pipeline/brand.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
 import type { Builtin, Plan } from '../../pipeline/plan.js'
 import { plansOf } from '../../pipeline/routes.js'

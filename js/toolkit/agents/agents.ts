@@ -1,4 +1,5 @@
 import { Agent } from '../../agent/agent.js'
+import { BRAND, MAKER } from '../../brand.js'
 import { encodeOptions } from '../../builtins/builtin.js'
 import { sameItems } from '../../data.js'
 import { ConfigurationError } from '../../errors.js'
@@ -17,7 +18,6 @@ import {
   required,
   rule,
 } from '../../options.js'
-import { BRAND, MAKER } from '../../pipeline/brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import { aToolName, type Tool, toolsByName } from '../../tools/tool.js'
 import { PromptBlock } from '../prompt-block.js'

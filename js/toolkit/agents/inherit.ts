@@ -1,6 +1,6 @@
 /** The built-ins of a parent that its sub-agents run under too. */
 
-import { BUILTIN } from '../../pipeline/brand.js'
+import { BUILTIN } from '../../brand.js'
 import type { Middleware } from '../../pipeline/middleware.js'
 import type { ToolChain } from '../../tool-call/chain.js'
 

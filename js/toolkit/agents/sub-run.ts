@@ -1,11 +1,11 @@
 /** One run of a sub-agent. If the agent has a store, the run is a task there. See src/toolkit/delegation/task.rs. */
 
+import { type Abortable, unwatch, watch } from '../../abort.js'
 import type { Agent } from '../../agent/agent.js'
 import type { AgentResult } from '../../agent/run.js'
 import { sumUsage } from '../../agent/usage.js'
 import type { NativeTask } from '../../binding.js'
 import { save } from '../../data.js'
-import { type Abortable, unwatch, watch } from '../../driver/abort.js'
 import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import { native } from '../../native.js'

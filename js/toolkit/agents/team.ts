@@ -1,8 +1,8 @@
 /** The sub-agents of one `agents()`, and what their tools share. */
 
 import { Agent } from '../../agent/agent.js'
+import { anotherCopy } from '../../brand.js'
 import { ConfigurationError } from '../../errors.js'
-import { anotherCopy } from '../../pipeline/brand.js'
 import type { Store } from '../../stores/store.js'
 
 /** Looked in at each use, so it may hold agents that are made later, the orchestrator included. */

@@ -3,7 +3,7 @@
  * another installed copy of hookline can see what it has been given.
  */
 
-import { ConfigurationError } from '../errors.js'
+import { ConfigurationError } from './errors.js'
 
 export const BUILTIN = 'hookline:builtin'
 export const MEMBERS = 'hookline:members'

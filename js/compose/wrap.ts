@@ -1,12 +1,12 @@
 import { ModelCall, type Setting } from '../driver/model-call.js'
 import { distinguish } from '../driver/provider.js'
 import { aName, anObject, aProvider, aSignal, checkValue, required } from '../options.js'
+import { Draft } from '../pipeline/draft.js'
+import type { Plan } from '../pipeline/plan.js'
+import { currentPrincipal } from '../pipeline/principal.js'
+import { invalidRequest, requestProblem } from '../pipeline/shapes.js'
 import { iterate } from '../stream/channel.js'
 import type { CallOptions, CompletionRequest, Provider, StreamChunk } from '../types.js'
-import { Draft } from './draft.js'
-import type { Plan } from './plan.js'
-import { currentPrincipal } from './principal.js'
-import { invalidRequest, requestProblem } from './shapes.js'
 
 /** It streams even if the provider inside cannot. */
 export type WrappedProvider = Provider & Required<Pick<Provider, 'stream'>>
