@@ -13,13 +13,15 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 20
       - run: sudo apt-get update && sudo apt-get install --yes redis-server
       - run: .ci/run
-      - uses: mamba-org/setup-micromamba@v2
+      - name: Install the tarball beside older majors of its peers
+        run: npm run check:peers
+      - uses: mamba-org/setup-micromamba@v3
       - name: Run the tarball in Next.js, and on Node 24, Bun and Deno
         shell: bash -el {0}
         run: |

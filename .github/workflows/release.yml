@@ -20,9 +20,11 @@ jobs:
   audit:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - run: cargo install --locked cargo-audit
       - run: cargo audit
+      - name: Everything that the builds install must have a digest in the lockfile
+        run: node scripts/complete-lockfile.mjs && git diff --exit-code package-lock.json
       - name: What users install may have no advisory
         run: npm audit --omit=dev
       - name: What builds and tests the release may have no critical one
@@ -34,10 +36,10 @@ jobs:
       matrix:
         node: [20, 24]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
-      - uses: actions/setup-node@v5
+      - uses: actions/setup-node@v7
         with:
           node-version: ${{ matrix.node }}
       - run: npm run check:git-install
@@ -62,7 +64,7 @@ jobs:
             set-up: apk add build-base git openssl redis rustup && rustup-init -y --profile minimal
             rustflags: -C target-feature=-crt-static
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - name: Build and test
         env:
           IMAGE: ${{ matrix.system.image }}
@@ -71,7 +73,7 @@ jobs:
         run: >
           docker run --rm --init --env CI --env RUSTFLAGS --volume "$PWD:/hookline" --workdir /hookline "$IMAGE"
           sh -c "$SET_UP && . /root/.cargo/env && npm test"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: linux-${{ matrix.machine.cpu }}-${{ matrix.system.libc }}
           path: dist/*.node
@@ -90,8 +92,8 @@ jobs:
           - { platform: win32-arm64-msvc, runner: windows-11-arm }
     steps:
       - run: git config --global core.autocrlf false
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
       - uses: dtolnay/rust-toolchain@stable
@@ -101,7 +103,7 @@ jobs:
         if: runner.os == 'Windows'
         run: echo 'RUSTFLAGS=-C target-feature=+crt-static' >> "$GITHUB_ENV"
       - run: npm test
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.platform }}
           path: dist/*.node
@@ -112,13 +114,15 @@ jobs:
     runs-on: ubuntu-24.04
     permissions:
       contents: read
+      # npm trusts this workflow by its identity, and holds no token of ours. That needs npm 11.5.1, which Node 24 has.
       id-token: write
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-node@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
-      - uses: actions/download-artifact@v4
+          package-manager-cache: false
+      - uses: actions/download-artifact@v8
         with:
           path: ${{ runner.temp }}/engines
           merge-multiple: true
@@ -127,13 +131,9 @@ jobs:
       - name: Publish the platform packages first, so that no lockfile is ever written without one
         if: github.event_name == 'push'
         working-directory: ${{ runner.temp }}/release
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
         run: |
           version=$(node -p "require('./hookline/package.json').version")
           [[ $GITHUB_REF_NAME == "v$version" ]] || { echo "The tag is not v$version" >&2; exit 1; }
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
           for name in hookline-* hookline; do
             # A run that stopped halfway can be started again.
             npm view "$name@$version" version >/dev/null 2>&1 || npm publish "./$name" --provenance --access public

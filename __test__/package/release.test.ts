@@ -119,6 +119,17 @@ test('the install script refuses an engine other than the one that was released'
   expect(readdirSync(join(project, 'node_modules/hookline/dist'))).not.toContain(ENGINE)
 })
 
+test("a digest that the lockfile lacks is filled in from the registry's", async () => {
+  const { project, npm } = newProject()
+  await npm('install', 'hookline', '--package-lock-only')
+  const [whole, lacking] = [readJson(project, 'package-lock.json'), readJson(project, 'package-lock.json')]
+  lacking.packages['node_modules/hookline-darwin-arm64'].integrity = undefined
+  writeFiles(project, { 'package-lock.json': lacking })
+  const env = { npm_config_registry: registryUrl(), npm_config_cache: join(project, '../cache') }
+  await node(project, [join(ROOT, 'scripts/complete-lockfile.mjs')], env)
+  expect(readJson(project, 'package-lock.json')).toEqual(whole)
+})
+
 test('no release is staged while an engine is missing', async () => {
   rmSync(join(work, 'engines/hookline.win32-arm64-msvc.node'))
   await expect(stage('incomplete')).rejects.toThrow('hookline.win32-arm64-msvc.node')
