@@ -3,9 +3,10 @@
 //
 //   node examples/mcp-proxy.mjs <the server's command> [its arguments]...
 
-import { Client } from '@modelcontextprotocol/sdk/client/index.js'
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
-import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js'
+import { Client } from '@modelcontextprotocol/client'
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
+import { Server } from '@modelcontextprotocol/server'
+import { StdioServerTransport } from '@modelcontextprotocol/server/stdio'
 import { accessControl, loggingMiddleware, ToolBridge } from 'hookline'
 import { createMcpServer, mcpTools } from 'hookline/mcp'
 
@@ -21,7 +22,7 @@ const bridge = new ToolBridge({
   middleware: [loggingMiddleware, accessControl({ deny: ['*delete*'] })],
 })
 
-const server = createMcpServer(bridge)
+const server = createMcpServer(bridge, { Server })
 upstream.onclose = () => server.close()
 process.stdin.on('end', () => upstream.close())
 await server.connect(new StdioServerTransport())

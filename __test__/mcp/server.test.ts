@@ -37,6 +37,11 @@ describe('listing', () => {
     ])
   })
 
+  test('a tool that access rules refuse is not listed', async () => {
+    const client = await serve([whoami, toolOf('wipe', () => 'Gone')], [accessControl({ deny: ['wipe'] })])
+    expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(['whoami'])
+  })
+
   test('tools that are attached later are listed and served', async () => {
     const bridge = new ToolBridge()
     const client = await connect(createMcpServer(bridge, { name: 'mine' }))
@@ -101,9 +106,6 @@ describe('results', () => {
 })
 
 describe('who is calling', () => {
-  const claims = { role: 'infra', principal: 'admin' }
-  const claiming = (name: string) => ({ name, ...claims, arguments: claims, _meta: claims })
-
   test("nothing in a client's request sets the role or the principal", async () => {
     const wipe = vi.fn()
     const client = await serve([whoami, toolOf('wipe', wipe)], [accessControl({ deny: ['wipe'] })], {
@@ -182,7 +184,6 @@ test('the example proxy stands between a client and a server, each in a process 
   const client = await clientOn(new StdioClientTransport({ command: process.execPath, args, stderr: 'ignore' }))
   expect((await client.listTools()).tools).toMatchObject([
     { name: 'notes_read', title: 'Read a note', annotations: { readOnlyHint: true } },
-    { name: 'notes_delete' },
   ])
   expect(await client.callTool({ name: 'notes_delete', arguments: { id: 'a' } })).toEqual(failed('notes_delete'))
   const { structuredContent, content } = await client.callTool({ name: 'notes_read', arguments: { id: 'a' } })

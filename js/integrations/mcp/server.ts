@@ -8,6 +8,7 @@ import {
   either,
   type Interrupt,
   isRecord,
+  isRefused,
   isStandardSchema,
   type MaybePromise,
   messageOf,
@@ -21,7 +22,7 @@ import {
   toJsonSchema,
 } from '../../internal.js'
 import { hintsOf } from './hints.js'
-import { type CallToolResult, INVALID_PARAMS, type McpTool } from './protocol.js'
+import { type CallParams, type CallToolResult, INVALID_PARAMS, type McpTool } from './protocol.js'
 import { failure, toMcpResult } from './results.js'
 import { type InstalledServer, installedServerClass, type McpRequest, type ServerClass, setHandlers } from './sdk.js'
 
@@ -69,9 +70,9 @@ export function createMcpServer<Server = InstalledServer>(
   const settings = { capabilities: { tools: { listChanged: true } }, instructions }
   const server = new Server({ name, version }, settings as never)
   setHandlers(server as object, {
-    list: () => ({ tools: bridge.tools.map(describe) }),
+    list: () => ({ tools: bridge.tools.filter((tool) => !isRefused(undefined, tool)).map(describe) }),
     call: (params, request) =>
-      call(bridge, params.name, params.arguments, request, options as McpServerOptions).then(toMcpResult, toFailure),
+      call(bridge, server as object, params, request, options as McpServerOptions).then(toMcpResult, toFailure),
   })
   return server as Server
 }
@@ -95,12 +96,13 @@ function describe(tool: Tool): McpTool {
 /** Only the name and the arguments come from the client: never the role, the principal or an approval. */
 async function call(
   bridge: ToolBridge,
-  name: string,
-  args: Record<string, unknown> | undefined,
+  run: object,
+  { name, arguments: args }: CallParams,
   request: McpRequest,
   { principal, onPause }: McpServerOptions,
 ): Promise<unknown> {
   const options = {
+    run,
     signal: request.signal,
     principal: typeof principal === 'function' ? await principal(request) : principal,
   }
