@@ -17,7 +17,7 @@ const PEERS = {
   '@openai/agents': ['0.20', '1'],
   '@opentelemetry/api': ['1.9', '2'],
   '@pydantic/monty': ['0.0.18', '0.1'],
-  ai: ['7', '8'],
+  ai: ['6', '8'],
   genkit: ['1.42', '2'],
   langchain: ['1.6', '2'],
   openai: ['5', '8'],

@@ -60,6 +60,7 @@ export function body({ serial, blocks, finish, usage, model }, request) {
       }),
       cache_read_input_tokens: usage.cachedTokens,
       output_tokens: usage.completionTokens,
+      ...(usage.reasoningTokens > 0 && { output_tokens_details: { thinking_tokens: usage.reasoningTokens } }),
     },
   }
 }
@@ -83,7 +84,8 @@ function piecesOf(block) {
 
 export function events(reply, request) {
   const whole = body(reply, request)
-  const opening = { ...whole, content: [], stop_reason: null, usage: { ...whole.usage, output_tokens: 1 } }
+  const { output_tokens, output_tokens_details, ...input } = whole.usage
+  const opening = { ...whole, content: [], stop_reason: null, usage: { ...input, output_tokens: 1 } }
   return [
     { type: 'message_start', message: opening },
     ...reply.blocks.flatMap((block, index) => {
@@ -97,7 +99,7 @@ export function events(reply, request) {
     {
       type: 'message_delta',
       delta: { stop_reason: whole.stop_reason, stop_sequence: null },
-      usage: { output_tokens: whole.usage.output_tokens },
+      usage: { output_tokens, output_tokens_details },
     },
     { type: 'message_stop' },
   ]

@@ -9,6 +9,7 @@ import type {
 } from '@ai-sdk/provider'
 import type { MediaPart, Part } from '../../internal.js'
 import { argumentsJson, callWith, type Dialect, mediaKind, type Piece, parseCall, restOf } from '../kit/index.js'
+import { forInstalledVersion } from './version-6.js'
 
 export const NAME = 'ai-sdk'
 
@@ -85,6 +86,6 @@ function dialect<Native>(extras: Extras): Dialect<Native> {
   return blocks as Dialect<unknown> as Dialect<Native>
 }
 
-export const PROMPT = dialect<PromptBlock>('providerOptions')
-export const RESULT = dialect<ResultBlock>('providerOptions')
-export const REPLY = dialect<LanguageModelV4Content>('providerMetadata')
+export const PROMPT = forInstalledVersion(dialect<PromptBlock>('providerOptions'))
+export const RESULT = forInstalledVersion(dialect<ResultBlock>('providerOptions'), true)
+export const REPLY = forInstalledVersion(dialect<LanguageModelV4Content>('providerMetadata'))

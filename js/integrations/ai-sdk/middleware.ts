@@ -2,11 +2,11 @@ import type {
   LanguageModelV4,
   LanguageModelV4CallOptions,
   LanguageModelV4Message,
-  LanguageModelV4Middleware,
   LanguageModelV4GenerateResult as Result,
   LanguageModelV4StreamPart as StreamPart,
   LanguageModelV4StreamResult as StreamResult,
 } from '@ai-sdk/provider'
+import type { LanguageModelMiddleware } from 'ai'
 import { copy, isRecord, type MiddlewareList, type Plan } from '../../internal.js'
 import {
   type AdapterOptions,
@@ -130,7 +130,7 @@ class Call {
  * @example
  * const model = wrapLanguageModel({ model: openai('gpt-5'), middleware: toAiSdkMiddleware([createCacheMiddleware()]) })
  */
-export function toAiSdkMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): LanguageModelV4Middleware {
+export function toAiSdkMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): LanguageModelMiddleware {
   const plan = planFor(WHERE, middleware, options)
   const { id } = options
   return withApproval(WHERE, plan, {
