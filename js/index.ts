@@ -46,12 +46,8 @@ export * from './toolkit/agents/index.js'
 export * from './toolkit/approval/index.js'
 export * from './toolkit/filesystem/index.js'
 export * from './toolkit/skills/index.js'
-export type { JsonSchema, Schema, StandardSchema } from './tools/schema.js'
 export {
   defineTool,
-  type Role,
-  type Tool,
-  type ToolCallInfo,
   type ToolDefinition,
   type ToolList,
   ToolOutput,

@@ -1,8 +1,5 @@
 /** What travels between an agent and a model. */
 
-import type { JsonSchema } from './tools/schema.js'
-import type { Tool } from './tools/tool.js'
-
 export interface Message {
   role: 'system' | 'user' | 'assistant' | 'tool'
   content: string
@@ -65,6 +62,58 @@ export interface ToolResult {
   /** Images or files for the model to look at. */
   parts?: Part[]
 }
+
+/** Who makes a call: a model or script (`'tool'`), or the host itself (`'infra'`). Only the host sets it. */
+export type Role = 'tool' | 'infra'
+
+/** Who reads a result: a model, which may be given a page of it, or a program, which needs all of it. */
+export type Audience = 'model' | 'program'
+
+export interface ToolCallInfo {
+  readonly id: string
+  /** Fires when the call is aborted or times out. */
+  readonly signal: AbortSignal
+  readonly principal: string | undefined
+  readonly metadata: Record<string, unknown>
+  readonly role: Role
+  readonly audience: Audience
+}
+
+export interface Tool<Args = Record<string, unknown>, Result = unknown> {
+  name: string
+  description: string
+  parameters: Schema
+  execute(args: Args, call: ToolCallInfo): Result
+  role?: Role
+  /** While a call waits for approval, the turn's later calls of tools with the same `sequence` wait behind it. */
+  sequence?: string
+  /**
+   * Describes what a call relies on, such as a digest of the file that it replaces. It is asked when the call pauses
+   * for approval and again after the yes. If the two differ, the call does not run.
+   */
+  precondition?(args: Args, call: ToolCallInfo): MaybePromise<string | undefined>
+  /** Set by an adapter on a tool that no tool middleware sees, such as one that the vendor runs. */
+  external?: boolean
+}
+
+/** The part of https://standardschema.dev that hookline uses. */
+export interface StandardSchema<Input = unknown, Output = Input> {
+  readonly '~standard': {
+    readonly vendor: string
+    readonly validate: (value: unknown) => StandardResult<Output> | Promise<StandardResult<Output>>
+    readonly types?: { readonly input: Input; readonly output: Output } | undefined
+  }
+}
+
+export type StandardIssue = {
+  readonly message: string
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined
+}
+export type StandardResult<Output> =
+  { readonly value: Output; readonly issues?: undefined } | { readonly issues: readonly StandardIssue[] }
+
+export type JsonSchema = { readonly [keyword: string]: unknown }
+export type Schema = StandardSchema | JsonSchema
 
 export type ToolChoice = 'auto' | 'none' | 'required' | { name: string }
 

@@ -12,6 +12,7 @@ import type { PausedCall, Review } from '../tool-call/approval/review.js'
 import { ownChain } from '../tool-call/call-info.js'
 import { ToolChain } from '../tool-call/chain.js'
 import type { Checked } from '../tool-call/checked.js'
+import type { Outputs } from '../tool-call/sink.js'
 import type { Decision, ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import {
@@ -25,7 +26,6 @@ import {
 } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
 import type { CallOptions, ToolCall } from '../types.js'
-import type { Outputs } from './outputs/sink.js'
 
 type Args = Record<string, unknown>
 

@@ -1,7 +1,6 @@
 /** Walks a call through the user's `handle` layers and the tools' schemas, on the route that the engine gives it. */
 
 import { BRAND } from '../brand.js'
-import type { Outputs } from '../bridge/outputs/sink.js'
 import { copy, equalsCopy, isRecord } from '../data.js'
 import type { Task } from '../driver/task.js'
 import { HooklineError, kindOf } from '../errors.js'
@@ -15,6 +14,7 @@ import { infoFor } from './call-info.js'
 import { type Checked, inputBehind, recheck, sourceOf } from './checked.js'
 import { Detour, NO_DETOUR } from './detour.js'
 import { GuardedRun } from './guarded-run.js'
+import type { Outputs } from './sink.js'
 import type { ToolPausedError, ToolSite } from './site.js'
 
 type Args = Record<string, unknown>

@@ -1,6 +1,6 @@
-import type { Outputs } from '../bridge/outputs/sink.js'
 import type { Tool } from '../tools/tool.js'
 import type { Checked } from './checked.js'
+import type { Outputs } from './sink.js'
 
 /**
  * A third argument of `next`, for typed and universal middleware: what is different beneath them. Such a layer works

@@ -1,6 +1,5 @@
 /** Where tool calls come from, and what a paused one gives back. */
 
-import type { Outputs } from '../bridge/outputs/sink.js'
 import { HooklineError } from '../errors.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
@@ -9,6 +8,7 @@ import type { ToolCall } from '../types.js'
 import type { PausedCall, Review } from './approval/review.js'
 import type { ToolChain } from './chain.js'
 import type { Checked } from './checked.js'
+import type { Outputs } from './sink.js'
 
 /** A turn of an agent, a bridge, or a framework. */
 export interface ToolSite {

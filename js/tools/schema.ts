@@ -3,26 +3,11 @@
 import { copy, isPlain, isPromiseLike, isRecord } from '../data.js'
 import { ConfigurationError, messageOf } from '../errors.js'
 import { callNative, type Handle, native } from '../native.js'
+import type { JsonSchema, Schema, StandardIssue, StandardResult, StandardSchema } from '../types.js'
 
-/** The part of https://standardschema.dev that hookline uses. */
-export interface StandardSchema<Input = unknown, Output = Input> {
-  readonly '~standard': {
-    readonly vendor: string
-    readonly validate: (value: unknown) => StandardResult<Output> | Promise<StandardResult<Output>>
-    readonly types?: { readonly input: Input; readonly output: Output } | undefined
-  }
-}
+export type { JsonSchema, Schema, StandardSchema }
 
-type StandardIssue = {
-  readonly message: string
-  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined
-}
-type StandardResult<Output> =
-  { readonly value: Output; readonly issues?: undefined } | { readonly issues: readonly StandardIssue[] }
 type Converter = { input(options: { target: string; libraryOptions?: object }): JsonSchema }
-
-export type JsonSchema = { readonly [keyword: string]: unknown }
-export type Schema = StandardSchema | JsonSchema
 
 /** What a schema gives once it has validated. A JSON Schema carries no type, so it gives `Otherwise`. */
 export type Output<S, Otherwise = unknown> = S extends StandardSchema<unknown, infer Value> ? Value : Otherwise

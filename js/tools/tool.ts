@@ -2,41 +2,10 @@ import { anotherCopy, hasForeignSymbol } from '../brand.js'
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { aBoolean, aFunction, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
-import type { MaybePromise, Part } from '../types.js'
+import type { Audience, Part, Role, Tool, ToolCallInfo } from '../types.js'
 import { compile, describeSchema, isStandardSchema, type JsonSchema, type Output, type Schema } from './schema.js'
 
-/** Who makes a call: a model or script (`'tool'`), or the host itself (`'infra'`). Only the host sets it. */
-export type Role = 'tool' | 'infra'
-
-/** Who reads a result: a model, which may be given a page of it, or a program, which needs all of it. */
-export type Audience = 'model' | 'program'
-
-export interface ToolCallInfo {
-  readonly id: string
-  /** Fires when the call is aborted or times out. */
-  readonly signal: AbortSignal
-  readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
-  readonly role: Role
-  readonly audience: Audience
-}
-
-export interface Tool<Args = Record<string, unknown>, Result = unknown> {
-  name: string
-  description: string
-  parameters: Schema
-  execute(args: Args, call: ToolCallInfo): Result
-  role?: Role
-  /** While a call waits for approval, the turn's later calls of tools with the same `sequence` wait behind it. */
-  sequence?: string
-  /**
-   * Describes what a call relies on, such as a digest of the file that it replaces. It is asked when the call pauses
-   * for approval and again after the yes. If the two differ, the call does not run.
-   */
-  precondition?(args: Args, call: ToolCallInfo): MaybePromise<string | undefined>
-  /** Set by an adapter on a tool that no tool middleware sees, such as one that the vendor runs. */
-  external?: boolean
-}
+export type { Audience, Role, Tool, ToolCallInfo }
 
 export interface ToolDefinition<S extends Schema, Result> extends Tool<Output<S, Record<string, unknown>>, Result> {
   parameters: S

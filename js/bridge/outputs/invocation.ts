@@ -1,6 +1,6 @@
+import { type Bytes, NOWHERE, type Outputs } from '../../tool-call/sink.js'
 import { ToolError } from '../../tools/tool-error.js'
 import { Pipe, type PipeOwner } from './pipe.js'
-import { type Bytes, NOWHERE, type Outputs } from './sink.js'
 
 /** A call under way. To take an output, start reading it; to drop it, cancel it. */
 export interface Invocation<Result = unknown> {

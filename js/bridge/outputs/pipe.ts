@@ -1,7 +1,7 @@
 /** One output of a started call, between its writer and whoever takes it. */
 
 import { HooklineError } from '../../errors.js'
-import { type Bytes, NOWHERE, type OutputName, type Sink } from './sink.js'
+import { type Bytes, NOWHERE, type OutputName, type Sink } from '../../tool-call/sink.js'
 
 /** How far a writer may run ahead of its reader. */
 const WINDOW_BYTES = 64 * 1024

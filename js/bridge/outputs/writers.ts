@@ -1,8 +1,8 @@
 /** The stdout and stderr that one command or one layer writes to. */
 
 import { HooklineError, kindOf } from '../../errors.js'
+import { NOWHERE, type OutputName, type Outputs } from '../../tool-call/sink.js'
 import { ended } from './pipe.js'
-import { NOWHERE, type OutputName, type Outputs } from './sink.js'
 
 /** Text is written as UTF-8. Bytes are not copied, so leave them unchanged once they are written. */
 export type OutputStream = WritableStream<Uint8Array | string>

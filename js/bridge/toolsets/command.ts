@@ -2,10 +2,10 @@
 
 import { CHAIN, chainOf } from '../../tool-call/call-info.js'
 import type { ToolChain } from '../../tool-call/chain.js'
+import type { OutputName } from '../../tool-call/sink.js'
 import type { Schema } from '../../tools/schema.js'
 import { type Audience, FAMILY, type Role, type Tool, type ToolCallInfo } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'
-import type { OutputName } from '../outputs/sink.js'
 import { type OutputStream, Writers } from '../outputs/writers.js'
 import { checkResult, toToolError } from './outcome.js'
 import { withStdin, withUnreadStdin } from './stdin.js'

@@ -1,7 +1,7 @@
 import { copy } from '../../data.js'
+import type { OutputName } from '../../tool-call/sink.js'
 import { describeSchema, type JsonSchema, type Schema } from '../../tools/schema.js'
 import type { Tool } from '../../tools/tool.js'
-import type { OutputName } from '../outputs/sink.js'
 import { type CommandSpec, commandOf, type Family } from './command.js'
 
 /** A schema that has no form as JSON Schema is given as `{}`. */

@@ -11,9 +11,9 @@ import {
   oneOf,
   required,
 } from '../../options.js'
+import { OUTPUT_NAMES } from '../../tool-call/sink.js'
 import { aSchema, aToolName, TOOLS } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'
-import { OUTPUT_NAMES } from '../outputs/sink.js'
 import { type CommandSpec, commandOf, type Family, makeCommand } from './command.js'
 import { checkSchema } from './definition.js'
 import { describeFamily } from './describe.js'

@@ -1,12 +1,12 @@
 /** The types that tie a toolset's commands to its middleware. */
 
 import type { Middleware } from '../../pipeline/middleware.js'
+import type { Bytes, OutputName } from '../../tool-call/sink.js'
 import type { Input, JsonSchema, Output, Schema } from '../../tools/schema.js'
 import type { Role, TOOLS, Tool, ToolCallInfo, ToolOutput } from '../../tools/tool.js'
 import type { ToolError } from '../../tools/tool-error.js'
 import type { MaybePromise } from '../../types.js'
 import type { Invocation } from '../outputs/invocation.js'
-import type { Bytes, OutputName } from '../outputs/sink.js'
 import type { OutputStream } from '../outputs/writers.js'
 import type { DEFINITION, Definition } from './definition.js'
 import type { ToolDescription } from './describe.js'
