@@ -14,6 +14,21 @@ const EMAIL = 'ada@example.com'
 
 export const POLICY_CASES: Cases = {
   redaction: {
+    async 'a tool does not run with a placeholder that has no value, and the model is told'({ server, connect }) {
+      server.script([callTo('weather', { city: '[EMAIL_bcdfghjk]' }), 'Which address?'])
+      const { cities, tools } = weatherTool()
+      const outcome = await connect([createRedactionMiddleware()], { tools })()
+      expect([cities, outcome.text]).toEqual([[], 'Which address?'])
+      expect(sent(server, 2)).toContain('placeholder')
+    },
+    async 'a tool gets the value of a placeholder that the model has respelled'({ server, connect }) {
+      const respelled = (): string => String(/EMAIL_[a-z]+/.exec(sent(server, 1))).toUpperCase()
+      server.script([() => callTo('weather', { city: respelled() }), () => ({ text: ['To ', respelled()] })])
+      const { cities, tools } = weatherTool()
+      const outcome = await connect([createRedactionMiddleware()], { tools })({ prompt: EMAIL })
+      expect([cities, outcome.text]).toEqual([[EMAIL], `To ${EMAIL}`])
+      expect(sent(server, 2)).not.toContain(EMAIL)
+    },
     async 'the provider never sees a value, and the caller and tools get it back'({ server, connect, stream }) {
       const placeholder = (): string => /\[EMAIL_[a-z]+\]/.exec(sent(server, 1))?.[0] as string
       server.script([

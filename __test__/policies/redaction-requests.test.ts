@@ -235,6 +235,14 @@ describe('a placeholder without a value', () => {
     },
   )
 
+  it('is refused in a reply that is reported by hand after a restart', async () => {
+    const context = { messages: [], tools: [], metadata: {}, request: { messages: [] } }
+    const given = { ...reply(''), toolCalls: [{ id: 'c', name: 'act', arguments: { to: LOST } }] }
+    const { toolCalls } = await composeMiddleware([createRedactionMiddleware()]).runAfterResponse(given, context)
+    expect(toolCalls[0].invalidArguments).toContain('placeholder')
+    expect(JSON.stringify(toolCalls)).not.toContain(LOST)
+  })
+
   it('is text like any other in a file that a tool has read', async () => {
     const { received } = await runWith([act(() => ({})), act(() => ({ text: LOST }))], 'Hello', `Such as ${LOST}`)
     expect(received[1]).toEqual({ text: LOST })

@@ -41,6 +41,19 @@ describe('what is redacted', () => {
     expect(await seen(`😀 见${value}, é\ud83d ${value}.`)).toBe(`😀 见<${label}>, é\ud83d <${label}>.`)
   })
 
+  it('finds the secrets of a .env file, and a key after a colour code or %20', async () => {
+    const key = `sk-${'a1B'.repeat(8)}`
+    const env = `PORT=3000\nAWS_SECRET_ACCESS_KEY=${'aB3/'.repeat(10)}\nSESSION_SECRET=keyboardcat\n`
+    expect(await seen(env)).toBe('PORT=3000\nAWS_SECRET_ACCESS_KEY=<SECRET>\nSESSION_SECRET=<SECRET>\n')
+    expect(await seen(`\x1b[32m${key}\x1b[0m Bearer%20${key}`)).toBe('\x1b[32m<API_KEY>\x1b[0m Bearer%20<API_KEY>')
+  })
+
+  it('leaves coordinates, years and date stamps alone', async () => {
+    const stamps = Array.from({ length: 60 }, (_, at) => `202503100930${String(at).padStart(2, '0')}_step.sql`)
+    const text = ['+64.996447', '2015 2016 2017 2018 2019', ...stamps].join('\n')
+    expect(await seen(text)).toBe(text)
+  })
+
   it('finds a number that runs into its neighbours, or follows an escaped line break', async () => {
     expect(await seen('Order 2024 4111 1111 1111 1111 123')).toBe('Order 2024 <CARD> 123')
     expect(await seen('BE68 5390 0754 7034 EUR')).toBe('<IBAN> EUR')

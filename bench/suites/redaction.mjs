@@ -1,4 +1,5 @@
 // Redacting a request, beside the same patterns as JavaScript regular expressions with the same checksums.
+// The peer does less: it weighs no candidate by its neighbours, and does not look for a value where it recurs.
 
 import { readFileSync } from 'node:fs'
 import { composeMiddleware, createRedactionMiddleware } from 'hookline'
@@ -24,19 +25,24 @@ const mod97 = (text) => {
 const PATTERNS = [
   [
     'API_KEY',
-    /\b(?:(?:sk-|xai-|glpat-|xox[abeprs]-|github_pat_|whsec_|[sr]k_live_|[sr]k_test_)[\w-]{16,}|(?:gh[pousr]_|hf_|gsk_|npm_)[A-Za-z0-9]{30,}|AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)/g,
+    /(?:sk-|xai-|glpat-|xox[abeprs]-|github_pat_|whsec_|[sr]k_live_|[sr]k_test_)[\w-]{16,}|(?:gh[pousr]_|hf_|gsk_|npm_)[A-Za-z0-9]{30,}|AIza[\w-]{35}|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+/g,
   ],
   [
     'PRIVATE_KEY',
-    /-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:[ \t\r\n]*[A-Za-z0-9+/=]{16,})+)/g,
+    /-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:(?:[ \t\r\n]|\\+[nr])*[A-Za-z0-9+/=]{16,})+)/g,
   ],
-  ['EMAIL', /[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*@(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}/g],
+  ['EMAIL', /[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*(?:@|%40)(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}/g],
   ['IBAN', /\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}\b/g, mod97],
-  ['CARD', /\b[2-6]\d{3}(?:[ -]?\d){9,15}\b/g, luhn],
+  ['CARD', /\b(?:[3-6]\d{3}|2[1-7]\d\d|1800)(?:[ -]?\d){8,15}\b/g, luhn],
   [
     'PHONE',
-    /(?:\+[1-9](?:[ .-]?\(?\d\)?){7,14}|(?:\b1[ .-])?(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}|\b0\d{1,4}[ -]\d{3,4}[ -]?\d{3,4}|\b0[1-9](?:[ .]\d\d){4})\b/g,
+    /(?:\B\+[1-9](?:[ .-]?\(?\d\)?){7,14}|(?:\b1[ .-])?(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}|\b0[1-9]\d{0,3}[ -]\d{3,4}[ -]?\d{3,4}|\b0[1-9](?:[ .]\d\d){4})\b/g,
   ],
+  [
+    'SECRET',
+    /(?:secret|pass(?:word|wd|phrase)?|pwd|token|key(?:_base)?|credentials?|sig(?:nature)?)(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}\S{6,}/gi,
+  ],
+  ['SECRET', /:\/\/[\w.%+-]{0,64}:[^\s/"\\`]{4,200}@|(?:Bearer|bearer|Basic) [\w.~+/-]{16,}=*/g],
 ]
 
 const provider = { name: 'instant', complete: async () => ({ id: 'r', content: 'Done', finishReason: 'stop' }) }

@@ -66,7 +66,11 @@ export function createRedactionMiddleware(options: RedactionOptions = {}): Model
       call.placeholders ??= new Placeholders()
       call.redact(call.placeholders, redaction)
     },
-    restore: (call) => call.replace(call.placeholders?.restore(call.reply) ?? call.reply),
+    restore(call) {
+      // A reply may be reported by hand for a context that another process prepared.
+      call.placeholders ??= Placeholders.none(redaction)
+      return call.replace(call.placeholders.restore(call.reply))
+    },
   }
   return asMiddleware('redaction', { handle: engine.builtin(), effects }, MODEL_HOOKS)
 }

@@ -85,6 +85,13 @@ export class Placeholders {
   /** The streamed text that has gone out since the engine last saw some. */
   private passed = ''
 
+  /** Those of a request that had nothing to hide from `redaction`. */
+  static none(redaction: Redaction): Placeholders {
+    const placeholders = new Placeholders()
+    placeholders.redact('', walkText, redaction)
+    return placeholders
+  }
+
   redact<T>(value: T, walk: Walk<T>, redaction: Redaction, principal = ''): T {
     if (!this.redactions.includes(redaction)) this.redactions.push(redaction)
     this.principal = principal

@@ -107,12 +107,16 @@ export const chunkProblem: Check = (chunk) => {
 /** The only argument of a call that redaction has refused. Its value, the reason, outlasts any translation. */
 export const REFUSED = 'hookline_refused'
 
+export function refusalOf(call: { arguments?: unknown }): string | undefined {
+  const reason = isRecord(call.arguments) ? call.arguments[REFUSED] : undefined
+  return typeof reason === 'string' ? reason : undefined
+}
+
 /** Why a call's arguments cannot be used. That is the model's mistake, so it gets an error result and no error. */
 export function argumentsProblem(call: ToolCall): string | undefined {
   if (call.invalidArguments !== undefined) return call.invalidArguments
   const args: unknown = call.arguments
-  if (isRecord(args) && typeof args[REFUSED] === 'string') return args[REFUSED]
-  return args === undefined || isRecord(args) ? undefined : `they must be a JSON object, not ${kindOf(args)}`
+  return args === undefined || isRecord(args) ? refusalOf(call) : `they must be a JSON object, not ${kindOf(args)}`
 }
 
 export function invalidReply(provider: Pick<Provider, 'name'>, problem: string): HooklineError {

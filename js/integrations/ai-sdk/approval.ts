@@ -96,6 +96,8 @@ export function withApproval(where: string, plan: Plan, inner: LanguageModelV4Mi
   return {
     ...inner,
     async transformParams({ params }) {
+      // Round an embedding model there is none.
+      if (params.prompt === undefined) return params
       await recordDenials(where, plan, params)
       return { ...params, prompt: withoutMarks(params.prompt) }
     },

@@ -6,8 +6,8 @@ import type {
   LanguageModelV4StreamPart as StreamPart,
   LanguageModelV4StreamResult as StreamResult,
 } from '@ai-sdk/provider'
-import type { LanguageModelMiddleware } from 'ai'
-import { copy, isRecord, type MiddlewareList, type Plan } from '../../internal.js'
+import type { EmbeddingModelMiddleware, LanguageModelMiddleware } from 'ai'
+import { copy, isRecord, type MiddlewareList, type Plan, redactAlone, redacts } from '../../internal.js'
 import {
   type AdapterOptions,
   callOptions,
@@ -125,17 +125,26 @@ class Call {
 }
 
 /**
- * Puts hookline middleware round an AI SDK model. For tool calls, give the same list to `wrapAiSdkTools`.
+ * Puts hookline middleware round an AI SDK model. For tool calls, give the same list to `wrapAiSdkTools`. Round an
+ * embedding model, only redaction acts.
  *
  * @example
  * const model = wrapLanguageModel({ model: openai('gpt-5'), middleware: toAiSdkMiddleware([createCacheMiddleware()]) })
  */
-export function toAiSdkMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): LanguageModelMiddleware {
+export function toAiSdkMiddleware(
+  middleware: MiddlewareList,
+  options: AdapterOptions = {},
+): LanguageModelMiddleware & EmbeddingModelMiddleware {
   const plan = planFor(WHERE, middleware, options)
   const { id } = options
-  return withApproval(WHERE, plan, {
+  const forModels = withApproval(WHERE, plan, {
     specificationVersion: 'v4',
     wrapGenerate: ({ model, params }) => new Call(plan, model, params, id).generate(),
     wrapStream: ({ model, params }) => new Call(plan, model, params, id).stream(),
   })
+  const wrapEmbed: EmbeddingModelMiddleware['wrapEmbed'] = async ({ model, params }) => {
+    const { principal } = callOptions(WHERE, params.providerOptions?.hookline, params.abortSignal)
+    return model.doEmbed(redacts(plan) ? redactAlone(plan, principal, params) : params)
+  }
+  return { ...forModels, wrapEmbed } as LanguageModelMiddleware & EmbeddingModelMiddleware
 }

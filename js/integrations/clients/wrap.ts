@@ -91,6 +91,12 @@ function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: 
       refuseBypass(vendor, 'post', path)
       return call('post', path, redacted(path, given))
     },
+    // A search is a list whose query is in a body.
+    getAPIList(path: string, Page: unknown, given?: unknown) {
+      if (!redacts(plan)) return call('getAPIList', path, Page, given)
+      const request = Promise.resolve(given).then((settled) => ({ method: 'get', path, ...(settled as Fields) }))
+      return call('requestAPIList', Page, redacted(path, request))
+    },
     request(request: Fields | Promise<Fields>, ...rest: unknown[]) {
       const checked = Promise.resolve(request).then((settled) => {
         refuseBypass(vendor, settled.method, settled.path)

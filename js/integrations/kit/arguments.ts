@@ -1,6 +1,6 @@
 /** A tool call's arguments, from whatever a model wrote for them. */
 
-import { copy, isRecord, kindOf, MAX_DEPTH, type ToolCall } from '../../internal.js'
+import { copy, isRecord, kindOf, MAX_DEPTH, refusalOf, type ToolCall } from '../../internal.js'
 
 export type Arguments = Pick<ToolCall, 'arguments' | 'invalidArguments'>
 
@@ -79,4 +79,12 @@ export function withoutInexact<T extends { toolCalls?: ToolCall[] }>(body: T): T
   if (!body.toolCalls?.some(isInexact)) return body
   const emptied = (call: ToolCall): ToolCall => (isInexact(call) ? { ...call, arguments: { refused: INEXACT } } : call)
   return { ...body, toolCalls: body.toolCalls.map(emptied) }
+}
+
+/** A client's caller runs whatever call has a name that it knows, so one that redaction has refused gets another. */
+export function withRefusedRenamed<T extends { toolCalls?: ToolCall[] }>(body: T): T {
+  if (!body.toolCalls?.some(refusalOf)) return body
+  const rename = (call: ToolCall): ToolCall =>
+    refusalOf(call) ? { ...call, name: `unknown_placeholder_in_${call.name}`.slice(0, 64) } : call
+  return { ...body, toolCalls: body.toolCalls.map(rename) }
 }

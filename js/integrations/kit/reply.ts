@@ -6,7 +6,7 @@
  */
 
 import { type CompletionResponse, equalsCopy, type Part } from '../../internal.js'
-import { withoutInexact } from './arguments.js'
+import { withoutInexact, withRefusedRenamed } from './arguments.js'
 import { type Body, detached, sameBody } from './blocks.js'
 
 export interface ReplyCodec<Reply> {
@@ -65,7 +65,7 @@ export class Replies<Reply> {
   }
 
   runnable<T extends Body>(body: T): T {
-    return this.codec.isRaw ? body : withoutInexact(body)
+    return this.codec.isRaw ? withRefusedRenamed(body) : withoutInexact(body)
   }
 
   /** `isIntact` says that this is the reply that the model has just given. */

@@ -36,7 +36,8 @@ pub fn find<'a, 'k>(
     let mut spans = detect(detectors, texts);
     let findings = read(texts, &spans, &HashSet::default());
     let found = findings.iter().map(|finding| (&*finding.value, finding.detector));
-    let mut spellings = Spellings::default();
+    let mut spellings =
+        Spellings { has_percent: memchr::memchr(b'%', texts.as_bytes()).is_some(), ..Default::default() };
     found.for_each(|(value, detector)| spellings.add(value, detector));
     known.for_each(|(value, detector)| spellings.add(value, detector));
     let mut recurrences = spellings.find(texts);
@@ -122,6 +123,8 @@ pub fn is_sought(detector: DetectorId) -> bool {
 /// The ways in which restoring can write some values, each with its detector and whether it is URL-encoded.
 #[derive(Default)]
 struct Spellings<'a> {
+    /// Whether the texts could hold anything URL-encoded.
+    has_percent: bool,
     values: HashSet<&'a str>,
     all: Vec<(Cow<'a, str>, DetectorId, bool)>,
 }
@@ -132,7 +135,9 @@ impl<'a> Spellings<'a> {
             return;
         }
         self.all.push((value.into(), detector, false));
-        if let Cow::Owned(encoded) = url_encode(value) {
+        if self.has_percent
+            && let Cow::Owned(encoded) = url_encode(value)
+        {
             self.all.push((encoded.into(), detector, true));
         }
         if needs_json_escapes(value) {
@@ -141,11 +146,8 @@ impl<'a> Spellings<'a> {
         }
     }
 
-    fn find(mut self, texts: &str) -> Vec<(Range<usize>, DetectorId, bool)> {
+    fn find(self, texts: &str) -> Vec<(Range<usize>, DetectorId, bool)> {
         let texts = texts.as_bytes();
-        if memchr::memchr(b'%', texts).is_none() {
-            self.all.retain(|(.., is_encoded)| !is_encoded);
-        }
         let mut found = Vec::new();
         let mut add = |start: usize, (spelling, detector, is_encoded): &(Cow<'_, str>, DetectorId, bool)| {
             let end = start + spelling.len();

@@ -166,7 +166,7 @@ impl Placeholders {
     /// of a surrogate pair and could then not be given back.
     fn searchable<'a>(&self, texts: &'a str) -> Cow<'a, str> {
         let mut bytes = Cow::Borrowed(texts.as_bytes());
-        for at in memchr::memchr_iter(0xef, texts.as_bytes()).filter(|at| texts[*at..].starts_with('\u{fffd}')) {
+        for at in memchr::memmem::find_iter(texts.as_bytes(), "\u{fffd}") {
             bytes.to_mut()[at..at + 3].fill(0);
         }
         if !self.entries.is_empty() {

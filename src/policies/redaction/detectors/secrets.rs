@@ -10,48 +10,54 @@ const LONGEST_NAME: usize = 64;
 const LONG_VALUE: usize = 200;
 
 pub fn find(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
-    find_assigned(texts, found);
-    for hit in pattern!(r#"://[\w.%+-]{0,64}:[^\s\x00/"\\`]{4,200}@"#).find_iter(texts) {
-        let colon = memchr::memchr(b':', &hit.as_bytes()[1..]).expect("the pattern has a second colon");
-        let password = hit.start() + colon + 2..hit.end() - 1;
-        // In a list without spaces, a port may be followed by somebody's address.
-        let is_port = pattern!(r"^\d+[,;?#'<>)]").is_match(&texts[password.clone()]);
-        let is_default = texts[hit.start() + 3..password.start - 1] == texts[password.clone()];
-        if !is_port && !is_default && !is_stand_in(&texts[password.clone()]) {
-            found(password);
-        }
-    }
-    for hit in pattern!(r"(?:Bearer|bearer|Basic) [\w.~+/-]{16,}=*").find_iter(texts) {
-        let token = hit.start() + memchr::memchr(b' ', hit.as_bytes()).expect("the pattern has a space") + 1..hit.end();
-        let is_padded = hit.as_bytes().ends_with(b"=");
-        if (is_padded || looks_random(&texts[token.clone()])) && !is_stand_in(&texts[token.clone()]) {
-            found(token);
+    // Few literals, and so one vectorised search. Ignoring case would make too many of them.
+    let cue = pattern!(concat!(
+        "://|Bearer |bearer |Basic |secret|Secret|SECRET|pass|Pass|PASS|pwd|Pwd|PWD|token|Token|TOKEN|key|Key|KEY",
+        "|credential|Credential|CREDENTIAL|sig|Sig"
+    ));
+    let mut from = 0;
+    while let Some(hit) = cue.find_at(texts, from) {
+        from = hit.end();
+        let secret = match hit.as_bytes() {
+            b"://" => url_password(texts, from),
+            [.., b' '] => bearer_token(texts, from),
+            _ => assigned_secret(texts, hit.start(), &mut from),
+        };
+        if let Some(span) = secret {
+            from = span.end;
+            found(span);
         }
     }
 }
 
-fn find_assigned(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
-    let introducer = pattern!(concat!(
-        r"(?i)(?:secret|pass(?:word|wd|phrase)?|pwd|token|key(?:_base)?|credentials?|sig(?:nature)?)",
-        r#"(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"#
-    ));
-    let mut from = 0;
-    while let Some(hit) = introducer.find_at(texts, from) {
-        from = hit.end();
-        let name_end = hit.start() + hit.as_bytes().iter().take_while(|byte| is_in_name(**byte)).count();
-        let is_named = |at: &usize| is_in_name(texts[*at]) && !ends_in_escape(&texts[..=*at]);
-        let earlier = (hit.start().saturating_sub(LONGEST_NAME)..hit.start()).rev().take_while(is_named).count();
-        let assignment = Assignment { texts, name: hit.start() - earlier..name_end, value_start: hit.end() };
-        let Some(class) = assignment.class() else { continue };
-        let (span, is_quoted) = assignment.value();
-        let is_secret = assignment.is_secret(class, &span, is_quoted);
-        if is_secret || span.len() > LONG_VALUE {
-            from = span.end;
-        }
-        if is_secret {
-            found(span);
-        }
+fn url_password(texts: &[u8], start: usize) -> Option<Range<usize>> {
+    let login = pattern!(r#"^[\w.%+-]{0,64}:[^\s\x00/"\\`]{4,200}@"#).find(&texts[start..])?.as_bytes();
+    let (user, rest) = login.split_at(memchr::memchr(b':', login)?);
+    let password = &rest[1..rest.len() - 1];
+    // In a list without spaces, a port may be followed by somebody's address.
+    let is_port = pattern!(r"^\d+[,;?#'<>)]").is_match(password);
+    (!is_port && password != user && !is_stand_in(password)).then(|| start + user.len() + 1..start + login.len() - 1)
+}
+
+fn bearer_token(texts: &[u8], start: usize) -> Option<Range<usize>> {
+    let token = pattern!(r"^[\w.~+/-]{16,}=*").find(&texts[start..])?.as_bytes();
+    ((token.ends_with(b"=") || looks_random(token)) && !is_stand_in(token)).then(|| start..start + token.len())
+}
+
+/// The value of the name that holds the place `cue`. It moves `from` past what need not be searched again.
+fn assigned_secret(texts: &[u8], cue: usize, from: &mut usize) -> Option<Range<usize>> {
+    let name_end = cue + texts[cue..].iter().take_while(|byte| is_in_name(**byte)).count();
+    *from = name_end;
+    let operator = pattern!(r#"^(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"#).find(&texts[name_end..])?;
+    let is_named = |at: &usize| is_in_name(texts[*at]) && !ends_in_escape(&texts[..=*at]);
+    let earlier = (cue.saturating_sub(LONGEST_NAME)..cue).rev().take_while(is_named).count();
+    let assignment = Assignment { texts, name: cue - earlier..name_end, value_start: name_end + operator.len() };
+    let class = assignment.class()?;
+    let (span, is_quoted) = assignment.value();
+    if span.len() > LONG_VALUE {
+        *from = span.end;
     }
+    assignment.is_secret(class, &span, is_quoted).then_some(span)
 }
 
 fn is_in_name(byte: u8) -> bool {
