@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -13,7 +14,7 @@ import {
   withPrincipal,
 } from 'hookline'
 import { expect, onTestFinished } from 'vitest'
-import { DEFAULT_TEXT } from '../support/model-server.mjs'
+import { DEFAULT_TEXT, type ModelServer } from '../support/model-server.mjs'
 import { type Cases, callTo, errorsOf, sent, weatherTool } from './cases.js'
 
 function temporaryFolder(): string {
@@ -24,6 +25,14 @@ function temporaryFolder(): string {
 
 /** A refused resume ends the run in some frameworks, and is an error result in others. */
 const refused = (run: Promise<unknown> | undefined): Promise<unknown> | undefined => run?.catch(() => {})
+
+/** A model that answers each first message with the very same call, as vendors do that number calls from `call_0`. */
+function repeatOneCall(server: ModelServer): void {
+  const hasCalled = (body: object): boolean => JSON.stringify(body).includes('call_0')
+  server.script([], {
+    fallback: ({ body }) => (hasCalled(body) ? DEFAULT_TEXT : callTo('weather', undefined, 'call_0')),
+  })
+}
 
 export const TOOL_CASES: Cases = {
   toolHooks: {
@@ -46,6 +55,19 @@ export const TOOL_CASES: Cases = {
       expect((await connect([accessControl({ deny: ['weather'] })], { tools })()).text).toBe(DEFAULT_TEXT)
       expect(cities).toEqual([])
       expect(sent(server)).toMatch(/denied|not allowed/i)
+    },
+    async 'a tool that access rules would refuse is not offered'({ server, connect }) {
+      const { tools } = weatherTool()
+      const wipe = { name: 'wipe_disk', execute() {} }
+      await connect([accessControl({ allow: ['weather'] })], { tools: [...tools, wipe] })()
+      expect([sent(server).includes('weather'), sent(server).includes('wipe_disk')]).toEqual([true, false])
+      expect((await connect([accessControl({ allow: [] })], { tools })()).text).toBe(DEFAULT_TEXT)
+      expect(sent(server)).not.toContain('weather')
+    },
+    async 'access rules leave the format of the answer alone'({ server, connect }) {
+      server.script(['{"city":"Paris"}'])
+      const { structured } = await connect([accessControl({ allow: [] })], weatherTool())({ structured: true })
+      expect(structured).toEqual({ city: 'Paris' })
     },
     async 'arguments that a hook has made invalid do not reach the tool'({ server, connect }) {
       server.script([callTo('weather')])
@@ -193,6 +215,71 @@ export const TOOL_CASES: Cases = {
       expect(cities).toEqual(['Paris'])
       await again.resume?.({ approved: true })
       expect(cities).toEqual(['Paris', 'Paris'])
+    },
+    async 'an old yes does not answer a new question about the same call'({ server, connect }) {
+      const { cities, tools } = weatherTool()
+      const run = connect([toolApproval({ approved: [] })], { tools })
+      repeatOneCall(server)
+      const first = await run()
+      await first.resume?.({ approved: true })
+      const questions = [await run(), await run(), await run()]
+      for (const _ of questions) await refused(first.resume?.({ approved: true }))
+      expect(cities).toHaveLength(1)
+      for (const question of questions) await question.resume?.({ approved: true })
+      expect(cities).toHaveLength(4)
+    },
+    async 'two people under one principal each get their own run of the same call'({ server, connect }) {
+      const { cities, tools } = weatherTool(() => `Receipt ${cities.length}`)
+      const run = connect([createCacheMiddleware(), toolApproval({ approved: [] })], { tools })
+      repeatOneCall(server)
+      const people = await Promise.all([run(), run()])
+      for (const [at, person] of people.entries()) {
+        await person.resume?.({ approved: true })
+        expect(sent(server)).toContain(`Receipt ${at + 1}`)
+      }
+    },
+    async "one person's denial is final, and is not another's"({ server, connect }) {
+      const { cities, tools } = weatherTool()
+      const run = connect([toolApproval({ approved: [] })], { tools })
+      repeatOneCall(server)
+      const [alice, bob] = [await run(), await run()]
+      for (const approved of [false, false, true]) await refused(alice.resume?.({ approved }))
+      expect(cities).toEqual([])
+      await bob.resume?.({ approved: true })
+      await refused(alice.resume?.({ approved: true }))
+      expect(cities).toEqual(['Paris'])
+    },
+    async 'each person approves the run that the hooks made for them'({ server, connect }) {
+      const user = new AsyncLocalStorage<string>()
+      const { cities, tools } = weatherTool()
+      const home: Middleware = {
+        name: 'home',
+        onToolCall: (call) => ({ ...call, arguments: { city: user.getStore() } }),
+      }
+      const run = connect([createCacheMiddleware(), home, toolApproval({ approved: [] })], { tools })
+      repeatOneCall(server)
+      const homes = ['Oslo', 'Rome', 'Bern']
+      const people = await Promise.all(homes.map((city) => user.run(city, run)))
+      for (const at of [1, 0, 2]) await user.run(homes[at] as string, () => people[at]?.resume?.({ approved: true }))
+      expect(cities).toEqual(['Rome', 'Oslo', 'Bern'])
+    },
+    async 'a write is refused if a person has changed the file while it waited'({ server, connect }) {
+      const rootDirectory = temporaryFolder()
+      server.script([callTo('write_file', { filePath: 'note.txt', content: 'Approved' })])
+      const { resume } = await connect([filesystem({ rootDirectory }), toolApproval({ approved: [] })])()
+      writeFileSync(join(rootDirectory, 'note.txt'), 'Mine')
+      await resume?.({ approved: true })
+      expect(readFileSync(join(rootDirectory, 'note.txt'), 'utf8')).toBe('Mine')
+      expect(sent(server)).toContain('changed while it waited')
+    },
+    async 'two approved writes to one file both happen, in call order'({ server, connect }) {
+      const rootDirectory = temporaryFolder()
+      const write = (content: string) => ({ name: 'write_file', arguments: { filePath: 'note.txt', content } })
+      server.script([{ toolCalls: [write('First'), write('Second')] }])
+      const { resume } = await connect([filesystem({ rootDirectory }), toolApproval({ approved: [] })])()
+      await resume?.({ approved: true })
+      expect(sent(server)).not.toContain('changed while it waited')
+      expect(readFileSync(join(rootDirectory, 'note.txt'), 'utf8')).toBe('Second')
     },
     async 'another principal cannot approve'({ server, connect }) {
       server.script([callTo('weather')])

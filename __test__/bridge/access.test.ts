@@ -1,7 +1,16 @@
-import { Agent, accessControl, ToolBridge, ToolError, telemetry } from 'hookline'
+import {
+  Agent,
+  accessControl,
+  composeMiddleware,
+  createCacheMiddleware,
+  ToolBridge,
+  ToolError,
+  telemetry,
+} from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
+import { contextOf } from '../support/calls'
 import { seeded } from '../support/random.mjs'
 import { calling, echo, layer, rename } from './tools'
 
@@ -82,6 +91,45 @@ describe('accessControl', () => {
     await bridge.call('file_delete', {}, { role: 'infra' })
     await bridge.call('web_get')
     expect(timed).toEqual(['file_delete', 'file_delete', 'web_get'])
+  })
+})
+
+describe('a tool that accessControl would refuse', () => {
+  const tools = () => [echo('open'), echo('denied'), echo('trusted', undefined, { role: 'infra' })]
+  const rules = () => accessControl({ allow: ['open'] })
+  const namesIn = ({ tools }) => tools.map(({ name }) => name)
+  const messages = [{ role: 'user', content: 'Go' }]
+
+  test.each([
+    ['the agent', () => ({ tools: tools(), middleware: [rules()] })],
+    ['a bridge', () => ({ tools: new ToolBridge({ tools: tools(), middleware: [rules()] }).tools })],
+  ])('is not offered, and is refused if the model calls it anyway, with the rules in %s', async (_, options) => {
+    const provider = scriptedProvider([calling('denied'), 'Done'])
+    const { toolResults } = await new Agent({ provider, ...options() }).run('Go')
+    expect(provider.requests.map(namesIn)).toEqual([1, 2].map(() => ['open', 'trusted']))
+    expect(toolResults[0].error).toContain('Access denied')
+  })
+
+  test('is not offered although a hook adds it or chooses it', async () => {
+    const provider = scriptedProvider(['Done'])
+    const adding = { name: 'adding', beforeRequest: (context) => ({ ...context, tools: tools() }) }
+    await composeMiddleware([rules(), adding])
+      .wrap(provider)
+      .complete({ messages, toolChoice: { name: 'denied' } })
+    expect([namesIn(provider.requests[0]), provider.requests[0].toolChoice]).toEqual([['open', 'trusted'], undefined])
+  })
+
+  test('is left out of the context for a caller who calls the model by hand', async () => {
+    const context = { ...contextOf(), tools: tools(), request: { messages, tools: tools() } }
+    const left = await composeMiddleware([rules()]).runBeforeRequest(context)
+    expect([namesIn(left), namesIn(left.request)]).toEqual([1, 2].map(() => ['open', 'trusted']))
+  })
+
+  test('does not come back in a reply that was cached for a list without the rules', async () => {
+    const [provider, cache] = [scriptedProvider([calling('denied'), 'Done']), createCacheMiddleware()]
+    await composeMiddleware([cache]).wrap(provider).complete({ messages, tools: tools() })
+    const reply = await composeMiddleware([cache, rules()]).wrap(provider).complete({ messages, tools: tools() })
+    expect(reply.content).toBe('Done')
   })
 })
 

@@ -246,7 +246,7 @@ test('a turn is resumed call by call, and each of its tools runs once', async ()
   expect(done.messages).toMatchObject([
     { role: 'user', content: [{ content: 'Sunny in Oslo' }, { content: 'Sunny in Paris' }, { is_error: true }] },
   ])
-  expect(execute.mock.calls.map(([{ city }]) => city)).toEqual(['Paris', 'Oslo'])
+  expect(execute.mock.calls.map(([{ city }]) => city)).toEqual(['Oslo', 'Paris'])
 })
 
 test('wrong input is named', async () => {

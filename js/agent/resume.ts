@@ -54,6 +54,7 @@ export async function resume(
     const expiresAt = paused.mark?.waiting.find(({ toolCallId }) => toolCallId === id)?.expiresAt ?? 0
     waiting.set(id, { ...(review.asked as Waiting), expiresAt })
     run.steps = Math.max(run.steps, found.paused?.steps ?? 0)
+    turn.name ??= found.paused?.turn
     resumed.set(id, review)
   }
   run.waiting = waiting
@@ -154,7 +155,10 @@ function heldCalls({ mark, open }: PausedTurn, pauses: Map<string, FoundPause>):
     const ahead = [...pauses.values()].find(({ paused }) => paused?.later?.includes(digest))
     if (ahead === undefined) continue
     // Each replay of this resume comes to the same pause, and so to the same outcome.
-    held.set(call.id, Review.with({ pause: native.pauseNamed(ahead.id + digest), resumed: true, held: true }))
+    held.set(
+      call.id,
+      Review.with({ pause: native.pauseNamed(`${ahead.paused?.turn} ${digest}`), resumed: true, held: true }),
+    )
   }
   return held
 }

@@ -2,6 +2,7 @@
 
 import { copy } from '../data.js'
 import type { ModelCall } from '../driver/model-call.js'
+import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { isRefused } from '../pipeline/routes.js'
@@ -33,6 +34,8 @@ export class Turn implements ToolSite {
   resumed: Map<string, Review> | undefined
   /** The calls that have not started because they wait behind a paused one, by id. */
   held: Set<string> | undefined
+  /** Names the turn across its pauses, once one of them may hold other calls. */
+  name: string | undefined
   private readonly offer: Offer
   private toolCalls: ToolCall[] = []
   /** Whether a call may have to wait for an earlier one. */
@@ -76,11 +79,11 @@ export class Turn implements ToolSite {
 
   describeCall(id: string): PausedCall {
     const at = this.toolCalls.findIndex((toolCall) => toolCall.id === id)
-    if (this.isOrdered)
-      this.digests ??= this.toolCalls.map((toolCall) =>
-        digestOf(this.resumed?.get(toolCall.id)?.call?.toolCall ?? toolCall),
-      )
-    return { toolCall: this.toolCalls[at] as ToolCall, steps: this.run.steps, later: this.digests?.slice(at + 1) }
+    const call = { toolCall: this.toolCalls[at] as ToolCall, steps: this.run.steps }
+    if (!this.isOrdered) return call
+    this.name ??= native.pauseOf()
+    this.digests ??= this.toolCalls.map((each) => digestOf(this.resumed?.get(each.id)?.call?.toolCall ?? each))
+    return { ...call, turn: this.name, later: this.digests.slice(at + 1) }
   }
 
   /** Starts the calls, at most `concurrency` at a time. A promise gives nothing if its call did not end well. */

@@ -29,6 +29,8 @@ export interface ToolSite {
   /** The same object for the calls of one agent's run, and for those of one turn, where a site has only one call. */
   readonly run?: object | undefined
   readonly turn?: object | undefined
+  /** One of the two, whichever a framework has. Delegations are counted by it. */
+  readonly scope?: object | undefined
   /** For a site that makes one call only, and resumes it. */
   readonly review?: Review | undefined
   /** The tool of that name, if it may run here. */

@@ -76,6 +76,20 @@ function withSignal<T extends object>(tool: T, signal: AbortSignal): T {
   return Object.create(tool, { invoke: { value: invoke } })
 }
 
+const TURNS = new Map<string, WeakRef<object>>()
+const ENDED_TURNS = new FinalizationRegistry<string>((name) => TURNS.get(name)?.deref() ?? TURNS.delete(name))
+
+/** One object for the calls of a turn, which each get their own copy of the state from a checkpoint. */
+function turnNamed(name: string): object {
+  let turn = TURNS.get(name)?.deref()
+  if (turn === undefined) {
+    turn = {}
+    TURNS.set(name, new WeakRef(turn))
+    ENDED_TURNS.register(turn, name)
+  }
+  return turn
+}
+
 export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>): Promise<Awaited<ReturnType<Hook>>> {
   const { toolCall, runtime, state } = native
   const { id = '', name } = toolCall
@@ -96,6 +110,7 @@ export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>
       },
     }
   }
+  const { thread_id: thread, checkpoint_ns: task } = runtime.configurable ?? {}
   const reply = state.messages.findLast(AIMessage.isInstance)
   const request: ToolRequest = {
     plan,
@@ -103,11 +118,10 @@ export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>
     options: callOptions(WHERE, runtime.context, runtime.signal),
     find,
     messages: () => readMessages(state.messages),
-    turn: reply,
+    turn: thread === undefined ? reply : turnNamed(JSON.stringify([thread, reply?.id, state.messages.length])),
     isControl,
   }
   // The graph runs this node again from its start when it resumes, as the same task, whose id ends the namespace.
-  const { thread_id: thread, checkpoint_ns: task } = runtime.configurable ?? {}
   const pause = asksApproval(plan)
     ? await pauseAt(request, JSON.stringify([thread, task]), JSON.stringify([thread, reply?.id]))
     : undefined

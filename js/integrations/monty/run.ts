@@ -106,7 +106,7 @@ class Script {
   private readonly options: PythonOptions
   private readonly functions: Map<string, Tool>
   private readonly controller = new AbortController()
-  private readonly callOptions: CallOptions & { audience: 'program' }
+  private readonly callOptions: CallOptions & { audience: 'program'; run: object }
   private calls = 0
   private lastFailure: { error: unknown; message: string } | undefined
 
@@ -115,7 +115,7 @@ class Script {
     this.options = options
     this.functions = functionsOf(bridge.tools)
     const { principal, metadata = {} } = options
-    this.callOptions = { signal: this.controller.signal, principal, metadata, audience: 'program' }
+    this.callOptions = { signal: this.controller.signal, principal, metadata, audience: 'program', run: this }
   }
 
   async run(code: string): Promise<PythonResult> {

@@ -10,6 +10,7 @@ import { ToolCallTask } from '../task.js'
 import { approversFor, isFree } from './ahead.js'
 import { asksApproval, type FoundPause, Ledgers } from './approvers.js'
 import { checkDecisions, decide } from './decisions.js'
+import { Line } from './line.js'
 import { Review } from './review.js'
 import { digestOf } from './stored-call.js'
 
@@ -62,8 +63,8 @@ export class OutsideCall {
   async run({ answer, pause = answer?.id }: Resuming = {}): Promise<ToolCallEnd> {
     const { site, toolCall } = this
     if (approversFor(site, toolCall).length === 0) return this.send()
-    const found = pause === undefined ? undefined : await this.find(pause)
-    if (found !== undefined) return this.resume(await this.decide(found, answer ? [answer] : []))
+    const end = pause === undefined ? undefined : await this.resumeAt(pause, answer)
+    if (end !== undefined) return end
     if (answer === undefined) return this.send(this.review({ pause }))
     // A framework also asks for reasons of its own, and a yes to that changes nothing for a call that is free here.
     if (answer.approved && answer.arguments === undefined && (await isFree(site, toolCall))) return this.run()
@@ -142,6 +143,19 @@ export class OutsideCall {
     if (paused !== undefined) return { interrupt: paused.interrupt }
     if (task.failure !== undefined) throw task.failure.error
     return { toolResult, cause, note: review?.note }
+  }
+
+  private async resumeAt(pause: string, answer: PersonsAnswer | undefined): Promise<ToolCallEnd | undefined> {
+    const line = Line.of(this.site)
+    const place = line.join()
+    try {
+      const review = await line.together(
+        this.find(pause).then((found) => found && this.decide(found, answer ? [answer] : [])),
+      )
+      return review && (await this.resume(Object.assign(review, { place })))
+    } finally {
+      place.leave()
+    }
   }
 
   private stored({ name, issuedAt }: Ticket): StoredTicket {

@@ -8,6 +8,7 @@ import { sortedText } from '../checked.js'
 import type { GuardedRun } from '../guarded-run.js'
 import type { Interrupt } from '../site.js'
 import { type Approver, approversOf } from './approvers.js'
+import { Line, type PlaceInLine } from './line.js'
 
 /** A call as the model made it. It is stored with its pause. */
 export interface PausedCall {
@@ -16,7 +17,8 @@ export interface PausedCall {
   steps?: number
   /** The id of the reply that made it. */
   replyId?: string
-  /** The digests of the turn's later calls, if they may have to wait for this one. */
+  /** If the turn's later calls may have to wait for this one: a random name of the turn, and their digests. */
+  turn?: string | undefined
   later?: string[] | undefined
 }
 
@@ -29,8 +31,6 @@ export interface Waiting {
 }
 
 const depthOf = ({ site }: ToolChain): number => (site.outer === undefined ? 0 : depthOf(site.outer) + 1)
-
-const LINES = new WeakMap<object, Promise<unknown>>()
 
 export class Review {
   pause: string | undefined
@@ -50,6 +50,8 @@ export class Review {
   failure: { error: unknown } | undefined
   /** What the model should know besides the result. */
   note: string | undefined
+  /** The place that the call has taken ahead of its first run. */
+  place: PlaceInLine | undefined
   readonly approvedRuns = new Set<GuardedRun>()
   /** The input of each run that has arrived, in order. */
   private readonly inputs = new Map<GuardedRun, unknown>()
@@ -93,16 +95,10 @@ export class Review {
 /** Waits until the runs of the same turn that came earlier have started their tools. */
 export async function waitInLine(run: GuardedRun): Promise<void> {
   if (run.release !== undefined || run.stopped) return
-  const { site } = run.chain.whole
-  const turn = site.turn ?? site
-  const ahead = LINES.get(turn)
-  const released = new Promise<void>((resolve) => {
-    run.release = resolve
-  })
-  LINES.set(
-    turn,
-    Promise.all([ahead, released]).then(() => {}),
-  )
+  const review = Review.of(run.chain)
+  const { ahead, leave } = review.place ?? Line.of(run.chain.whole.site).join()
+  review.place = undefined
+  run.release = leave
   await ahead
 }
 

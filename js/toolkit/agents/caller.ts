@@ -26,8 +26,7 @@ export class Caller {
   readonly team: Team
   readonly call: Partial<ToolCallInfo>
   readonly run: Run | undefined
-  /** A framework's `scope` is an object that all the calls of one turn or run share. */
-  private readonly site: (ToolSite & { readonly scope?: object }) | undefined
+  private readonly site: ToolSite | undefined
   private readonly parent: Caller | undefined
 
   constructor(team: Team, call: Partial<ToolCallInfo> = {}) {
