@@ -132,7 +132,8 @@ export function drawWorld(seed, fixed = {}) {
     store,
     processes,
     forks: processes === 2 && store !== 'memory' && random.chance(0.25),
-    ownKeys: random.chance(0.2),
+    // The manual methods are not told which provider is called.
+    ownKeys: random.chance(0.2) && door !== 'manual',
     reusesCallIds: random.chance(0.2),
     maxTokens: random.pick([door === 'anthropic' ? 400 : undefined, 400, 400, 4000]),
     troubles: { main: drawTroubles(random), second: drawTroubles(random) },

@@ -20,7 +20,7 @@ const STUCK_MS = 60_000
  * @property {string} [story] The smallest world that breaks the same invariant, and what happened in it.
  * @property {string} [door]
  * @property {string} [store]
- * @property {{ attempts: number, toolRuns: number, ms: number }} [work]
+ * @property {{ attempts: number, toolRuns: number, cpuMs: number }} [work]
  */
 
 /** Gives the seed to go on from. @param {(result: Result) => void} report @returns {Promise<number>} */

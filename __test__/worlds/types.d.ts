@@ -27,7 +27,7 @@ export interface World {
 }
 
 /** One item of the middleware list: its kind, and what that kind drew. */
-export type Item = { kind: string } & Record<string, any>
+export type Item = { kind: string } & Record<string, unknown>
 
 export type Trouble =
   'overloaded' | 'throttled' | 'invalid' | 'unauthorized' | 'late' | 'reset' | 'errorFinish' | 'noUsage' | 'zeroUsage'

@@ -15,12 +15,13 @@ async function examine(world) {
   return { world, journal, breaches: judge(world, journal) }
 }
 
-/** Keeps the smallest world that broke the same invariant. @param {Awaited<ReturnType<typeof examine>>} failed */
+/** Keeps the smallest world that breaks an invariant in the same way. @param {Awaited<ReturnType<typeof examine>>} failed */
 async function smallest(failed) {
-  const [{ invariant }] = failed.breaches
+  const gistOf = ({ detail }) => detail.replace(/\d+/g, '').slice(0, 40)
+  const gist = gistOf(failed.breaches.at(-1))
   await shrink(failed.world, async (world) => {
     const tried = await examine(world)
-    const fails = tried.breaches.some((breach) => breach.invariant === invariant)
+    const fails = tried.breaches.some((breach) => gistOf(breach) === gist)
     if (fails) failed = tried
     return fails
   })
@@ -32,10 +33,11 @@ let shrunk = 0
 for (let seed = from; seed < to; seed++) {
   const world = drawWorld(seed, fixed)
   if (world.store === 'redis' && !places.redisUrl) world.store = 'sqlite'
-  const startedAt = performance.now()
+  const before = process.cpuUsage()
   const played = await examine(world)
   const { breaches, journal } = played
-  const work = { attempts: journal.attempts.length, toolRuns: journal.runs.length, ms: performance.now() - startedAt }
+  const { user, system } = process.cpuUsage(before)
+  const work = { attempts: journal.attempts.length, toolRuns: journal.runs.length, cpuMs: (user + system) / 1000 }
   const story = breaches.length > 0 && shrunk++ < shrinks ? describe(await smallest(played)) : undefined
   const store = world.forks ? `${world.store}, forked` : world.store
   await new Promise((resolve) => process.send({ seed, breaches, story, door: world.door, store, work }, resolve))
