@@ -57,8 +57,8 @@ export const mostBilled = (/** @type {number} */ limit, /** @type {World} */ { m
 
 /** How long after the vendor has finished a reader who does not keep up may still hold what the call held. */
 const READER_MS = 10_000
-/** How long another process may take to notice that something is free. */
-const NOTICE_MS = 250
+/** How long a hook may take after admission, or another process to notice that something is free. */
+export const NOTICE_MS = 250
 
 /** Whether an attempt may still hold a permit or a reservation. @param {Attempt} attempt @param {number} at @param {History} history */
 export function mayHold(attempt, at, history) {

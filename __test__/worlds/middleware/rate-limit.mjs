@@ -10,6 +10,7 @@ import {
   mostBilled,
   mostCharged,
   mostReserved,
+  NOTICE_MS,
   othersUnderWay,
   ownAttempts,
   scopeOf,
@@ -51,7 +52,7 @@ const isPaused = ({ turn, at }, history) =>
 function mayBeFull(limiter, { turn, at }, history) {
   const { world } = history
   const isInScope = (event) => scopeOf(limiter, event) === scopeOf(limiter, turn)
-  const isRecent = (event) => event.at <= at && at <= (event.endedAt ?? at) + lasting(world, MINUTE_MS + DRIFT_MS)
+  const isRecent = (event) => event.at <= at + NOTICE_MS && at <= (event.endedAt ?? at) + lasting(world, MINUTE_MS + DRIFT_MS)
   const recent = ownAttempts(history).filter((attempt) => isInScope(attempt) && isRecent(attempt))
   const holders = countsCalls(limiter)
     ? othersUnderWay(turn, at, history).filter(isInScope)
