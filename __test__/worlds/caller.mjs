@@ -14,7 +14,11 @@ const turns = new AsyncLocalStorage()
 let lastId = 0
 
 /** How the vendor and the tools know whom they work for, without taking hookline's word for it. */
-export const currentTurn = () => turns.getStore()
+export function currentTurn() {
+  const turn = turns.getStore()
+  if (!turn) throw new Error("This runs outside its caller's async context")
+  return turn
+}
 
 /** Ids are even in the first process and odd in a forked one. @param {0 | 1} process */
 export function resetIds(process) {

@@ -41,7 +41,9 @@ function drawList(random, world) {
   const share = random.pick([0.25, 0.5, 0.8])
   const items = Object.entries(KINDS)
     .filter(([kind]) => !DOORS[world.door].lacks?.includes(kind) && random.chance(share))
-    .flatMap(([kind, { most = 1, draw }]) => times(1 + random.below(most), () => ({ kind, ...draw(random, world) })))
+    .flatMap(([kind, { most = 1, draw }]) =>
+      times(1 + random.below(most), (index) => ({ kind, ...draw(random, world, index) })),
+    )
   return random.shuffle(items)
 }
 

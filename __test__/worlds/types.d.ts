@@ -150,7 +150,8 @@ export interface Holdup {
 export interface Kind {
   /** The most items of this kind in one list. The default is 1. */
   most?: number
-  draw(random: Random, world: World): object
+  /** `index` counts the items of this kind. */
+  draw(random: Random, world: World, index: number): object
   make(item: Item, site: Site): Middleware
   /** Whether it acts on tool calls alone. */
   forTools?: boolean

@@ -19,17 +19,17 @@ const prices = { inputPerMillion: 1_000_000, outputPerMillion: 1_000_000 }
 /** @type {Kind} */
 export const budget = {
   most: 2,
-  draw: (random, world) => ({
+  draw: (random, world, index) => ({
+    name: index > 0 ? 'second' : undefined,
     limit: (world.maxTokens ?? 400) + random.pick([1000, 2500, 6000, 20_000]),
     unit: random.pick(['tokens', 'cost']),
     periodMs: random.pick([undefined, undefined, 30_000]),
     per: random.pick([undefined, 'principal']),
   }),
-  make: ({ limit, unit, periodMs, per }, { store }) =>
+  make: ({ kind, limit, unit, ...options }, { store }) =>
     createBudgetMiddleware({
       ...(unit === 'cost' ? { maxCost: limit, prices } : { maxTokens: limit }),
-      periodMs,
-      per,
+      ...options,
       store,
     }),
   codes: ['BUDGET_EXCEEDED'],

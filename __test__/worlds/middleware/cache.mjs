@@ -1,8 +1,9 @@
 import { createCacheMiddleware } from 'hookline'
 import { isTroubled, ownAttempts } from '../attempts.mjs'
+import { RETRY_AFTER_MS } from '../vendor/vendor.mjs'
 
-/** How long the users' hooks may keep a shared call going after its attempt has ended. */
-const HOOKS_MS = 150
+/** How long hooks and backoff may keep a shared call going after an attempt has ended. */
+const HOOKS_MS = 250
 
 /**
  * The attempts of others that a turn may have shared. It may not join one that hangs after its own caller has gone.
@@ -14,7 +15,8 @@ export const sharedWith = (turn, history) =>
     const owner = history.turnOf(attempt)
     const isAlike = owner.principal === turn.principal && owner.topic === turn.topic && owner.process === turn.process
     const isForsaken = attempt.trouble === 'late' && attempt.at < turn.at && owner.endedAt < turn.at
-    return owner !== turn && isAlike && attempt.endedAt + HOOKS_MS >= turn.at && !isForsaken
+    const goesOnMs = HOOKS_MS + (attempt.trouble === 'throttled' ? RETRY_AFTER_MS : 0)
+    return owner !== turn && isAlike && attempt.endedAt + goesOnMs >= turn.at && !isForsaken
   })
 
 /** @type {import('../types.js').Kind} */

@@ -35,7 +35,8 @@ const unitsOf = (limiter, attempts, history) =>
     earliestAt: countsCalls(limiter) ? history.turnOf(unit[0]).at : unit[0].at,
     at: unit[0].at,
     endedAt: unit.at(-1).endedAt,
-    tokens: sum(unit, billOf),
+    // A call is admitted once, so nothing was set aside for its retries.
+    tokens: billOf(unit.at(-1)),
   }))
 
 /** @param {Holdup} holdup @param {History} history */
@@ -52,17 +53,17 @@ const isPaused = ({ turn, at }, history) =>
 function mayBeFull(limiter, { turn, at }, history) {
   const { world } = history
   const isInScope = (event) => scopeOf(limiter, event) === scopeOf(limiter, turn)
-  const isRecent = (event) => event.at <= at + NOTICE_MS && at <= (event.endedAt ?? at) + lasting(world, MINUTE_MS + DRIFT_MS)
+  const isRecent = (event) =>
+    event.at <= at + NOTICE_MS && at <= (event.endedAt ?? at) + lasting(world, MINUTE_MS + DRIFT_MS)
   const recent = ownAttempts(history).filter((attempt) => isInScope(attempt) && isRecent(attempt))
-  const holders = countsCalls(limiter)
+  // A quota, or a limiter that refuses ahead of a slow hook, counts a call of which the vendor may never hear.
+  const admitsEarly = countsCalls(limiter) || (!limiter.wait && world.list.some(({ delayMs }) => delayMs > 0))
+  const holders = admitsEarly
     ? othersUnderWay(turn, at, history).filter(isInScope)
     : recent.filter((attempt) => mayHold(attempt, at, history))
-  // A call counts from its admission, although the vendor may not have heard of it yet, or ever.
-  const unheard = countsCalls(limiter)
-    ? history.turns.filter(
-        (other) => other !== turn && isInScope(other) && isRecent(other) && (other.error || holders.includes(other)),
-      )
-    : []
+  const hasFailed = (other) =>
+    countsCalls(limiter) && other !== turn && other.error && isInScope(other) && isRecent(other)
+  const unheard = admitsEarly ? history.turns.filter((other) => holders.includes(other) || hasFailed(other)) : []
   const tokens = sum(recent, (attempt) => mostCharged(attempt, world)) + (holders.length + 1) * mostReserved(world)
   return (
     holders.length >= limiter.maxConcurrent ||
@@ -74,13 +75,14 @@ function mayBeFull(limiter, { turn, at }, history) {
 /** @type {Kind} */
 export const rateLimit = {
   most: 2,
-  draw(random, world) {
+  draw(random, world, index) {
     const limits = [
       { maxConcurrent: 1 + random.below(3) },
       { maxRequestsPerMinute: random.pick([2, 5, 20]) },
       { maxTokensPerMinute: (world.maxTokens ?? 400) + random.pick([1500, 4000, 12_000]) },
     ]
     return {
+      name: index > 0 ? 'second' : undefined,
       ...random.pick(limits),
       ...random.pick(limits),
       per: random.pick([undefined, 'principal']),
