@@ -1,38 +1,45 @@
 /**
- * The core as its subpaths see it. It is built into one file that `import` and `require` share, so that error classes
- * and state exist once. A subpath imports the core from here only.
+ * The entry of the one file that holds the core, so that error classes and state exist once. Beyond the two public
+ * modules it has only what `hookline/mcp`, `otel`, `monty` and `testing` need, and what tests and benchmarks measure.
  */
 
 export { unwatch, watch } from './abort.js'
-export { mendRequest } from './agent/history.js'
-export * from './bridge/internal.js'
-export { redactAlone } from './builtins/redaction.js'
-export { checkCallOptions, settingFor } from './compose/wrap.js'
-export * from './data.js'
+export * from './adapter/index.js'
+export { untilAborted } from './bridge/call.js'
+export { resolvePeer } from './bridge/internal.js'
+export { settingFor } from './compose/wrap.js'
+export { copy, isRecord, MAX_DEPTH } from './data.js'
 export { describeError } from './driver/describe-error.js'
-export { ModelCall, type Setting } from './driver/model-call.js'
-export { redactNative, redacts } from './driver/outgoing.js'
-export { identityOf } from './driver/provider.js'
+export { ModelCall } from './driver/model-call.js'
 export { runningTasks } from './driver/task.js'
-export { kindOf, messageOf } from './errors.js'
+export { messageOf } from './errors.js'
 export * from './index.js'
 export { native } from './native.js'
-export * from './options.js'
+export {
+  aBoolean,
+  aFunction,
+  aListOf,
+  aName,
+  anInteger,
+  anObject,
+  aPositiveDuration,
+  aSignal,
+  aString,
+  checkOptions,
+  checkValue,
+  either,
+  oneOf,
+  type Rule,
+  required,
+  rule,
+} from './options.js'
 export { checkPeers } from './peers.js'
-export { Draft, providerOf, requestOf } from './pipeline/draft.js'
+export { providerOf, requestOf } from './pipeline/draft.js'
 export { Plan } from './pipeline/plan.js'
-export { currentPrincipal } from './pipeline/principal.js'
 export { isRefused } from './pipeline/routes.js'
-export * from './pipeline/shapes.js'
-export * from './stream/assembly.js'
-export * from './stream/channel.js'
-export { asksApproval } from './tool-call/approval/approvers.js'
-export * from './tool-call/approval/outside-loop.js'
-export { runTurn } from './tool-call/approval/outside-turn.js'
+export { chunksOf } from './stream/assembly.js'
 export { chainOf } from './tool-call/call-info.js'
 export { WATCHES } from './tool-call/chain.js'
-export type { ToolSite } from './tool-call/site.js'
 export { describeSchema, isStandardSchema, validate } from './tools/schema.js'
-export { aToolName, checkTools } from './tools/tool.js'
+export { aToolName, REJECTS } from './tools/tool.js'
 export { toolMessage } from './tools/tool-message.js'
-export * from './usage.js'

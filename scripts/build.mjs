@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process'
 import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { dirname, join, resolve } from 'node:path'
+import { basename, dirname, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
 
@@ -31,7 +31,9 @@ function buildTypes() {
   rmSync('dist/types', { recursive: true, force: true })
   run('typescript', 'tsc', ['--project', '.'])
   cpSync('js/binding.d.ts', 'dist/types/binding.d.ts')
-  for (const name of ['index', 'testing']) writeFileSync(`dist/types/${name}.d.mts`, `export * from './${name}.js'\n`)
+  for (const path of ['index', 'adapter/index', 'testing']) {
+    writeFileSync(`dist/types/${path}.d.mts`, `export * from './${basename(path)}.js'\n`)
+  }
   // A peer's classes are different types for `import` and for `require`, so the subpaths are declared twice too.
   if (!existsSync('dist/types/integrations')) return
   cpSync('dist/types/integrations', 'dist/types/integrations-esm', { recursive: true })
@@ -40,11 +42,14 @@ function buildTypes() {
 
 const common = { bundle: true, platform: 'node', target: 'node20', packages: 'external', logLevel: 'warning' }
 
+/** The public modules that are part of the core, whose files only pick their names from it. */
+const IN_CORE = { index: 'js/index.ts', adapter: 'js/adapter/index.ts' }
+
 /** Sources that are built into a file of their own, which every subpath that imports them shares. */
 const SHARED = {
-  'js/index.ts': './core.cjs',
+  'js/index.ts': './index.cjs',
   'js/internal.ts': './core.cjs',
-  'js/integrations/kit/index.ts': './adapter.cjs',
+  'js/adapter/index.ts': './adapter.cjs',
 }
 
 /**
@@ -82,10 +87,11 @@ async function namesIn(source) {
 
 async function buildCore() {
   await build({ ...common, entryPoints: ['js/internal.ts'], format: 'cjs', outfile: 'dist/core.cjs' })
-  const names = await namesIn('js/index.ts')
-  writeFileSync('dist/index.cjs', `const { ${names} } = require('./core.cjs')\nmodule.exports = { ${names} }\n`)
-  writeFileSync('dist/index.mjs', `export { ${names} } from './index.cjs'\n`)
-  await bundle('js/integrations/kit/index.ts', 'adapter', 'cjs')
+  for (const [name, source] of Object.entries(IN_CORE)) {
+    const names = await namesIn(source)
+    writeFileSync(`dist/${name}.cjs`, `const { ${names} } = require('./core.cjs')\nmodule.exports = { ${names} }\n`)
+    writeFileSync(`dist/${name}.mjs`, `export { ${names} } from './${name}.cjs'\n`)
+  }
 }
 
 async function buildSubpath(source, name) {
@@ -98,7 +104,8 @@ async function buildSubpath(source, name) {
 async function buildSubpaths() {
   for (const [subpath, target] of Object.entries(manifest.exports)) {
     const source = target.require?.types?.replace(/^\.\/dist\/types(.*)\.d\.ts$/, 'js$1.ts')
-    if (subpath !== '.' && source && existsSync(source)) await buildSubpath(source, subpath.slice(2))
+    if (subpath !== '.' && source && !(source in SHARED) && existsSync(source))
+      await buildSubpath(source, subpath.slice(2))
   }
 }
 

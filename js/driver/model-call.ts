@@ -21,6 +21,7 @@ import { ProviderCall, type Setting } from './provider-call.js'
 import type { Rewritable } from './request-call.js'
 import { checkSize } from './request-size.js'
 import { never } from './task.js'
+import { disarm, withheldTools } from './withheld.js'
 
 export type { Setting }
 
@@ -36,6 +37,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   private final: CompletionRequest | undefined
   /** The tools as they were before redaction. These are the ones that run. */
   private tools: CompletionRequest['tools']
+  private withheldNames: string[] | undefined
   feed: Feed | undefined
   private leader: ModelCall | undefined
   private followers: Map<ModelCall, (landing: Landing) => void> | undefined
@@ -54,7 +56,16 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     const { plan } = setting
     const advice = "holds streams back until its hook has seen the whole reply. Set streaming: 'live' or 'hold' on it"
     plan.warn(plan.order.implicitHolders, 'HOOKLINE_STREAM_HELD', advice)
-    return new ModelCall({ ...setting, outlet: new Outlet(plan.onChunk, sink) }, Stream)
+    const disarming: Sink<StreamChunk> = {
+      isHungry: (nudge) => sink.isHungry(nudge),
+      send: (chunk) =>
+        sink.send(chunk.delta.toolCalls ? { ...chunk, delta: disarm(chunk.delta, call.withheld) } : chunk),
+    }
+    const call = new ModelCall(
+      { ...setting, outlet: new Outlet(plan.onChunk, setting.disarms ? disarming : sink) },
+      Stream,
+    )
+    return call
   }
 
   async runStreamed(signal: AbortSignal | undefined): Promise<CompletionResponse> {
@@ -108,6 +119,13 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
       this.final = withoutRefusedTools(this.plan, request)
     }
     return this.final
+  }
+
+  /** The tools whose calls are disarmed. It is known once the hooks have run. */
+  get withheld(): readonly string[] {
+    const { plan, draft, disarms } = this.setting
+    this.withheldNames ??= disarms && plan.hasModelHooks ? withheldTools(plan, draft.source, this.request) : []
+    return this.withheldNames
   }
 
   read(chunk: StreamChunk): boolean {
@@ -178,7 +196,8 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   }
 
   protected result(): CompletionResponse {
-    return this.reply
+    const { reply } = this
+    return reply.toolCalls && this.parent === undefined ? disarm(reply, this.withheld) : reply
   }
 
   fingerprint(): string | undefined {

@@ -24,6 +24,8 @@ export interface Setting {
   /** Objects that outlive the call, one for each message, by which the cache remembers digests. */
   anchors?: readonly object[]
   outlet?: Outlet
+  /** Set if the reply's tool calls go to a loop that does not know which tools were offered. */
+  disarms?: boolean
   /** Set if the request is still the caller's own, who may go on to change it. */
   isBorrowed?: boolean
   /** The providers that `wrapAttempt` layers have brought. */

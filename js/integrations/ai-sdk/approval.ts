@@ -11,16 +11,7 @@ import type {
   SharedV4ProviderMetadata,
 } from '@ai-sdk/provider'
 import type { ModelMessage } from 'ai'
-import { isRecord, type Plan } from '../../internal.js'
-import {
-  asksApproval,
-  callOptions,
-  callWith,
-  type PersonsAnswer,
-  recordDenial,
-  restOf,
-  type Ticket,
-} from '../kit/index.js'
+import { type Adapter, Data, type PersonsAnswer, type Ticket, Tools } from '../../adapter/index.js'
 
 type Marked = { type: string; providerOptions?: SharedV4ProviderMetadata | undefined }
 
@@ -43,7 +34,7 @@ function withMark<
 /** Marks are for neither the provider nor the cache key. The AI SDK copies a call's to its result. */
 function withoutMarks(prompt: LanguageModelV4Prompt): LanguageModelV4Prompt {
   const bare = (part: Marked): Marked =>
-    markOf(part) ? { ...part, providerOptions: restOf(part.providerOptions as object, 'hookline') as never } : part
+    markOf(part) ? { ...part, providerOptions: Data.restOf(part.providerOptions as object, 'hookline') as never } : part
   return prompt.map((message) =>
     typeof message.content !== 'string' && message.content.some(markOf)
       ? ({ ...message, content: message.content.map(bare) } as typeof message)
@@ -72,7 +63,7 @@ export function answerIn(
   return { answer: { approved: given.approved, reason: given.reason }, ticket }
 }
 
-async function recordDenials(where: string, plan: Plan, params: LanguageModelV4CallOptions): Promise<void> {
+async function recordDenials(adapter: Adapter, params: LanguageModelV4CallOptions): Promise<void> {
   const { prompt, providerOptions, abortSignal } = params
   const at = prompt.findLastIndex(({ role }) => role === 'assistant')
   const results = prompt.slice(at + 1).flatMap(({ role, content }) => (role === 'tool' ? content : []))
@@ -80,25 +71,29 @@ async function recordDenials(where: string, plan: Plan, params: LanguageModelV4C
     part.type === 'tool-result' && part.output.type === 'execution-denied' ? part.toolCallId : [],
   )
   if (denied.length === 0) return
-  const options = callOptions(where, providerOptions?.hookline, abortSignal)
+  const options = adapter.callOptions(providerOptions?.hookline, abortSignal)
   for (const part of prompt.flatMap(({ role, content }) => (role === 'assistant' ? content : [])).reverse()) {
     if (part.type !== 'tool-call' || !denied.includes(part.toolCallId)) continue
     denied.splice(denied.indexOf(part.toolCallId), 1)
-    const toolCall = callWith(part.toolCallId, part.toolName, isRecord(part.input) ? part.input : { input: part.input })
-    await recordDenial({ plan, toolCall, options, find: () => undefined }, { ticket: markOf(part) })
+    const toolCall = Tools.callWith(
+      part.toolCallId,
+      part.toolName,
+      Data.isRecord(part.input) ? part.input : { input: part.input },
+    )
+    await adapter.pauses.deny({ toolCall, options, find: () => undefined }, { ticket: markOf(part) })
   }
 }
 
-/** Adds the model's side of approval to `inner`, if the plan asks for any. */
-export function withApproval(where: string, plan: Plan, inner: LanguageModelV4Middleware): LanguageModelV4Middleware {
+/** Adds the model's side of approval to `inner`, if the list asks for any. */
+export function withApproval(adapter: Adapter, inner: LanguageModelV4Middleware): LanguageModelV4Middleware {
   const { wrapGenerate, wrapStream } = inner
-  if (!asksApproval(plan) || wrapGenerate === undefined || wrapStream === undefined) return inner
+  if (!adapter.asksApproval || wrapGenerate === undefined || wrapStream === undefined) return inner
   return {
     ...inner,
     async transformParams({ params }) {
       // Round an embedding model there is none.
       if (params.prompt === undefined) return params
-      await recordDenials(where, plan, params)
+      await recordDenials(adapter, params)
       return { ...params, prompt: withoutMarks(params.prompt) }
     },
     async wrapGenerate(call) {

@@ -7,8 +7,8 @@ import type {
   SharedV4FileData,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider'
-import type { MediaPart, Part } from '../../internal.js'
-import { argumentsJson, callWith, type Dialect, mediaKind, type Piece, parseCall, restOf } from '../kit/index.js'
+import { Blocks, Data, type Dialect, type Piece, Tools } from '../../adapter/index.js'
+import type { MediaPart, Part } from '../../index.js'
 import { forInstalledVersion } from './version-6.js'
 
 export const NAME = 'ai-sdk'
@@ -34,7 +34,7 @@ export function withoutEchoes(extras: SharedV4ProviderOptions | undefined): Shar
 
 function readFile({ data, mediaType, filename }: Extract<Block, { type: 'file' }>): MediaPart | undefined {
   const source = data.type === 'data' ? { data: data.data } : data.type === 'url' ? { url: data.url.href } : undefined
-  return source && { type: mediaKind(mediaType), ...source, mediaType, ...(filename && { filename }) }
+  return source && { type: Blocks.mediaKind(mediaType), ...source, mediaType, ...(filename && { filename }) }
 }
 
 function dialect<Native>(extras: Extras): Dialect<Native> {
@@ -49,16 +49,18 @@ function dialect<Native>(extras: Extras): Dialect<Native> {
       }
       if (block.type === 'tool-call' && !block.providerExecuted) {
         const { toolCallId, toolName, input } = block
-        const call = isReply ? parseCall(toolCallId, toolName, input as string) : callWith(toolCallId, toolName, input)
+        const call = isReply
+          ? Tools.parseCall(toolCallId, toolName, input as string)
+          : Tools.callWith(toolCallId, toolName, input)
         if (own !== undefined) call.providerData = { [NAME]: own }
         return { call, rest: call.invalidArguments && input }
       }
       if (block.type === 'file' && block.data.type === 'text' && !isReply) {
-        return { text: block.data.text, rest: restOf(block, 'data') }
+        return { text: block.data.text, rest: Data.restOf(block, 'data') }
       }
       const file = block.type === 'file' ? readFile(block) : undefined
       if (file !== undefined) return { part: file, rest: own }
-      return { part: { type: 'opaque', provider: NAME, data: restOf(block) } }
+      return { part: { type: 'opaque', provider: NAME, data: Data.restOf(block) } }
     },
     text(text, template) {
       if (template?.type === 'file') return { ...template, data: { type: 'text', text } }
@@ -66,7 +68,7 @@ function dialect<Native>(extras: Extras): Dialect<Native> {
     },
     call(call, template) {
       const { id, name, providerData } = call
-      const input = isReply ? argumentsJson(call) : call.arguments
+      const input = isReply ? Tools.argumentsJson(call) : call.arguments
       const own = withoutEchoes(providerData?.[NAME] as SharedV4ProviderOptions | undefined)
       return withExtras({ ...template, type: 'tool-call', toolCallId: id, toolName: name, input }, own)
     },

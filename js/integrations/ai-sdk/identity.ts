@@ -1,6 +1,5 @@
 import type { LanguageModelV4 } from '@ai-sdk/provider'
-import { copy, equalsCopy, isPromiseLike } from '../../internal.js'
-import { connectionOf, objectId, publicUrl, restOf, type Target } from '../kit/index.js'
+import { Data, Identity, type Target } from '../../adapter/index.js'
 
 /** Where the AI SDK's provider packages keep a model's connection. It is no part of their interface. */
 interface Connection {
@@ -19,32 +18,35 @@ function headersOf({ headers }: Connection): unknown {
     return headers
   }
   const given: unknown = headers()
-  if (!isPromiseLike(given)) return given
+  if (!Data.isPromiseLike(given)) return given
   given.then(undefined, () => {})
   AWAITED.add(headers)
   return headers
 }
 
-type Identity = Pick<Target, 'id' | 'credential' | 'url'>
+type Whereabouts = Pick<Target, 'id' | 'credential' | 'url'>
 
-const KNOWN = new WeakMap<object, { headers: unknown; identity: Identity }>()
+const KNOWN = new WeakMap<object, { headers: unknown; identity: Whereabouts }>()
 
-function identify(model: LanguageModelV4): Identity {
+function identify(model: LanguageModelV4): Whereabouts {
   const { config, settings } = model as { config?: Connection; settings?: unknown }
   try {
     const headers = config && headersOf(config)
     const known = KNOWN.get(model)
-    if (known !== undefined && equalsCopy(headers, known.headers)) return known.identity
+    if (known !== undefined && Data.equals(headers, known.headers)) return known.identity
     const endpoint = config?.baseURL ?? config?.url?.({ path: '', modelId: model.modelId })
     if (config && endpoint) {
-      const identity = { ...connectionOf([endpoint, headers, config.fetch, settings]), url: publicUrl(endpoint) }
-      KNOWN.set(model, { headers: copy(headers), identity })
+      const identity = {
+        ...Identity.of([endpoint, headers, config.fetch, settings]),
+        url: Identity.publicUrl(endpoint),
+      }
+      KNOWN.set(model, { headers: Data.copy(headers), identity })
       return identity
     }
   } catch {
     // Such as a missing API key, which the call itself will report.
   }
-  return { id: objectId(model) }
+  return { id: Identity.ofObject(model) }
 }
 
 /**
@@ -54,6 +56,7 @@ function identify(model: LanguageModelV4): Identity {
 export function targetOf(model: LanguageModelV4, id: string | undefined, headers?: object): Target {
   const { provider: name, modelId } = model
   const known = identify(model)
-  const credential = (headers && restOf(headers, 'user-agent') && connectionOf(headers).credential) ?? known.credential
+  const credential =
+    (headers && Data.restOf(headers, 'user-agent') && Identity.of(headers).credential) ?? known.credential
   return { name, model: modelId, id: `${id ?? known.id}:${name}:${modelId}`, credential, url: known.url }
 }

@@ -1,10 +1,10 @@
 /** `hookline/ai-sdk`: hookline's middleware on the AI SDK's models and tools, and its models as hookline providers. */
 
-import { checkPeers } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
 
-export type { AdapterOptions } from '../kit/index.js'
+export type { AdapterOptions } from '../../adapter/index.js'
 export { toAiSdkMiddleware } from './middleware.js'
 export { AiSdkProvider } from './provider.js'
 export { wrapAiSdkTools } from './tools.js'
 
-checkPeers('hookline/ai-sdk', 'ai')
+Check.peers('hookline/ai-sdk', 'ai')

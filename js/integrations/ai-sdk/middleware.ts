@@ -7,19 +7,17 @@ import type {
   LanguageModelV4StreamResult as StreamResult,
 } from '@ai-sdk/provider'
 import type { EmbeddingModelMiddleware, LanguageModelMiddleware } from 'ai'
-import { copy, isRecord, type MiddlewareList, type Plan, redactAlone, redacts } from '../../internal.js'
 import {
+  Adapter,
   type AdapterOptions,
-  callOptions,
-  checkToolsAreWrapped,
-  complete,
+  Data,
   type Exchange,
-  planFor,
+  Messages,
   type Readings,
-  Snapshot,
-  stream,
+  type Snapshot,
   type TranslatedRequest,
-} from '../kit/index.js'
+} from '../../adapter/index.js'
+import type { MiddlewareList } from '../../index.js'
 import { withApproval } from './approval.js'
 import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
@@ -31,6 +29,7 @@ const WHERE = 'toAiSdkMiddleware'
 const writerFor = (emit: (part: StreamPart) => void): PartWriter => new PartWriter(emit)
 
 class Call {
+  private readonly adapter: Adapter
   private readonly exchange: Exchange<Result>
   private readonly model: LanguageModelV4
   private readonly params: LanguageModelV4CallOptions
@@ -40,15 +39,15 @@ class Call {
   /** What the model has sent as an `error` part, and so goes out as one. */
   private streamError: { error: unknown } | undefined
 
-  constructor(plan: Plan, model: LanguageModelV4, given: LanguageModelV4CallOptions, id: string | undefined) {
-    this.prompt = new Snapshot(given.prompt, FORM)
+  constructor(adapter: Adapter, model: LanguageModelV4, given: LanguageModelV4CallOptions, id: string | undefined) {
+    this.adapter = adapter
+    this.prompt = Messages.snapshot(given.prompt, FORM)
     const params = { ...given, prompt: this.prompt.messages }
-    if (given.providerOptions !== undefined) params.providerOptions = copy(given.providerOptions)
+    if (given.providerOptions !== undefined) params.providerOptions = Data.copy(given.providerOptions)
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []
-    checkToolsAreWrapped(plan, 'wrapAiSdkTools', own, isWrapped)
-    const options = callOptions(WHERE, params.providerOptions?.hookline, params.abortSignal)
+    adapter.checkToolsAreWrapped('wrapAiSdkTools', own, isWrapped)
+    const options = adapter.callOptions(params.providerOptions?.hookline, params.abortSignal)
     this.exchange = {
-      plan,
       codec: CODEC,
       target: targetOf(model, id, params.headers),
       request: readRequest(params),
@@ -60,7 +59,9 @@ class Call {
 
   async generate(): Promise<Result> {
     try {
-      return await complete(this.exchange, (request, signal) => this.model.doGenerate(this.write(request, signal)))
+      return await this.adapter.complete(this.exchange, (request, signal) =>
+        this.model.doGenerate(this.write(request, signal)),
+      )
     } catch (error) {
       throw this.final(error)
     }
@@ -68,7 +69,7 @@ class Call {
 
   /** A failure arrives as a provider's does: as a rejection before the stream begins, and then as an `error` part. */
   async stream(): Promise<StreamResult> {
-    const parts = stream(this.exchange, this.open.bind(this), writerFor)
+    const parts = this.adapter.stream(this.exchange, this.open.bind(this), writerFor)
     const first = parts.next()
     await first.catch((error: unknown) => {
       if (this.streamError?.error !== error || this.params.abortSignal?.aborted) throw this.final(error)
@@ -117,7 +118,7 @@ class Call {
 
   /** The AI SDK's retry loop is round its middleware, and goes by this field. */
   private final(error: unknown): unknown {
-    if (isRecord(error) && this.exchange.plan.order.retries && (error.isRetryable || !(error instanceof Error))) {
+    if (Data.isRecord(error) && this.adapter.retries && (error.isRetryable || !(error instanceof Error))) {
       Reflect.set(error, 'isRetryable', false)
     }
     return error
@@ -135,16 +136,16 @@ export function toAiSdkMiddleware(
   middleware: MiddlewareList,
   options: AdapterOptions = {},
 ): LanguageModelMiddleware & EmbeddingModelMiddleware {
-  const plan = planFor(WHERE, middleware, options)
+  const adapter = new Adapter(WHERE, middleware, options)
   const { id } = options
-  const forModels = withApproval(WHERE, plan, {
+  const forModels = withApproval(adapter, {
     specificationVersion: 'v4',
-    wrapGenerate: ({ model, params }) => new Call(plan, model, params, id).generate(),
-    wrapStream: ({ model, params }) => new Call(plan, model, params, id).stream(),
+    wrapGenerate: ({ model, params }) => new Call(adapter, model, params, id).generate(),
+    wrapStream: ({ model, params }) => new Call(adapter, model, params, id).stream(),
   })
   const wrapEmbed: EmbeddingModelMiddleware['wrapEmbed'] = async ({ model, params }) => {
-    const { principal } = callOptions(WHERE, params.providerOptions?.hookline, params.abortSignal)
-    return model.doEmbed(redacts(plan) ? redactAlone(plan, principal, params) : params)
+    const { principal } = adapter.callOptions(params.providerOptions?.hookline, params.abortSignal)
+    return model.doEmbed(adapter.redacts ? adapter.redact(principal, params) : params)
   }
   return { ...forModels, wrapEmbed } as LanguageModelMiddleware & EmbeddingModelMiddleware
 }

@@ -6,34 +6,26 @@ import type {
   SharedV4ProviderMetadata,
 } from '@ai-sdk/provider'
 import { type LanguageModel, wrapLanguageModel } from 'ai'
-import {
-  aName,
-  type CallOptions,
-  type CompletionRequest,
-  type CompletionResponse,
-  checkOptions,
-  checkValue,
-  hasContent,
-  isRecord,
-  type Message,
-  native,
-  type Part,
-  type Provider,
-  type RequestTraits,
-  required,
-  rule,
-  type StreamChunk,
-} from '../../internal.js'
-import { type AdapterOptions, type Body, detached, traitsOf, writeBlocks } from '../kit/index.js'
+import { type AdapterOptions, Blocks, type Body, Check, Data, Identity, Vendor } from '../../adapter/index.js'
+import type {
+  CallOptions,
+  CompletionRequest,
+  CompletionResponse,
+  Message,
+  Part,
+  Provider,
+  RequestTraits,
+  StreamChunk,
+} from '../../index.js'
 import { NAME, PROMPT, type PromptBlock } from './blocks.js'
 import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
 import { settingsOf, writePrompt, writeRequest } from './request.js'
 import { readStream } from './stream.js'
 
-const aModel = rule(
+const aModel = Check.rule(
   "a model object, such as openai('gpt-5')",
-  (model) => isRecord(model) && typeof model.doGenerate === 'function',
+  (model) => Data.isRecord(model) && typeof model.doGenerate === 'function',
 )
 
 /** How a reply's text, calls and parts were arranged, and what came with its text, such as a signature. */
@@ -48,7 +40,7 @@ const LAYOUT = `${NAME}:layout`
 const isLayout = (part: Part): boolean => part.type === 'opaque' && part.provider === LAYOUT
 
 const digestOf = ({ content, toolCalls = [], parts = [] }: Body): string =>
-  native.digestText(JSON.stringify([content, toolCalls.map((call) => [call.name, call.arguments]), parts.length]))
+  Identity.digest(JSON.stringify([content, toolCalls.map((call) => [call.name, call.arguments]), parts.length]))
 
 function toResponse(result: Result): CompletionResponse {
   const response = CODEC.read(result)
@@ -76,7 +68,7 @@ function writeAssistant(message: Message): PromptBlock[] {
   const layout = message.parts?.find(isLayout)?.data as Layout | undefined
   const parts = message.parts?.filter((part) => !isLayout(part)) ?? []
   if (layout?.digest !== digestOf({ ...message, parts })) {
-    return [...parts.flatMap(toPrompt), ...writeBlocks(PROMPT, { ...message, parts: [] })]
+    return [...parts.flatMap(toPrompt), ...Blocks.write(PROMPT, { ...message, parts: [] })]
   }
   const calls = [...(message.toolCalls ?? [])]
   let end = 0
@@ -108,8 +100,8 @@ export class AiSdkProvider implements Provider {
   private readonly inner: LanguageModelV4
 
   constructor(model: Exclude<LanguageModel, string>, options: AdapterOptions = {}) {
-    checkValue('AiSdkProvider', 'model', model, required(aModel))
-    checkOptions('AiSdkProvider', options, { id: aName })
+    Check.value('AiSdkProvider', 'model', model, Check.required(aModel))
+    Check.options('AiSdkProvider', options, { id: Check.aName })
     // This brings a model of an older specification up to date.
     this.inner = wrapLanguageModel({ model, middleware: [] })
     this.name = model.provider
@@ -121,7 +113,7 @@ export class AiSdkProvider implements Provider {
   }
 
   traits({ providerOptions = {} }: CompletionRequest): RequestTraits {
-    return traitsOf(...Object.values(providerOptions))
+    return Vendor.traitsOf(...Object.values(providerOptions))
   }
 
   async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
@@ -135,10 +127,10 @@ export class AiSdkProvider implements Provider {
         const { content, toolCalls, parts, ...ending } = toResponse(item.reply)
         yield { ...ending, delta: { parts: parts?.slice(sentParts) } }
       } else {
-        const chunk = { id: '', delta: detached(item.delta ?? {}) }
+        const chunk = { id: '', delta: Blocks.detached(item.delta ?? {}) }
         sentParts += chunk.delta.parts?.length ?? 0
         // An empty chunk tells a timeout that the model is still at work.
-        if (hasContent(chunk) || item.partial) yield chunk
+        if (chunk.delta.content || chunk.delta.toolCalls || chunk.delta.parts || item.partial) yield chunk
       }
     }
     options.signal?.throwIfAborted()

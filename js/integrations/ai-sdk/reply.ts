@@ -1,8 +1,8 @@
 /** Between the AI SDK's result of a model call and a hookline response. */
 
 import type { LanguageModelV4FinishReason, LanguageModelV4GenerateResult as Result } from '@ai-sdk/provider'
-import { type CompletionResponse, equalsCopy, type FinishReason, type Usage, usageOf } from '../../internal.js'
-import { finishReasonOf, type ReplyCodec, readBlocks, vendorUsage, writeBlocks } from '../kit/index.js'
+import { Blocks, Data, type ReplyCodec, Vendor } from '../../adapter/index.js'
+import type { CompletionResponse, FinishReason, Usage } from '../../index.js'
 import { NAME, REPLY, withoutEchoes } from './blocks.js'
 
 type Unified = LanguageModelV4FinishReason['unified']
@@ -17,8 +17,8 @@ const UNIFIED: Record<FinishReason, Unified> = {
 
 function readUsage({ inputTokens, outputTokens, raw }: Result['usage']): Usage | undefined {
   return (
-    vendorUsage(raw) ??
-    usageOf({
+    Vendor.readUsage(raw) ??
+    Vendor.usageOf({
       promptTokens: inputTokens.total,
       completionTokens: outputTokens.total,
       cacheReadTokens: inputTokens.cacheRead,
@@ -29,10 +29,10 @@ function readUsage({ inputTokens, outputTokens, raw }: Result['usage']): Usage |
 }
 
 function read({ content, finishReason, usage, response }: Result): CompletionResponse {
-  const { native, ...body } = readBlocks(REPLY, content)
+  const { native, ...body } = Blocks.read(REPLY, content)
   const { unified, raw } = finishReason
   const word = unified === 'other' || raw === 'pause_turn' ? raw : unified
-  const reply: CompletionResponse = { id: response?.id ?? '', ...body, finishReason: finishReasonOf(word, body) }
+  const reply: CompletionResponse = { id: response?.id ?? '', ...body, finishReason: Vendor.finishReason(word, body) }
   const tokens = readUsage(usage)
   const headers = response?.headers
   const requestId = headers?.['x-request-id'] ?? headers?.['request-id'] ?? headers?.['x-amzn-requestid']
@@ -43,7 +43,7 @@ function read({ content, finishReason, usage, response }: Result): CompletionRes
 }
 
 function writeUsage(usage: Usage | undefined, old: Result['usage'] | undefined): Result['usage'] {
-  if (old && equalsCopy(usage, readUsage(old))) return old
+  if (old && Data.equals(usage, readUsage(old))) return old
   const { cacheReadTokens: cacheRead, cacheWriteTokens: cacheWrite, reasoningTokens: reasoning } = usage ?? {}
   const noCache = usage && usage.promptTokens - (cacheRead ?? 0) - (cacheWrite ?? 0)
   const text = usage && usage.completionTokens - (reasoning ?? 0)
@@ -60,7 +60,7 @@ export const CODEC: ReplyCodec<Result> = {
     const old = template && read(template)
     const isSameEnd = template !== undefined && old?.finishReason === response.finishReason
     return {
-      content: writeBlocks(REPLY, response, template?.content),
+      content: Blocks.write(REPLY, response, template?.content),
       finishReason: isSameEnd ? template.finishReason : { unified: UNIFIED[response.finishReason], raw: undefined },
       usage: writeUsage(response.usage, template?.usage),
       structuredOutputText: old?.content === response.content ? template?.structuredOutputText : undefined,

@@ -8,28 +8,8 @@ import type {
   LanguageModelV4ToolResultPart as ResultPart,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider'
-import { copy, isRecord, type JsonSchema, type Message, redactNative, type ToolChoice } from '../../internal.js'
-import {
-  cacheMarkIn,
-  hostedTool,
-  type MessageForm,
-  markLast,
-  messageFrom,
-  parseOrKeep,
-  plainMessage,
-  readBlocks,
-  restOf,
-  resultFrom,
-  separatorOf,
-  type TranslatedRequest,
-  textOf,
-  toolFrom,
-  toolNamer,
-  traitsOf,
-  writeBlocks,
-  writeMessages,
-  writeTools,
-} from '../kit/index.js'
+import { Blocks, Data, type MessageForm, Messages, Tools, type TranslatedRequest, Vendor } from '../../adapter/index.js'
+import type { JsonSchema, Message, ToolChoice } from '../../index.js'
 import { NAME, PROMPT, type PromptBlock, RESULT } from './blocks.js'
 
 type Native = LanguageModelV4Message
@@ -38,15 +18,15 @@ type NativeTool = NonNullable<CallOptions['tools']>[number]
 
 function readResult(native: ToolMessage): Message {
   const block = native.content[0] as ToolMessage['content'][number]
-  if (block.type !== 'tool-result') return messageFrom('tool', readBlocks(PROMPT, [block]), native)
+  if (block.type !== 'tool-result') return Messages.from('tool', Blocks.read(PROMPT, [block]), native)
   const { toolCallId, toolName, output, providerOptions } = block
   const { type } = output
   const body =
     type === 'content'
-      ? readBlocks(RESULT, output.value, '\n')
-      : { content: type === 'execution-denied' ? (output.reason ?? '') : textOf(output.value) }
-  const rest = [toolName, type, restOf(output, 'type', 'value', 'reason'), providerOptions, native.providerOptions]
-  return resultFrom(toolCallId, type !== 'text' && type !== 'json' && type !== 'content', body, native, rest)
+      ? Blocks.read(RESULT, output.value, '\n')
+      : { content: type === 'execution-denied' ? (output.reason ?? '') : Data.textOf(output.value) }
+  const rest = [toolName, type, Data.restOf(output, 'type', 'value', 'reason'), providerOptions, native.providerOptions]
+  return Messages.result(toolCallId, type !== 'text' && type !== 'json' && type !== 'content', body, native, rest)
 }
 
 function plainText({ content, providerOptions }: Native): string | undefined {
@@ -57,7 +37,7 @@ function plainText({ content, providerOptions }: Native): string | undefined {
 export const FORM: MessageForm<Native> = {
   plainText,
   withText: ({ role }, text) => ({ role, content: [{ type: 'text', text }] }) as Native,
-  copy,
+  copy: Data.copy,
 }
 
 export function readMessages(prompt: readonly Native[]): Message[] {
@@ -65,14 +45,17 @@ export function readMessages(prompt: readonly Native[]): Message[] {
   for (const native of prompt) {
     const { role, providerOptions } = native
     if (role === 'system') {
-      messages.push(messageFrom(role, { content: native.content }, native, providerOptions))
+      messages.push(Messages.from(role, { content: native.content }, native, providerOptions))
     } else if (role === 'tool') {
       for (const block of native.content) messages.push(readResult({ ...native, content: [block] }))
     } else {
       const { content } = native
       const text = plainText(native)
-      if (text !== undefined) messages.push(plainMessage(role, text, native))
-      else messages.push(messageFrom(role, readBlocks(PROMPT, content, separatorOf(role)), native, providerOptions))
+      if (text !== undefined) messages.push(Messages.plain(role, text, native))
+      else
+        messages.push(
+          Messages.from(role, Blocks.read(PROMPT, content, Messages.separatorOf(role)), native, providerOptions),
+        )
     }
   }
   return messages
@@ -81,10 +64,10 @@ export function readMessages(prompt: readonly Native[]): Message[] {
 export function writeOutput(message: Pick<Message, 'content' | 'parts' | 'isError'>, old?: Output): Output {
   const { content, isError } = message
   if (old?.type === 'content' || message.parts?.length) {
-    return { type: 'content', value: writeBlocks(RESULT, message, old?.type === 'content' ? old.value : [], '\n') }
+    return { type: 'content', value: Blocks.write(RESULT, message, old?.type === 'content' ? old.value : [], '\n') }
   }
   if (old?.type === 'execution-denied' && isError) return { ...old, reason: content }
-  const value = old?.type.endsWith('json') ? parseOrKeep(content) : content
+  const value = old?.type.endsWith('json') ? Data.parseOrKeep(content) : content
   const kind = typeof value === 'string' ? 'text' : 'json'
   return { ...old, type: isError ? `error-${kind}` : kind, value } as Output
 }
@@ -94,7 +77,7 @@ function writeMessage(message: Message, origin: Native | undefined, nameOf: (id?
   if (role === 'system') return { ...origin, role, content }
   const blocks = (origin?.content ?? []) as PromptBlock[]
   if (role !== 'tool')
-    return { ...origin, role, content: writeBlocks(PROMPT, message, blocks, separatorOf(role)) } as Native
+    return { ...origin, role, content: Blocks.write(PROMPT, message, blocks, Messages.separatorOf(role)) } as Native
   const old = blocks[0] as ResultPart | undefined
   const toolName = old?.toolName ?? nameOf(toolCallId)
   const output = writeOutput(message, old?.output)
@@ -103,7 +86,8 @@ function writeMessage(message: Message, origin: Native | undefined, nameOf: (id?
 
 /** Of the vendors that cache only where they are told to, Anthropic alone takes a mark on every model. */
 function marked(native: Native, { cacheMark }: Message): Native {
-  if (cacheMark === undefined || cacheMarkIn(native.providerOptions) || cacheMarkIn(native.content, 4)) return native
+  if (cacheMark === undefined || Vendor.cacheMarkIn(native.providerOptions) || Vendor.cacheMarkIn(native.content, 4))
+    return native
   const anthropic = { ...native.providerOptions?.anthropic, cacheControl: { type: 'ephemeral', ...cacheMark } }
   return { ...native, providerOptions: { ...native.providerOptions, anthropic } }
 }
@@ -111,8 +95,8 @@ function marked(native: Native, { cacheMark }: Message): Native {
 /** Nothing, if the messages are as they were read from `source`. */
 export function writePrompt(messages: Message[], source: Message[]): Native[] | undefined {
   const prompt: Native[] = []
-  const nameOf = toolNamer(messages)
-  const changed = writeMessages<Native>(messages, source, (message, origin, isChanged) => {
+  const nameOf = Messages.toolNamer(messages)
+  const changed = Messages.write<Native>(messages, source, (message, origin, isChanged) => {
     const native = isChanged ? marked(writeMessage(message, origin, nameOf), message) : (origin as Native)
     const last = prompt.at(-1)
     if (native.role !== 'tool' || last?.role !== 'tool') prompt.push(native)
@@ -124,7 +108,7 @@ export function writePrompt(messages: Message[], source: Message[]): Native[] | 
 /** hookline's own entry is for this adapter, and neither for the provider nor for the cache key. */
 function withoutOwn<T extends { providerOptions?: SharedV4ProviderOptions }>(native: T): T {
   if (native.providerOptions?.hookline === undefined) return native
-  return { ...native, providerOptions: restOf(native.providerOptions, 'hookline') }
+  return { ...native, providerOptions: Data.restOf(native.providerOptions, 'hookline') }
 }
 
 /** Tools that have lost the mark of `wrapAiSdkTools`, on their way to a model that another list may wrap. */
@@ -133,13 +117,13 @@ const UNMARKED = new WeakSet<object>()
 export const isWrapped = (tool: LanguageModelV4FunctionTool): boolean =>
   tool.providerOptions?.hookline !== undefined || UNMARKED.has(tool)
 
-function readTool(given: NativeTool): ReturnType<typeof toolFrom> {
+function readTool(given: NativeTool): ReturnType<typeof Tools.from> {
   if (given.type !== 'function')
-    return hostedTool(given.name, given, given, { ...given.args, type: given.id.replace(/^\w+\./, '') })
+    return Tools.hosted(given.name, given, given, { ...given.args, type: given.id.replace(/^\w+\./, '') })
   const tool = withoutOwn(given)
   if (tool !== given) UNMARKED.add(tool)
   const offer = { name: tool.name, description: tool.description ?? '', parameters: tool.inputSchema as JsonSchema }
-  const read = toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'inputSchema'))
+  const read = Tools.from(offer, tool, Data.restOf(tool, 'type', 'name', 'description', 'inputSchema'))
   return given.providerOptions?.hookline?.external ? { ...read, external: true } : read
 }
 
@@ -149,13 +133,13 @@ export function readRequest(params: CallOptions): TranslatedRequest {
   const { prompt, tools, toolChoice, temperature, maxOutputTokens, abortSignal, ...settings } = withoutOwn(params)
   const { providerOptions, responseFormat } = settings
   // The AI SDK names itself in `user-agent` for some kinds of call, and not for others.
-  const headers = settings.headers && restOf(settings.headers, 'user-agent')
+  const headers = settings.headers && Data.restOf(settings.headers, 'user-agent')
   const request: TranslatedRequest = {
-    messages: markLast(readMessages(prompt), providerOptions),
+    messages: Messages.markLast(readMessages(prompt), providerOptions),
     native: { [NAME]: { ...settings, headers, includeRawChunks: undefined } },
-    ...traitsOf(...Object.values(providerOptions ?? {})),
+    ...Vendor.traitsOf(...Object.values(providerOptions ?? {})),
   }
-  if (responseFormat?.type === 'json') request.responseFormat = restOf(responseFormat, 'type') ?? {}
+  if (responseFormat?.type === 'json') request.responseFormat = Data.restOf(responseFormat, 'type') ?? {}
   if (tools !== undefined) request.tools = tools.map(readTool)
   if (temperature !== undefined) request.temperature = temperature
   if (maxOutputTokens !== undefined) request.maxTokens = maxOutputTokens
@@ -180,7 +164,7 @@ export function writeRequest(request: TranslatedRequest, prompt: Native[], setti
     maxOutputTokens: request.maxTokens,
   }
   if (request.tools?.length) {
-    params.tools = writeTools<NativeTool>(request.tools, ({ parameters, ...offer }, origin) => {
+    params.tools = Tools.write<NativeTool>(request.tools, ({ parameters, ...offer }, origin) => {
       return { ...origin, ...offer, type: 'function', inputSchema: parameters } as LanguageModelV4FunctionTool
     })
   }
@@ -190,8 +174,8 @@ export function writeRequest(request: TranslatedRequest, prompt: Native[], setti
   }
   if (request.toolChoice !== undefined) params.toolChoice = writeChoice(request.toolChoice)
   for (const [vendor, options] of Object.entries(request.providerOptions ?? {})) {
-    const own = isRecord(options) ? { ...params.providerOptions?.[vendor], ...options } : options
+    const own = Data.isRecord(options) ? { ...params.providerOptions?.[vendor], ...options } : options
     params.providerOptions = { ...params.providerOptions, [vendor]: own } as SharedV4ProviderOptions
   }
-  return redactNative(request, params)
+  return Vendor.redact(request, params)
 }

@@ -6,8 +6,7 @@ import type {
   LanguageModelV4GenerateResult as Result,
   LanguageModelV4StreamPart as StreamPart,
 } from '@ai-sdk/provider'
-import { copy } from '../../internal.js'
-import { type Body, type EventWriter, type Reading, type Readings, readBlocks, writeBlocks } from '../kit/index.js'
+import { Blocks, type Body, Data, type EventWriter, type Reading, type Readings } from '../../adapter/index.js'
 import { REPLY } from './blocks.js'
 
 type Growing = Extract<Content, { type: 'text' | 'reasoning' }>
@@ -73,7 +72,7 @@ async function* readParts({ stream, request, response }: LanguageModelV4StreamRe
         yield { event, echo: true, partial: 'delta' in event }
         break
       case 'reasoning-end':
-        yield { event, echo: true, delta: readBlocks(REPLY, [grow('reasoning', event)]) }
+        yield { event, echo: true, delta: Blocks.read(REPLY, [grow('reasoning', event)]) }
         open.delete(`reasoning${event.id}`)
         break
       case 'tool-input-start':
@@ -102,7 +101,7 @@ async function* readParts({ stream, request, response }: LanguageModelV4StreamRe
         throw event.error
       default:
         content.push(event)
-        yield { event, delta: readBlocks(REPLY, [event]) }
+        yield { event, delta: Blocks.read(REPLY, [event]) }
     }
   }
   if (finish === undefined) return
@@ -129,7 +128,7 @@ export class PartWriter implements EventWriter<Result, StreamPart> {
     // A hook may have replaced the chunk that a block's start was on.
     if (event.type === 'text-delta' && !this.open.has(event.id)) this.pass({ type: 'text-start', id: event.id })
     if (event.type === 'text-start') this.open.add(event.id)
-    if (event.type !== 'text-end' || this.open.delete(event.id)) this.emit(isShared ? copy(event) : event)
+    if (event.type !== 'text-end' || this.open.delete(event.id)) this.emit(isShared ? Data.copy(event) : event)
   }
 
   write({ content, ...rest }: Body, template?: StreamPart): void {
@@ -137,7 +136,7 @@ export class PartWriter implements EventWriter<Result, StreamPart> {
       const id = template?.type === 'text-delta' ? template.id : ([...this.open].at(-1) ?? this.nextId())
       this.pass({ type: 'text-delta', id, delta: content })
     }
-    for (const block of writeBlocks(REPLY, rest, template?.type === 'tool-call' ? [template] : [])) this.block(block)
+    for (const block of Blocks.write(REPLY, rest, template?.type === 'tool-call' ? [template] : [])) this.block(block)
   }
 
   end({ finishReason, usage, providerMetadata, response }: Result, closing?: StreamPart[]): void {

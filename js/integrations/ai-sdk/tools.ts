@@ -6,33 +6,8 @@ import {
   type ToolExecutionOptions,
   type ToolSet,
 } from 'ai'
-import {
-  anObject,
-  checkValue,
-  equalsCopy,
-  HooklineError,
-  isRecord,
-  iterate,
-  type Message,
-  type MiddlewareList,
-  type Part,
-  type Plan,
-  required,
-  toJsonSchema,
-} from '../../internal.js'
-import {
-  asksApproval,
-  callOptions,
-  callTool,
-  checkToolNames,
-  type FrameworkTool,
-  openPauseForTicket,
-  pauseOfTicket,
-  planFor,
-  seesTools,
-  type ToolRequest,
-  textOf,
-} from '../kit/index.js'
+import { Adapter, Check, Data, type FrameworkTool, iterate, type ToolRequest } from '../../adapter/index.js'
+import { HooklineError, type Message, type MiddlewareList, type Part, toJsonSchema } from '../../index.js'
 import { answerIn } from './approval.js'
 import { readMessages, writeOutput } from './request.js'
 
@@ -51,7 +26,7 @@ interface WithParts {
   parts: Part[]
 }
 
-const hasParts = (output: unknown): output is WithParts => isRecord(output) && output.type === 'hookline-output'
+const hasParts = (output: unknown): output is WithParts => Data.isRecord(output) && output.type === 'hookline-output'
 
 /** Files are left out, because the AI SDK has not yet brought them into the form that a model gets. */
 function readHistory(messages: ModelMessage[]): Message[] {
@@ -65,23 +40,22 @@ function readHistory(messages: ModelMessage[]): Message[] {
 }
 
 class Wrapper {
-  private readonly plan: Plan
+  private readonly adapter: Adapter
   private readonly tools: ToolSet
 
-  constructor(plan: Plan, tools: ToolSet) {
-    this.plan = plan
+  constructor(adapter: Adapter, tools: ToolSet) {
+    this.adapter = adapter
     this.tools = tools
   }
 
   wrap(name: string, tool: AiTool): AiTool {
-    const { plan } = this
+    const { adapter } = this
     const isOwn = !Object.hasOwn(this.tools, name)
     const hookline = isOwn || tool.execute !== undefined ? {} : { external: true }
     const wrapped = { ...tool, providerOptions: { ...tool.providerOptions, hookline } }
-    if (!isOwn && (tool.execute === undefined || !seesTools(plan))) return wrapped
+    if (!isOwn && (tool.execute === undefined || !adapter.seesTools)) return wrapped
     // Preliminary results would go out before the hooks had seen them.
-    const isLive =
-      tool.execute?.constructor.name === 'AsyncGeneratorFunction' && plan.layers.length + plan.onToolResult.length === 0
+    const isLive = tool.execute?.constructor.name === 'AsyncGeneratorFunction' && !adapter.changesToolResults
     wrapped.execute = (input, options) => {
       if (!isLive) return this.execute(this.request(name, input, options), options)
       return iterate(async (sink) => {
@@ -100,12 +74,12 @@ class Wrapper {
       if (tool.toModelOutput !== undefined) return tool.toModelOutput(call)
       return typeof output === 'string'
         ? { type: 'text', value: output }
-        : { type: 'json', value: JSON.parse(textOf(output) || 'null') }
+        : { type: 'json', value: JSON.parse(Data.textOf(output) || 'null') }
     }
-    if (asksApproval(plan)) {
+    if (adapter.asksApproval) {
       wrapped.needsApproval = async (input, options) => {
         if (answerIn(options.messages, options.toolCallId) !== undefined) return true
-        if (await openPauseForTicket(this.request(name, input, options))) return true
+        if (await this.adapter.pauses.openForTicket(this.request(name, input, options))) return true
         return typeof tool.needsApproval === 'function'
           ? tool.needsApproval(input, options)
           : tool.needsApproval === true
@@ -115,13 +89,15 @@ class Wrapper {
   }
 
   private async execute(request: ToolRequest, options: Options): Promise<unknown> {
-    const given = asksApproval(this.plan) ? answerIn(options.messages, options.toolCallId) : undefined
-    const end = await callTool(
+    const given = this.adapter.asksApproval ? answerIn(options.messages, options.toolCallId) : undefined
+    const end = await this.adapter.callTool(
       request,
-      given && { answer: given.answer, pause: await pauseOfTicket(request, given.ticket) },
+      given && { answer: given.answer, pause: await this.adapter.pauses.ofTicket(request, given.ticket) },
     )
     if (end.kind === 'result') {
-      return end.parts?.length ? { type: 'hookline-output', content: textOf(end.result), parts: end.parts } : end.result
+      return end.parts?.length
+        ? { type: 'hookline-output', content: Data.textOf(end.result), parts: end.parts }
+        : end.result
     }
     if (end.kind === 'paused') {
       throw new HooklineError(
@@ -134,11 +110,11 @@ class Wrapper {
 
   private request(name: string, input: unknown, options: Options, send?: (output: unknown) => void): ToolRequest {
     // Hooks and approvals work on objects, and a tool's input can be any value.
-    const given = isRecord(input) ? input : { input }
+    const given = Data.isRecord(input) ? input : { input }
     const find = (wanted: string): FrameworkTool | undefined => {
       const tool = Object.hasOwn(this.tools, wanted) ? this.tools[wanted] : undefined
       if (tool?.execute === undefined) return undefined
-      const isGiven = (args: unknown): boolean => wanted === name && equalsCopy(args, given)
+      const isGiven = (args: unknown): boolean => wanted === name && Data.equals(args, given)
       const unwrap = (args: Record<string, unknown>): unknown =>
         given === input || wanted !== name ? args : args.input
       return {
@@ -146,7 +122,7 @@ class Wrapper {
           // The AI SDK has validated the model's own input, and a second pass would transform it twice.
           const checked = isGiven(args) ? undefined : await asSchema(tool.inputSchema).validate?.(unwrap(args))
           if (checked?.success === false) throw checked.error
-          return checked && isRecord(checked.value) ? checked.value : args
+          return checked && Data.isRecord(checked.value) ? checked.value : args
         },
         async run(args, { signal }) {
           const output = tool.execute?.(isGiven(args) ? input : unwrap(args), { ...options, abortSignal: signal })
@@ -158,9 +134,8 @@ class Wrapper {
       }
     }
     return {
-      plan: this.plan,
       toolCall: { id: options.toolCallId, name, arguments: given },
-      options: callOptions(WHERE, contextOf(options), options.abortSignal),
+      options: this.adapter.callOptions(contextOf(options), options.abortSignal),
       find,
       messages: () => readHistory(options.messages),
       scope: options.messages,
@@ -176,11 +151,11 @@ class Wrapper {
  * await generateText({ model, prompt, tools: wrapAiSdkTools({ weather }, [toolApproval({ approved: [] })]) })
  */
 export function wrapAiSdkTools<Tools extends ToolSet>(tools: Tools, middleware: MiddlewareList): Tools {
-  checkValue(WHERE, 'tools', tools, required(anObject))
-  const plan = planFor(WHERE, middleware)
-  checkToolNames(WHERE, plan, Object.keys(tools))
-  const wrapper = new Wrapper(plan, { ...tools })
-  const own = plan.tools.map(
+  Check.value(WHERE, 'tools', tools, Check.required(Check.anObject))
+  const adapter = new Adapter(WHERE, middleware)
+  adapter.checkToolNames(Object.keys(tools))
+  const wrapper = new Wrapper(adapter, { ...tools })
+  const own = adapter.tools.map(
     (tool) => [tool.name, { description: tool.description, inputSchema: jsonSchema(toJsonSchema(tool)) }] as const,
   )
   const all = [...Object.entries(tools), ...own]

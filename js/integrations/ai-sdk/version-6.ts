@@ -2,7 +2,7 @@
 
 import type { SharedV4FileData } from '@ai-sdk/provider'
 import { wrapLanguageModel } from 'ai'
-import type { Dialect } from '../kit/index.js'
+import type { Dialect } from '../../adapter/index.js'
 
 interface Block {
   type: string

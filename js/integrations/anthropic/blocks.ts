@@ -1,15 +1,15 @@
 /** Between Anthropic's content blocks and our text, tool calls and parts. */
 
-import { isRecord, type MediaPart } from '../../internal.js'
+import { Data, type Dialect, type Piece } from '../../adapter/index.js'
+import type { MediaPart } from '../../index.js'
 import { type FieldReader, present } from '../clients/fields.js'
 import { inlineOf, isImage, textOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
 import { readCall } from '../clients/tool-calls.js'
-import { type Dialect, type Piece, restOf } from '../kit/index.js'
 
 /** The part for an image or a document, if that part would be written as the same block again. */
 function readMedia(kind: unknown, source: unknown): MediaPart | undefined {
-  if ((kind !== 'image' && kind !== 'document') || !isRecord(source)) return undefined
+  if ((kind !== 'image' && kind !== 'document') || !Data.isRecord(source)) return undefined
   const type = kind === 'image' ? 'image' : 'file'
   const { url, data, media_type: mediaType } = source
   if (source.type === 'url' && typeof url === 'string' && !url.startsWith('data:')) return { type, url }
@@ -33,10 +33,10 @@ const isText = (block: Fields): boolean => block.type === 'text' && typeof block
 
 /** The blocks within a search result or a document of text. Hooks and redaction must see them as text. */
 function passagesOf({ type, source, content }: Fields): Fields[] | undefined {
-  const document = type === 'document' && isRecord(source) ? source : undefined
+  const document = type === 'document' && Data.isRecord(source) ? source : undefined
   const inner = type === 'search_result' ? content : document?.type === 'text' ? document.data : document?.content
   if (typeof inner === 'string') return [{ type: 'text', text: inner }]
-  return Array.isArray(inner) && inner.every(isRecord) ? inner : undefined
+  return Array.isArray(inner) && inner.every(Data.isRecord) ? inner : undefined
 }
 
 function withPassages(block: Fields, passages: Fields[]): Fields {
@@ -77,15 +77,18 @@ export const blocksAt = (endpoint: Endpoint): Dialect<Fields> => ({
     const provider = endpoint.tag
     switch (block.type) {
       case 'text':
-        return { text: block.text as string, rest: restOf(block, 'type', 'text') }
+        return { text: block.text as string, rest: Data.restOf(block, 'type', 'text') }
       case 'tool_use': {
         const call = readCall(block.id as string, block.name as string, block.input)
         // Arguments that could not be read still tell one request from another.
-        return { call, rest: restOf(block, 'type', 'id', 'name', call.invalidArguments === undefined ? 'input' : '') }
+        return {
+          call,
+          rest: Data.restOf(block, 'type', 'id', 'name', call.invalidArguments === undefined ? 'input' : ''),
+        }
       }
       case 'thinking':
         return {
-          part: { type: 'reasoning', text: block.thinking as string, provider, data: restOf(block, 'thinking') },
+          part: { type: 'reasoning', text: block.thinking as string, provider, data: Data.restOf(block, 'thinking') },
         }
       case 'redacted_thinking':
         return { part: { type: 'reasoning', text: '', provider, data: { ...block } } }
@@ -93,7 +96,7 @@ export const blocksAt = (endpoint: Endpoint): Dialect<Fields> => ({
         const passages = passagesOf(block)
         if (passages !== undefined) return readPassages(block, passages)
         const part = readMedia(block.type, block.source)
-        if (part !== undefined) return { part, rest: restOf(block, 'type', 'source') }
+        if (part !== undefined) return { part, rest: Data.restOf(block, 'type', 'source') }
         return { part: { type: 'opaque', provider, data: block } }
       }
     }

@@ -1,12 +1,12 @@
 /** Anthropic's events, on their way through the pipeline to the caller of a wrapped client. */
 
-import { copy, equalsCopy, type ToolCall } from '../../internal.js'
+import { Blocks, type Body, Data, type Dialect, type EventWriter, type Readings } from '../../adapter/index.js'
+import type { ToolCall } from '../../index.js'
 import { readEvents } from '../clients/exchange.js'
 import { inReply } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import type { StreamAttempt } from '../clients/route.js'
 import { newId, showUnreadable } from '../clients/tool-calls.js'
-import { type Body, type Dialect, type EventWriter, type Readings, restOf, writeBlocks } from '../kit/index.js'
 import { blocksAt, checkBlocks } from './blocks.js'
 import { MessagesReader } from './reader.js'
 
@@ -76,7 +76,7 @@ export class MessagesWriter implements EventWriter<Fields, Fields> {
     this.dialect = blocksAt(endpoint)
     this.model = model
     // The SDK's helpers build their message inside the events that they get.
-    this.emit = (event) => emit(copy(event))
+    this.emit = (event) => emit(Data.copy(event))
   }
 
   answeredBy(model: string): void {
@@ -96,21 +96,21 @@ export class MessagesWriter implements EventWriter<Fields, Fields> {
   }
 
   write({ content: text, toolCalls, parts }: Body, template?: Fields): void {
-    for (const block of writeBlocks(this.dialect, { parts })) this.sendBlock(block)
+    for (const block of Blocks.write(this.dialect, { parts })) this.sendBlock(block)
     if (text && this.open !== 'text') this.start({ type: 'text', text: '' })
     if (text) this.sendDelta({ type: 'text_delta', text })
     const before = template && CALLS.get(template)
     const calls =
-      before && equalsCopy(toolCalls, [before.call])
+      before && Data.equals(toolCalls, [before.call])
         ? [before.block]
-        : writeBlocks(this.dialect, showUnreadable({ toolCalls }))
+        : Blocks.write(this.dialect, showUnreadable({ toolCalls }))
     for (const block of calls) this.sendBlock(block)
   }
 
   end(reply: Fields, closing?: Fields[]): void {
     this.begin(reply)
     this.stop()
-    const delta = restOf(reply, 'id', 'type', 'role', 'model', 'content', 'usage')
+    const delta = Data.restOf(reply, 'id', 'type', 'role', 'model', 'content', 'usage')
     const usage = reply.usage ?? { output_tokens: 0 }
     for (const event of closing ?? [{ type: 'message_delta', delta, usage }, { type: 'message_stop' }]) this.emit(event)
   }

@@ -1,14 +1,14 @@
 /** A request for JSON, in Anthropic's API. */
 
 import { jsonSchemaOutputFormat } from '@anthropic-ai/sdk/helpers/json-schema'
-import type { ResponseFormat } from '../../internal.js'
-import { isRecord } from '../../internal.js'
+import { Data } from '../../adapter/index.js'
+import type { ResponseFormat } from '../../index.js'
 import type { Fields } from '../clients/protocol.js'
 import { asBlocks } from './turns.js'
 
 export function readFormat({ output_config: config, output_format: older }: Fields): ResponseFormat | undefined {
   const format = (config as Fields | undefined)?.format ?? older
-  return isRecord(format) && isRecord(format.schema) ? { schema: format.schema } : undefined
+  return Data.isRecord(format) && Data.isRecord(format.schema) ? { schema: format.schema } : undefined
 }
 
 /** The API enforces only closed objects, so a map of free keys would come back empty. */

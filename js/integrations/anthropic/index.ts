@@ -1,10 +1,10 @@
 /** `hookline/anthropic` */
 
-import { checkPeers } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
 
 export type { ToolRun, ToolRunOptions } from '../clients/tool-runs.js'
 export type { WrapOptions } from '../clients/wrap.js'
 export { AnthropicProvider, type AnthropicProviderOptions } from './provider.js'
 export { type WrappedAnthropic, wrapAnthropic } from './wrap.js'
 
-checkPeers('hookline/anthropic', '@anthropic-ai/sdk')
+Check.peers('hookline/anthropic', '@anthropic-ai/sdk')

@@ -1,13 +1,13 @@
 /** The protocol of Anthropic's Messages API. */
 
-import { type CompletionRequest, type CompletionResponse, isRecord, type ToolChoice } from '../../internal.js'
+import { Blocks, Data, type Offer, Tools, Vendor } from '../../adapter/index.js'
+import type { CompletionRequest, CompletionResponse, ToolChoice } from '../../index.js'
 import { completed, inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
 import type { Endpoint, Fields, Protocol, Wire } from '../clients/protocol.js'
 import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
 import { withOpenSchema, withPlainRoot } from '../clients/tool-schemas.js'
-import { anthropicUsage, type Offer, readBlocks, writeTools } from '../kit/index.js'
 import { blocksAt, checkBlocks } from './blocks.js'
 import { readFormat, writeFormat } from './format.js'
 import { keepOrder } from './order.js'
@@ -46,7 +46,7 @@ function body(
   { messages, tools, toolChoice, temperature, maxTokens, responseFormat }: CompletionRequest,
   endpoint: Endpoint,
 ): Fields {
-  const offered = tools?.length ? writeTools(tools, writeTool) : undefined
+  const offered = tools?.length ? Tools.write(tools, writeTool) : undefined
   const turns = new Turns(endpoint)
   for (const message of messages) turns.add(message)
   turns.renameCalls()
@@ -65,8 +65,8 @@ function body(
 export function readMessage(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const blocks = checkBlocks(whole.content, read, 'content')
-  const body = readBlocks(blocksAt(endpoint), blocks)
-  const usage = anthropicUsage(read.usage(whole.usage))
+  const body = Blocks.read(blocksAt(endpoint), blocks)
+  const usage = Vendor.anthropicUsage(read.usage(whole.usage))
   const finishReason = PAUSES.has(whole.stop_reason)
     ? 'tool_calls'
     : FINISH.read(endpoint, whole.stop_reason, body.toolCalls !== undefined, usage)
@@ -85,7 +85,7 @@ export function readMessage(whole: Fields, endpoint: Endpoint): CompletionRespon
 
 export const messagesWire: Wire = {
   heldState({ container, thread, mcp_servers: servers, resumption, fallback_credit_token: credit }) {
-    const hasToken = credit || (isRecord(resumption) && resumption.token)
+    const hasToken = credit || (Data.isRecord(resumption) && resumption.token)
     return container || thread || hasToken || (Array.isArray(servers) && servers.length > 0) ? 'changing' : undefined
   },
   readFormat,

@@ -4,10 +4,10 @@
  * That part has none of the text or arguments, so a hook that rewrites them leaves no old copy behind.
  */
 
-import { type CompletionResponse, isRecord, type Message, type Part } from '../../internal.js'
+import { Blocks, Data } from '../../adapter/index.js'
+import type { CompletionResponse, Message, Part } from '../../index.js'
 import { present } from '../clients/fields.js'
 import { type Endpoint, type Fields, owns } from '../clients/protocol.js'
-import { restOf, writeBlocks } from '../kit/index.js'
 import { blocksAt } from './blocks.js'
 
 /** A block: text of that length, the call with that id, or else the next part. `rest` has its other fields. */
@@ -35,16 +35,16 @@ export function keepOrder(endpoint: Endpoint, reply: CompletionResponse, blocks:
   let calls = 0
   const slots = blocks.map(({ type, ...block }): Slot => {
     const fields = present(block)
-    if (type === 'text') return present({ text: (block.text as string).length, rest: restOf(fields, 'text') })
+    if (type === 'text') return present({ text: (block.text as string).length, rest: Data.restOf(fields, 'text') })
     if (type !== 'tool_use') return {}
-    return present({ call: reply.toolCalls?.[calls++]?.id, rest: restOf(fields, 'id', 'name', 'input') })
+    return present({ call: reply.toolCalls?.[calls++]?.id, rest: Data.restOf(fields, 'id', 'name', 'input') })
   })
   if (slots.every(isUsual)) return reply
   const data: Order = { order: 1, slots }
   return { ...reply, parts: [...(reply.parts ?? []), { type: 'opaque', provider: endpoint.tag, data }] }
 }
 
-const isOrder = (part: Part): boolean => part.type === 'opaque' && isRecord(part.data) && part.data.order === 1
+const isOrder = (part: Part): boolean => part.type === 'opaque' && Data.isRecord(part.data) && part.data.order === 1
 
 /** If a hook has changed the length of the text, all of it goes into the first block of text. */
 export function blocksInOrder(endpoint: Endpoint, { content, toolCalls = [], parts = [] }: Message): Fields[] {
@@ -65,9 +65,9 @@ export function blocksInOrder(endpoint: Endpoint, { content, toolCalls = [], par
       if (next?.id === call) blocks.push(dialect.call(next, rest))
       if (next?.id === call) callAt++
     } else if (partAt < others.length) {
-      blocks.push(...writeBlocks(dialect, { parts: [others[partAt++] as Part] }))
+      blocks.push(...Blocks.write(dialect, { parts: [others[partAt++] as Part] }))
     }
   }
   const left = { content: content.slice(textAt), toolCalls: toolCalls.slice(callAt), parts: others.slice(partAt) }
-  return blocks.concat(writeBlocks(dialect, left))
+  return blocks.concat(Blocks.write(dialect, left))
 }

@@ -1,5 +1,5 @@
 import { Anthropic } from '@anthropic-ai/sdk'
-import { checkOptions, rule } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
 import { clientFor, providerRules, SdkProvider, type SdkProviderOptions } from '../clients/provider.js'
 import { messagesProtocol } from './messages.js'
 
@@ -11,7 +11,7 @@ export interface AnthropicClient {
 
 export interface AnthropicProviderOptions extends SdkProviderOptions<AnthropicClient> {}
 
-export const anAnthropicClient = rule(
+export const anAnthropicClient = Check.rule(
   'an Anthropic client',
   (client) => typeof (client as Anthropic | null)?.messages?.create === 'function',
 )
@@ -28,7 +28,7 @@ const DEFAULT_MAX_TOKENS = 4096
 export class AnthropicProvider extends SdkProvider {
   constructor(options: AnthropicProviderOptions) {
     const where = 'AnthropicProvider'
-    checkOptions(where, options, providerRules(anAnthropicClient))
+    Check.options(where, options, providerRules(anAnthropicClient))
     const client = clientFor<AnthropicClient>(where, options, Anthropic)
     const create = (body: Anthropic.MessageCreateParams, request: Anthropic.RequestOptions): PromiseLike<unknown> => {
       // Thinking counts against the limit, which has to be above its budget.

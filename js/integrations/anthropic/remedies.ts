@@ -3,21 +3,20 @@
  * makes the block invalid for good. Only some models check this, and only some servers take the option that lifts it.
  */
 
-import { isRecord } from '../../internal.js'
+import { Data, Identity } from '../../adapter/index.js'
 import { headerEntries } from '../clients/endpoint.js'
 import type { Fields } from '../clients/protocol.js'
 import { refusedMedia } from '../clients/refused-media.js'
 import { type Remedy, standingRemedy } from '../clients/remedies.js'
 import { refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { configurationId } from '../kit/index.js'
 
 const BINDING_BETA = 'thinking-binding-controls-2026-08-01'
 const INVALID_BLOCK =
   /invalid `?(signature|data)`? in `?(redacted_)?thinking|thinking`? blocks .*cannot be modified|bound to a different conversation/i
 
 const takesBinding = (thinking: unknown): thinking is Fields =>
-  isRecord(thinking) && (thinking.type === 'enabled' || thinking.type === 'adaptive')
+  Data.isRecord(thinking) && (thinking.type === 'enabled' || thinking.type === 'adaptive')
 
 const behaviorOf = ({ thinking }: Fields): unknown =>
   ((thinking as Fields | undefined)?.block_binding as Fields | undefined)?.prefix_mismatch_behavior
@@ -52,11 +51,10 @@ const invalidThinking: Remedy = {
     const blocks = recordsIn(body.messages)
       .slice(from)
       .flatMap(({ content }) => recordsIn(content))
-    return blocks.flatMap(sealOf).flatMap((seal) => (seal === undefined ? [] : configurationId(seal)))
+    return blocks.flatMap(sealOf).flatMap((seal) => (seal === undefined ? [] : Identity.of(seal).id))
   },
   mend({ body, options }, blamed) {
-    const isKept = (block: Fields): boolean =>
-      sealOf(block) === undefined || !blamed.has(configurationId(sealOf(block)))
+    const isKept = (block: Fields): boolean => sealOf(block) === undefined || !blamed.has(Identity.of(sealOf(block)).id)
     const messages = recordsIn(body.messages).flatMap((turn) => {
       if (turn.role !== 'assistant' || !Array.isArray(turn.content)) return [turn]
       const content = turn.content.filter(isKept)

@@ -1,10 +1,10 @@
 /** Our messages as the `system` and `messages` of Anthropic's API. */
 
-import type { Message } from '../../internal.js'
+import { Blocks, Data } from '../../adapter/index.js'
+import type { Message } from '../../index.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
 import { sendableName } from '../clients/tool-calls.js'
 import { type CacheMark, MAX_MARKS, recordsIn } from '../clients/traits.js'
-import { restOf, writeBlocks } from '../kit/index.js'
 import { blocksAt } from './blocks.js'
 import { blocksInOrder } from './order.js'
 
@@ -137,13 +137,13 @@ export class Turns {
     const template = Array.isArray(origin?.content) ? origin.content : undefined
     if (!template && !message.parts && !message.toolCalls) return message.content.trim() && message.content
     const blocks = template
-      ? writeBlocks(blocksAt(endpoint), message, template, '\n')
+      ? Blocks.write(blocksAt(endpoint), message, template, '\n')
       : blocksInOrder(endpoint, message)
     return blocks.filter((block) => !isBlank(block))
   }
 
   private resultOf(message: Message, origin: Origin | undefined): Fields {
-    const block: Fields = { ...restOf(origin ?? {}, 'content', 'is_error'), type: 'tool_result' }
+    const block: Fields = { ...Data.restOf(origin ?? {}, 'content', 'is_error'), type: 'tool_result' }
     block.tool_use_id = message.toolCallId
     const content = this.contentOf(message, origin)
     // The API refuses a failure without content.

@@ -1,4 +1,4 @@
-import type { Usage } from '../../internal.js'
+import type { Usage } from '../../index.js'
 import type { Fields } from '../clients/protocol.js'
 
 /** The `usage` of a reply that a hook has changed, or that another provider gave. */

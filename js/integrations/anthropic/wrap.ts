@@ -1,6 +1,7 @@
 import type { Anthropic } from '@anthropic-ai/sdk'
 import { Stream } from '@anthropic-ai/sdk/streaming'
-import { checkValue, type MiddlewareList, required } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
+import type { MiddlewareList } from '../../index.js'
 import type { ToolRun, ToolRunOptions } from '../clients/tool-runs.js'
 import { type CallerScope, type Vendor, type WrapOptions, wrapClient } from '../clients/wrap.js'
 import { type AnthropicClient, anAnthropicClient } from './provider.js'
@@ -36,6 +37,6 @@ export function wrapAnthropic<Client extends AnthropicClient>(
   middleware: MiddlewareList,
   options: WrapOptions = {},
 ): Client & WrappedAnthropic {
-  checkValue(ANTHROPIC.where, 'client', client, required(anAnthropicClient))
+  Check.value(ANTHROPIC.where, 'client', client, Check.required(anAnthropicClient))
   return wrapClient(ANTHROPIC, client, middleware, options) as Client & WrappedAnthropic
 }

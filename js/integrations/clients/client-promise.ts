@@ -1,6 +1,6 @@
 /** What the SDKs' `create` returns: a promise that can also give the HTTP response. */
 
-import { isRecord } from '../../internal.js'
+import { Data } from '../../adapter/index.js'
 import { requestIdOf } from './exchange.js'
 import type { Fields } from './protocol.js'
 
@@ -33,7 +33,7 @@ export interface Answer<T> {
 
 /** The SDKs keep the request's id on a reply, out of sight of `JSON.stringify`. */
 function withRequestId<T>({ data, headers }: Answer<T>): T {
-  if (!isRecord(data) || Symbol.asyncIterator in data || Object.hasOwn(data, '_request_id')) return data
+  if (!Data.isRecord(data) || Symbol.asyncIterator in data || Object.hasOwn(data, '_request_id')) return data
   return Object.defineProperty(data, '_request_id', { value: requestIdOf(headers) ?? null })
 }
 

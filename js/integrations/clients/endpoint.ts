@@ -1,7 +1,7 @@
 /** Tells one server from another, without showing a secret. */
 
-import { ConfigurationError, type FinishReason } from '../../internal.js'
-import { configurationId, publicUrl, restOf } from '../kit/index.js'
+import { Data, Identity } from '../../adapter/index.js'
+import { ConfigurationError, type FinishReason } from '../../index.js'
 import type { Endpoint, Fields } from './protocol.js'
 
 /** What the vendors' clients have in common. */
@@ -15,7 +15,7 @@ export function addressOf(where: string, { baseURL }: SdkClient): string {
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
     throw new ConfigurationError(`${where}: \`baseURL\` must be a URL that starts with http:// or https://`)
   }
-  return publicUrl(baseURL) as string
+  return Identity.publicUrl(baseURL) as string
 }
 
 export function endpointOf(where: string, name: string, client: SdkClient, unfinished?: FinishReason): Endpoint {
@@ -44,7 +44,7 @@ function accountOf(client: SdkClient): Fields | undefined {
   const { organization, project, projectId } = client as SdkClient & Fields
   // Anthropic's client has a resource named `organization`.
   const names = Object.entries({ organization, project, projectId }).filter(([, name]) => typeof name === 'string')
-  return restOf(Object.fromEntries(names))
+  return Data.restOf(Object.fromEntries(names))
 }
 
 /**
@@ -54,7 +54,7 @@ function accountOf(client: SdkClient): Fields | undefined {
 export function identityOf(endpoint: Endpoint, client: SdkClient, settings: Fields): string {
   const options = optionsOf(client)
   const { deploymentName, middleware } = client as SdkClient & Fields
-  const variant = restOf({
+  const variant = Data.restOf({
     ...settings,
     ...plainHeaders(options.defaultHeaders),
     ...accountOf(client),
@@ -64,7 +64,7 @@ export function identityOf(endpoint: Endpoint, client: SdkClient, settings: Fiel
     fetch: options.fetch === fetch ? undefined : options.fetch,
     middleware: Array.isArray(middleware) && middleware.length > 0 ? middleware : undefined,
   })
-  return variant === undefined ? endpoint.tag : `${endpoint.tag} ${configurationId(variant)}`
+  return variant === undefined ? endpoint.tag : `${endpoint.tag} ${Identity.of(variant).id}`
 }
 
 const CREDENTIAL_HEADER = /authorization|api[-_]?key|^openai-(organization|project)$|^anthropic-workspace-id$/i
@@ -95,5 +95,5 @@ export function credentialOf(client: SdkClient, isNamed: boolean): string {
   // The SDK keeps the latest key that it has fetched in `apiKey`.
   const key = typeof options.apiKey === 'function' ? undefined : apiKey
   const headers = credentialHeaders(options.defaultHeaders)
-  return configurationId([key, authToken, awsAccessKey, username, password, sources, headers, accountOf(client)])
+  return Identity.of([key, authToken, awsAccessKey, username, password, sources, headers, accountOf(client)]).id
 }

@@ -1,6 +1,7 @@
 /** One request to a vendor's server, and the reading of its reply. */
 
-import { type CompletionRequest, HooklineError, invalidReply, isRecord, kindOf, type Usage } from '../../internal.js'
+import { Check, Data } from '../../adapter/index.js'
+import { type CompletionRequest, HooklineError, type Usage } from '../../index.js'
 import { inRequest } from './fields.js'
 import type { Endpoint, Fields, StreamReader } from './protocol.js'
 import type { Outgoing } from './remedies.js'
@@ -24,7 +25,7 @@ export function withFields(body: Fields, extra: Fields): Fields {
     const added = new Set(extra.tools.map(nameOf))
     merged.tools = [...body.tools.filter((tool) => !added.has(nameOf(tool))), ...extra.tools]
   }
-  if (isRecord(body.output_config) && isRecord(extra.output_config))
+  if (Data.isRecord(body.output_config) && Data.isRecord(extra.output_config))
     merged.output_config = { ...body.output_config, ...extra.output_config }
   return merged
 }
@@ -52,12 +53,12 @@ export async function post(
 export function failureOf(endpoint: Endpoint, error: unknown, signal: AbortSignal | undefined): unknown {
   if (signal?.aborted) return signal.reason
   if (!(error instanceof SyntaxError)) return error
-  return Object.assign(invalidReply(endpoint, 'it is not valid JSON'), { cause: error })
+  return Object.assign(Check.invalidReply(endpoint, 'it is not valid JSON'), { cause: error })
 }
 
 export function checkReply(endpoint: Endpoint, whole: unknown): Fields {
-  if (!isRecord(whole)) {
-    throw invalidReply(endpoint, `it must be a JSON object, not ${kindOf(whole)}. Check \`baseURL\``)
+  if (!Data.isRecord(whole)) {
+    throw Check.invalidReply(endpoint, `it must be a JSON object, not ${Check.kindOf(whole)}. Check \`baseURL\``)
   }
   throwIfFailed(endpoint, whole)
   return whole
@@ -66,7 +67,7 @@ export function checkReply(endpoint: Endpoint, whole: unknown): Fields {
 /** Gateways send the failure of the server behind them with status 200, in a reply, an event or a choice. */
 export function throwIfFailed(endpoint: Endpoint, { error }: Fields, usage?: Usage): void {
   if (typeof error === 'string' && error !== '') throw failedReply(endpoint, { message: error }, usage)
-  if (isRecord(error) && Object.values(error).some(Boolean)) throw failedReply(endpoint, error, usage)
+  if (Data.isRecord(error) && Object.values(error).some(Boolean)) throw failedReply(endpoint, error, usage)
 }
 
 /** `error` is kept under the name that the SDKs use, where the retry policy looks for it. `usage` is what was billed. */
@@ -86,7 +87,8 @@ export async function* readEvents(
   let isEmpty = true
   try {
     for await (const event of (await open()) as AsyncIterable<unknown>) {
-      if (!isRecord(event)) throw invalidReply(endpoint, `an event must be a JSON object, not ${kindOf(event)}`)
+      if (!Data.isRecord(event))
+        throw Check.invalidReply(endpoint, `an event must be a JSON object, not ${Check.kindOf(event)}`)
       isEmpty = false
       yield [event, reader.add(event)]
     }

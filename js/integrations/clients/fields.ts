@@ -1,15 +1,7 @@
 /** Reads the vendors' JSON, and names the field that is wrong. */
 
-import {
-  type CompletionResponse,
-  type HooklineError,
-  invalidReply,
-  invalidRequest,
-  isRecord,
-  kindOf,
-  type Usage,
-} from '../../internal.js'
-import type { Body } from '../kit/index.js'
+import { type Body, Check, Data } from '../../adapter/index.js'
+import type { CompletionResponse, HooklineError, Usage } from '../../index.js'
 import type { Endpoint, Fields } from './protocol.js'
 
 const COUNTS = [
@@ -30,17 +22,17 @@ export class FieldReader {
   }
 
   wrong(path: string, expected: string, value: unknown): HooklineError {
-    return this.refuse(`\`${path}\` must be ${expected}, not ${kindOf(value)}`)
+    return this.refuse(`\`${path}\` must be ${expected}, not ${Check.kindOf(value)}`)
   }
 
   record(value: unknown, path: string): Fields {
-    if (isRecord(value)) return value
+    if (Data.isRecord(value)) return value
     throw this.wrong(path, 'an object', value)
   }
 
   records(value: unknown, path: string): Fields[] {
     if (!Array.isArray(value)) throw this.wrong(path, 'an array', value)
-    const at = value.findIndex((item) => !isRecord(item))
+    const at = value.findIndex((item) => !Data.isRecord(item))
     if (at >= 0) throw this.wrong(`${path}[${at}]`, 'an object', value[at])
     return value
   }
@@ -61,10 +53,10 @@ export class FieldReader {
   }
 }
 
-export const inRequest = new FieldReader(invalidRequest)
+export const inRequest = new FieldReader(Check.invalidRequest)
 
 export const inReply = (endpoint: Endpoint): FieldReader =>
-  new FieldReader((problem) => invalidReply(endpoint, problem))
+  new FieldReader((problem) => Check.invalidReply(endpoint, problem))
 
 /** Adds to `reply` those of its optional fields that it has. */
 export function completed(
@@ -91,6 +83,6 @@ export function present<T extends object>(fields: T): T {
 export function wellFormed<T>(value: T): T {
   if (typeof value === 'string') return value.toWellFormed() as T
   if (Array.isArray(value)) return value.map(wellFormed) as T
-  if (!isRecord(value) || typeof value.toJSON === 'function') return value
+  if (!Data.isRecord(value) || typeof value.toJSON === 'function') return value
   return Object.fromEntries(Object.entries(value).map(([key, field]) => [key.toWellFormed(), wellFormed(field)])) as T
 }

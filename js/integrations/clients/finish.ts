@@ -1,6 +1,6 @@
 /** Between the vendors' reasons for ending a reply and ours. */
 
-import type { FinishReason, Usage } from '../../internal.js'
+import type { FinishReason, Usage } from '../../index.js'
 import { failedReply } from './exchange.js'
 import { inReply } from './fields.js'
 import type { Endpoint } from './protocol.js'

@@ -1,7 +1,7 @@
 /** The bytes or address of an image or file, in the forms that the vendors take. */
 
-import { invalidRequest, kindOf, type MediaPart } from '../../internal.js'
-import { urlOf as addressOf } from '../kit/index.js'
+import { Blocks, Check } from '../../adapter/index.js'
+import type { MediaPart } from '../../index.js'
 
 export interface Inline {
   mediaType: string
@@ -32,14 +32,14 @@ export const isTextType = (mediaType: string): boolean => /^(text\/|application\
 export function inlineOf({ type, data, url, mediaType }: MediaPart): Inline | undefined {
   const source: unknown = data ?? url
   if (typeof source !== 'string' && !(ArrayBuffer.isView(source) && data !== undefined)) {
-    throw invalidRequest(
-      `a part of type '${type}' needs \`data\` (base64 or bytes) or a \`url\`, not ${kindOf(source)}`,
+    throw Check.invalidRequest(
+      `a part of type '${type}' needs \`data\` (base64 or bytes) or a \`url\`, not ${Check.kindOf(source)}`,
     )
   }
   const head = typeof source === 'string' ? DATA_URL.exec(source) : null
   if (head !== null) return typed(mediaType ?? (head[1] as string), head.input.slice(head[0].length))
   if (data === undefined || data === null) return undefined
-  if (!mediaType) throw invalidRequest(`a part of type '${type}' with \`data\` needs a \`mediaType\``)
+  if (!mediaType) throw Check.invalidRequest(`a part of type '${type}' with \`data\` needs a \`mediaType\``)
   const base64 =
     typeof data === 'string' ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString('base64')
   return typed(mediaType, base64)
@@ -47,7 +47,7 @@ export function inlineOf({ type, data, url, mediaType }: MediaPart): Inline | un
 
 export function urlOf(part: MediaPart): string {
   const inline = inlineOf(part)
-  return addressOf(inline ? { type: part.type, data: inline.base64, mediaType: inline.mediaType } : part)
+  return Blocks.urlOf(inline ? { type: part.type, data: inline.base64, mediaType: inline.mediaType } : part)
 }
 
 export const isImage = (part: MediaPart, inline: Inline | undefined): boolean =>

@@ -1,7 +1,8 @@
 /** Redaction for what a wrapped client sends besides its model calls: embeddings, token counts, uploads and the like. */
 
 import { isUtf8 } from 'node:buffer'
-import { ConfigurationError, isPlain, type Plan, redactAlone } from '../../internal.js'
+import { type Adapter, Data } from '../../adapter/index.js'
+import { ConfigurationError } from '../../index.js'
 import { plainHeaders } from './endpoint.js'
 import type { Fields } from './protocol.js'
 
@@ -13,23 +14,27 @@ const ADMINISTRATIVE = /^(\/v1)?\/(organizations?|projects|vaults|webhook_endpoi
 
 interface Sender {
   where: string
-  plan: Plan
+  adapter: Adapter
   principal: string | undefined
 }
 
 /** A request's options as they may be sent. What the vendor would keep is refused rather than changed. */
-export async function redactOther({ where, plan, principal }: Sender, path: string, options: Fields): Promise<Fields> {
+export async function redactOther(
+  { where, adapter, principal }: Sender,
+  path: string,
+  options: Fields,
+): Promise<Fields> {
   const { body } = options
   const place = path.replace(/\?.*/, '')
   if (body == null || ADMINISTRATIVE.test(place)) return options
   const refusal = (problem: string): Error =>
     new ConfigurationError(`${where}: the request to ${place} ${problem}. To send it, use the client that you wrapped`)
   const redact = <T>(value: T): T => {
-    const redacted = redactAlone(plan, principal, value)
+    const redacted = adapter.redact(principal, value)
     if (redacted === value || READ_ONCE.test(place)) return redacted
     throw refusal('holds a value that redaction hides, and the vendor would keep it')
   }
-  if (typeof body === 'string' || Array.isArray(body) || isPlain(body)) return { ...options, body: redact(body) }
+  if (typeof body === 'string' || Array.isArray(body) || Data.isPlain(body)) return { ...options, body: redact(body) }
   // The SDK streams a form that has a stream in it, and has then chosen its boundary.
   const headers = new Headers(plainHeaders(options.headers)?.headers as [string, string][] | undefined)
   const isStreamedForm =

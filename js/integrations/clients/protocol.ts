@@ -1,6 +1,6 @@
 /** What a vendor's wire protocol has to offer, for a provider to be built on it. */
 
-import type { CompletionRequest, CompletionResponse, FinishReason, MediaPart, Part } from '../../internal.js'
+import type { CompletionRequest, CompletionResponse, FinishReason, MediaPart, Part } from '../../index.js'
 import type { TakesMedia } from './refused-media.js'
 import type { Remedy } from './remedies.js'
 

@@ -1,29 +1,16 @@
 /** What `OpenAIProvider` and `AnthropicProvider` share. */
 
-import type { RequestTraits } from '../../internal.js'
+import { Check, Data, Messages, type Rule } from '../../adapter/index.js'
 import {
-  aBoolean,
-  aName,
-  anObject,
   type CallOptions,
   type CompletionRequest,
   type CompletionResponse,
   ConfigurationError,
-  checkCallOptions,
-  copy,
-  equalsCopy,
-  invalidRequest,
-  isRecord,
-  kindOf,
-  mendRequest,
-  messageOf,
-  messagesProblem,
   type Part,
   type Provider,
-  type Rule,
-  required,
+  type RequestTraits,
   type StreamChunk,
-} from '../../internal.js'
+} from '../../index.js'
 import { addressOf, credentialOf, endpointOf, identityOf, optionsOf, type SdkClient } from './endpoint.js'
 import {
   checkReply,
@@ -58,13 +45,13 @@ export interface SdkProviderOptions<Client> {
 }
 
 export const providerRules = (aClient: Rule): Record<keyof SdkProviderOptions<unknown>, Rule> => ({
-  model: required(aName),
-  apiKey: aName,
-  baseURL: aName,
+  model: Check.required(Check.aName),
+  apiKey: Check.aName,
+  baseURL: Check.aName,
   client: aClient,
-  providerOptions: anObject,
-  lenient: aBoolean,
-  id: aName,
+  providerOptions: Check.anObject,
+  lenient: Check.aBoolean,
+  id: Check.aName,
 })
 
 export function clientFor<Client>(
@@ -78,7 +65,7 @@ export function clientFor<Client>(
   try {
     return client ?? new Sdk(present({ apiKey, baseURL }))
   } catch (cause) {
-    throw new ConfigurationError(`${where}: ${messageOf(cause)}`, { cause })
+    throw new ConfigurationError(`${where}: ${Data.messageOf(cause)}`, { cause })
   }
 }
 
@@ -107,7 +94,7 @@ export abstract class SdkProvider implements Provider {
     const { model, id, lenient, providerOptions, apiKey, baseURL, client: _, ...settings } = options
     this.#connection = connection
     this.#endpoint = endpointOf(where, name, client, lenient ? 'stop' : undefined)
-    this.#defaults = copy(extraFields(name, providerOptions))
+    this.#defaults = Data.copy(extraFields(name, providerOptions))
     this.#refusals = new Refusals(optionsOf(client).defaultHeaders)
     this.name = name
     this.url = addressOf(where, client)
@@ -182,15 +169,13 @@ export abstract class SdkProvider implements Provider {
   }
 
   #body(given: CompletionRequest, options: CallOptions, stream: boolean): Fields {
-    const problem = isRecord(given) ? messagesProblem(given.messages) : `it must be an object, not ${kindOf(given)}`
-    if (problem !== undefined) throw invalidRequest(problem)
-    checkCallOptions(this.name, options)
+    Check.request(this.name, given, options)
     const { protocol } = this.#connection
     const extra = extraFields(this.name, given.providerOptions)
-    const request = { ...mendRequest(given) }
+    const request = { ...Messages.mend(given) }
     request.messages = withoutRefusedMedia(request.messages, protocol.takesMedia)
     // A format that was read from `providerOptions` goes as it was written there.
-    if (request.responseFormat && equalsCopy(request.responseFormat, this.traits(given).responseFormat))
+    if (request.responseFormat && Data.equals(request.responseFormat, this.traits(given).responseFormat))
       request.responseFormat = undefined
     const { tools, ...defaults } = this.#defaults
     const base = withFields(
@@ -199,7 +184,7 @@ export abstract class SdkProvider implements Provider {
     )
     const body = { ...withFields(base, tools === undefined ? extra : { tools, ...extra }), stream: stream || undefined }
     // The copy refuses data that is too deep to walk.
-    const sendable = wellFormed(copy(present(body)))
+    const sendable = wellFormed(Data.copy(present(body)))
     return protocol.fit?.(sendable) ?? sendable
   }
 }

@@ -1,7 +1,7 @@
 /** Images and files that a server does not take. The model reads a note in their place. */
 
-import { isRecord, type MediaPart, type Message } from '../../internal.js'
-import { configurationId } from '../kit/index.js'
+import { Data, Identity } from '../../adapter/index.js'
+import type { MediaPart, Message } from '../../index.js'
 import { inlineOf, isTextType } from './media.js'
 import { type Fields, isMedia } from './protocol.js'
 import type { Remedy } from './remedies.js'
@@ -56,7 +56,7 @@ function replaceMedia(holder: Fields, replace: (block: Fields) => Fields): Field
   const blocks = holder[field]
   if (!Array.isArray(blocks)) return holder
   const each = (block: unknown): unknown => {
-    if (!isRecord(block)) return block
+    if (!Data.isRecord(block)) return block
     if (block.type === 'tool_result') return replaceMedia(block, replace)
     return MEDIA_BLOCK.test(String(block.type)) ? replace(block) : block
   }
@@ -64,7 +64,7 @@ function replaceMedia(holder: Fields, replace: (block: Fields) => Fields): Field
 }
 
 /** A prompt-cache mark moves from request to request. */
-const nameOf = ({ cache_control, prompt_cache_breakpoint, ...block }: Fields): string => configurationId(block)
+const nameOf = ({ cache_control, prompt_cache_breakpoint, ...block }: Fields): string => Identity.of(block).id
 
 function mediaIn(message: Fields): string[] {
   const names: string[] = []

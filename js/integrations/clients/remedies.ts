@@ -3,7 +3,7 @@
  * later request. So a refusal that names such an item is answered by sending the request again without it.
  */
 
-import { equalsCopy, isRecord, messageOf } from '../../internal.js'
+import { Data } from '../../adapter/index.js'
 import type { Fields } from './protocol.js'
 
 /** What goes to the SDK's `create`. */
@@ -37,8 +37,8 @@ const REMEMBER_MS = 60 * 60 * 1000
 
 /** A refusal costs nothing and has done nothing. llama.cpp gives some with status 500. */
 function reasonOf(error: unknown): string | undefined {
-  if (!isRecord(error) || ![400, 415, 422, 500].includes(error.status as number)) return undefined
-  return `${messageOf(error).slice(0, MAX_REASON)} ${error.code ?? ''} ${error.param ?? ''}`
+  if (!Data.isRecord(error) || ![400, 415, 422, 500].includes(error.status as number)) return undefined
+  return `${Data.messageOf(error).slice(0, MAX_REASON)} ${error.code ?? ''} ${error.param ?? ''}`
 }
 
 interface Finding {
@@ -78,7 +78,7 @@ export class Refusals {
         const [remedy, items] = diagnose(remedies, reason, outgoing.body, known, found) ?? []
         if (remedy === undefined || items === undefined) throw error
         for (const item of items) found.push({ model, remedy, item, until: Date.now() + REMEMBER_MS })
-        if (equalsCopy(this.mend(remedies, given, [...known, ...found]), outgoing)) throw error
+        if (Data.equals(this.mend(remedies, given, [...known, ...found]), outgoing)) throw error
         warnings.push(`Model "${model}" refused a request, so ${remedy.notice}. It said: ${reason.trim()}`)
       }
     }

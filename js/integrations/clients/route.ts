@@ -1,24 +1,14 @@
 /** One of a client's model endpoints, and its request as hooks see it. */
 
-import type { ResponseFormat } from '../../internal.js'
 import {
-  type CompletionResponse,
-  equalsCopy,
-  type JsonSchema,
-  type Message,
-  sameItems,
-  type Tool,
-  type ToolChoice,
-} from '../../internal.js'
-import {
+  Data,
   type EventWriter,
-  hostedTool,
   type Offer,
   type Readings,
+  Tools,
   type TranslatedRequest,
-  toolFrom,
-  writeTools,
-} from '../kit/index.js'
+} from '../../adapter/index.js'
+import type { CompletionResponse, JsonSchema, Message, ResponseFormat, Tool, ToolChoice } from '../../index.js'
 import { extraFields, withFields } from './exchange.js'
 import { inRequest } from './fields.js'
 import type { Endpoint, Fields, Wire } from './protocol.js'
@@ -76,9 +66,9 @@ const numberOrNothing = (value: unknown): number | undefined => (typeof value ==
 function readTool(route: Route, tool: Fields, isKeyed: boolean): Tool {
   const { name, description, parameters, isFunction } = route.readTool(tool)
   const rest = isKeyed ? JSON.stringify(tool) : undefined
-  if (!isFunction) return hostedTool(String(name ?? tool.type), tool, rest)
+  if (!isFunction) return Tools.hosted(String(name ?? tool.type), tool, rest)
   const offer = { name: inRequest.string(name, 'tools[].name'), description: String(description ?? '') }
-  return toolFrom({ ...offer, parameters: (parameters ?? {}) as JsonSchema }, tool, rest)
+  return Tools.from({ ...offer, parameters: (parameters ?? {}) as JsonSchema }, tool, rest)
 }
 
 export const toolsIn = (route: Route, body: Fields): Fields[] => [
@@ -124,10 +114,10 @@ export function writeRequest(
   if (toolChoice !== source.toolChoice) written.tool_choice = toolChoice && route.writeChoice(toolChoice)
   if (temperature !== source.temperature) written.temperature = temperature
   if (maxTokens !== source.maxTokens) written[route.maxTokensField(body, endpoint)] = maxTokens
-  if (!equalsCopy(request.responseFormat, source.responseFormat))
+  if (!Data.equals(request.responseFormat, source.responseFormat))
     Object.assign(written, route.writeFormat(request.responseFormat, written))
-  const tools = writeTools(request.tools, route.writeTool)
-  if (!sameItems(tools, (body.tools ?? []) as Fields[]) && !route.holdsTools?.(body)) {
+  const tools = Tools.write(request.tools, route.writeTool)
+  if (!Data.sameItems(tools, (body.tools ?? []) as Fields[]) && !route.holdsTools?.(body)) {
     // The vendors refuse these settings without tools.
     const none = { tools: undefined, tool_choice: undefined, parallel_tool_calls: undefined }
     Object.assign(written, tools.length > 0 ? { tools } : none)

@@ -1,8 +1,8 @@
 /** A tool call, from whatever a model wrote for its arguments. */
 
 import { randomUUID } from 'node:crypto'
-import { copy, type ToolCall } from '../../internal.js'
-import { readArguments } from '../kit/index.js'
+import { Data, Tools } from '../../adapter/index.js'
+import type { ToolCall } from '../../index.js'
 import { wellFormed } from './fields.js'
 
 export const CUT_OFF = 'the reply reached its token limit before they were complete'
@@ -11,7 +11,7 @@ export const newId = (prefix: string): string => `${prefix}_${randomUUID().repla
 
 /** A call without an id gets one. */
 export function readCall(id: string, name: string, given: unknown): ToolCall {
-  return { id: id || newId('call'), name, ...readArguments(given) }
+  return { id: id || newId('call'), name, ...Tools.readArguments(given) }
 }
 
 /** A model may call a tool by a name that no tool can have, and the vendors refuse that name in a history. */
@@ -34,5 +34,5 @@ export function showUnreadable<T extends { toolCalls?: ToolCall[] }>(body: T): T
 
 /** Servers parse this text in turn, and refuse half of an emoji in it. */
 export function argumentsText({ arguments: args = {} }: ToolCall): string {
-  return (args as unknown) === UNREADABLE ? UNREADABLE : JSON.stringify(wellFormed(copy(args)))
+  return (args as unknown) === UNREADABLE ? UNREADABLE : JSON.stringify(wellFormed(Data.copy(args)))
 }

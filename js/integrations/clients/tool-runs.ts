@@ -1,20 +1,7 @@
 /** Runs the tool calls of a reply for the caller's own loop, since a client has no loop for middleware to hook into. */
 
-import {
-  aListOf,
-  aName,
-  anObject,
-  aSignal,
-  type CallOptions,
-  type CompletionResponse,
-  checkOptions,
-  type Decision,
-  type Interrupt,
-  isRecord,
-  type Message,
-  rule,
-} from '../../internal.js'
-import { callOptions, callTools, restOf } from '../kit/index.js'
+import { Check, Data } from '../../adapter/index.js'
+import type { CallOptions, CompletionResponse, Decision, Interrupt, Message } from '../../index.js'
 import type { Wrapping } from './wrapped-call.js'
 
 export interface ToolRunOptions extends CallOptions {
@@ -31,9 +18,9 @@ export interface ToolRun<Item> {
   interrupts: Interrupt[]
 }
 
-const aDecision = rule(
+const aDecision = Check.rule(
   'an object with the `id` of an interrupt',
-  (item) => isRecord(item) && typeof item.id === 'string',
+  (item) => Data.isRecord(item) && typeof item.id === 'string',
 )
 
 /** Nothing runs while a call waits for approval. However often a turn is resumed, each of its calls runs once. */
@@ -43,15 +30,15 @@ export async function runToolCalls(
   given: ToolRunOptions = {},
 ): Promise<ToolRun<Message>> {
   const where = 'runToolCalls'
-  checkOptions(where, given, {
-    signal: aSignal,
-    principal: aName,
-    metadata: anObject,
-    resume: aListOf(aDecision),
-    run: anObject,
+  Check.options(where, given, {
+    signal: Check.aSignal,
+    principal: Check.aName,
+    metadata: Check.anObject,
+    resume: Check.aListOf(aDecision),
+    run: Check.anObject,
   })
   const { resume, run } = given
-  const options = callOptions(where, { ...wrapping.caller, ...restOf(given) }, given.signal)
+  const options = wrapping.adapter.callOptions({ ...wrapping.caller, ...Data.restOf(given) }, given.signal)
   options.metadata ??= {}
-  return callTools({ plan: wrapping.plan, tools: wrapping.tools, replyId, toolCalls, options, run, resume })
+  return wrapping.adapter.callTools({ tools: wrapping.tools, replyId, toolCalls, options, run, resume })
 }

@@ -3,8 +3,7 @@
  * The arguments are still checked against the whole schema.
  */
 
-import { isRecord } from '../../internal.js'
-import { configurationId, type Offer, restOf } from '../kit/index.js'
+import { Data, Identity, type Offer } from '../../adapter/index.js'
 import type { Fields } from './protocol.js'
 import type { Remedy } from './remedies.js'
 
@@ -16,7 +15,7 @@ const described = (description: unknown, schema: unknown): string =>
 
 /** The properties of the root and of all its branches. One that branches define differently may be any of those. */
 function propertiesOf(schema: Fields): Fields {
-  const branches = COMBINATORS.flatMap((key) => schema[key] ?? []).filter(isRecord)
+  const branches = COMBINATORS.flatMap((key) => schema[key] ?? []).filter(Data.isRecord)
   const variants = new Map<string, unknown[]>()
   for (const [name, each] of branches.flatMap(({ properties }) => Object.entries(properties ?? {}))) {
     if (!variants.get(name)?.push(each)) variants.set(name, [each])
@@ -36,7 +35,7 @@ export function withPlainRoot(offer: Offer): Offer {
     name,
     description: described(description, Object.fromEntries(moved.map((key) => [key, schema[key]]))),
     parameters: {
-      ...restOf(schema, ...moved, 'unevaluatedProperties'),
+      ...Data.restOf(schema, ...moved, 'unevaluatedProperties'),
       type: 'object',
       properties: propertiesOf(schema),
     },
@@ -48,7 +47,7 @@ const SUBSCHEMAS = [...COMBINATORS, 'items', 'prefixItems', 'additionalPropertie
 
 function withItems(schema: unknown): unknown {
   if (Array.isArray(schema)) return schema.map(withItems)
-  if (!isRecord(schema)) return schema
+  if (!Data.isRecord(schema)) return schema
   const filled = { ...schema }
   for (const key in schema) {
     const value = schema[key]
@@ -72,12 +71,12 @@ export function forOpenAi(given: Offer): Offer {
 const SCHEMA_PATH =
   /\btools\.(\d+)\.(?:custom\.)?input_schema|function_declarations\[(\d+)\]\.parameters|\btools\[(\d+)\]\.(?:function\.)?parameters/
 
-const functionOf = (tool: Fields): Fields => (isRecord(tool.function) ? tool.function : tool)
-const nameOf = (tool: Fields): string => configurationId(restOf(tool, 'cache_control'))
+const functionOf = (tool: Fields): Fields => (Data.isRecord(tool.function) ? tool.function : tool)
+const nameOf = (tool: Fields): string => Identity.of(Data.restOf(tool, 'cache_control')).id
 
 /** The tool with its whole schema in its description. */
 export function withOpenSchema(tool: Fields): Fields {
-  if (isRecord(tool.function)) return { ...tool, function: withOpenSchema(tool.function) }
+  if (Data.isRecord(tool.function)) return { ...tool, function: withOpenSchema(tool.function) }
   const field = 'input_schema' in tool ? 'input_schema' : 'parameters'
   const open = { type: 'object', properties: {}, additionalProperties: true }
   return { ...tool, description: described(tool.description, tool[field]), [field]: open }

@@ -1,7 +1,7 @@
 /** What the cache and a fallback have to know of a request in the vendor's own form. */
 
-import { isRecord, type Message, type RequestTraits } from '../../internal.js'
-import { vendorActs } from '../kit/index.js'
+import { Data, Vendor } from '../../adapter/index.js'
+import type { Message, RequestTraits } from '../../index.js'
 import type { Fields, Wire } from './protocol.js'
 
 export type CacheMark = NonNullable<Message['cacheMark']>
@@ -11,7 +11,7 @@ export const MAX_MARKS = 4
 
 export function recordsIn(list: unknown): Fields[] {
   if (!Array.isArray(list)) return []
-  return list.every(isRecord) ? list : list.filter(isRecord)
+  return list.every(Data.isRecord) ? list : list.filter(Data.isRecord)
 }
 
 /** `tools` are all the definitions in `body`. */
@@ -19,7 +19,7 @@ export function traitsOf(wire: Wire, body: Fields, tools: Fields[]): RequestTrai
   const traits: RequestTraits = {}
   const held = wire.heldState(body)
   const format = wire.readFormat(body)
-  if (held === 'changing' || tools.some(vendorActs)) traits.cache = false
+  if (held === 'changing' || tools.some(Vendor.actsWithTool)) traits.cache = false
   if (held !== undefined) traits.fallback = false
   if (format !== undefined) traits.responseFormat = format
   return traits

@@ -5,20 +5,8 @@
  * through its client. So the wrapped client has resources of its own, and a `create` of ours on each.
  */
 
-import {
-  aBoolean,
-  aName,
-  anObject,
-  ConfigurationError,
-  checkOptions,
-  checkTools,
-  isRecord,
-  type MiddlewareList,
-  redacts,
-  rule,
-  type ToolList,
-} from '../../internal.js'
-import { type AdapterOptions, callOptions, planFor } from '../kit/index.js'
+import { Adapter, type AdapterOptions, Check, Data } from '../../adapter/index.js'
+import { ConfigurationError, type MiddlewareList, type ToolList } from '../../index.js'
 import { type Answer, ClientPromise } from './client-promise.js'
 import { addressOf, credentialOf, endpointOf, identityOf, optionsOf, type SdkClient } from './endpoint.js'
 import { checkReply, type Resource } from './exchange.js'
@@ -70,12 +58,12 @@ function refuseBypass({ where, modelPaths }: Vendor, method: unknown, path: unkn
 
 /** The members that a wrapped client has in place of its client's, or besides them. */
 function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: WrapOptions): Fields {
-  const { endpoint, where, plan } = wrapping
+  const { endpoint, where, adapter } = wrapping
   const call = (method: string, ...args: unknown[]): unknown =>
     (client[method] as (...all: unknown[]) => unknown)(...args)
   const redacted = (path: unknown, given: unknown): unknown => {
-    if (!redacts(plan)) return given
-    const sender = { where, plan, principal: callOptions(where, wrapping.caller, undefined).principal }
+    if (!adapter.redacts) return given
+    const sender = { where, adapter, principal: adapter.callOptions(wrapping.caller, undefined).principal }
     return Promise.resolve(given).then((settled) => settled && redactOther(sender, String(path), settled as Fields))
   }
   return {
@@ -84,7 +72,7 @@ function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: 
       return facadeOf(vendor, changed, { ...wrapping, ...whereabouts(vendor, changed, options) }, options)
     },
     withCaller(caller: Caller) {
-      checkOptions('withCaller', caller, { principal: aName, metadata: anObject })
+      Check.options('withCaller', caller, { principal: Check.aName, metadata: Check.anObject })
       return facadeOf(vendor, client, { ...wrapping, caller: { ...wrapping.caller, ...caller } }, options)
     },
     post(path: string, given?: unknown) {
@@ -93,7 +81,7 @@ function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: 
     },
     // A search is a list whose query is in a body.
     getAPIList(path: string, Page: unknown, given?: unknown) {
-      if (!redacts(plan)) return call('getAPIList', path, Page, given)
+      if (!adapter.redacts) return call('getAPIList', path, Page, given)
       const request = Promise.resolve(given).then((settled) => ({ method: 'get', path, ...(settled as Fields) }))
       return call('requestAPIList', Page, redacted(path, request))
     },
@@ -143,7 +131,8 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
       const value: unknown = Reflect.get(target, key)
       // Under redaction, no resource may send anything past us.
       const isOurs =
-        isRecord(value) && (roots.includes(key as string) || (redacts(wrapping.plan) && value._client === target))
+        Data.isRecord(value) &&
+        (roots.includes(key as string) || (wrapping.adapter.redacts && value._client === target))
       if (isOurs) return resourceFor(key as string)
       // The client's methods use private fields, which a proxy does not have.
       const isMethod = typeof value === 'function' && key !== 'constructor' && !Object.hasOwn(target, key)
@@ -181,10 +170,13 @@ export function wrapClient(
   options: WrapOptions,
 ): unknown {
   const { where } = vendor
-  const plan = planFor(where, middleware, options, { tools: rule('an array', Array.isArray), lenient: aBoolean })
-  const tools = [...checkTools(where, options.tools ?? []), ...plan.tools]
+  const adapter = new Adapter(where, middleware, options, {
+    tools: Check.rule('an array', Array.isArray),
+    lenient: Check.aBoolean,
+  })
+  const tools = [...Check.tools(where, options.tools ?? []), ...adapter.tools]
   const twice = tools.find((tool, at) => tools.findIndex(({ name }) => name === tool.name) < at)
   if (twice !== undefined) throw new ConfigurationError(`${where}: two tools are named "${twice.name}"`)
-  const wrapping = { where, plan, tools, caller: {}, Stream: vendor.Stream, ...whereabouts(vendor, client, options) }
+  const wrapping = { where, adapter, tools, caller: {}, Stream: vendor.Stream, ...whereabouts(vendor, client, options) }
   return facadeOf(vendor, client as Client, wrapping, options)
 }

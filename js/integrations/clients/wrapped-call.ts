@@ -1,20 +1,16 @@
 /** One call of a wrapped client's `create`, through the pipeline. */
 
-import { type CallOptions, ConfigurationError, copy, type Plan, redactNative, type Tool } from '../../internal.js'
 import {
-  actsOnTools,
-  callOptions,
-  complete,
-  configurationId,
+  type Adapter,
+  Data,
   type Exchange,
-  ownsAttempts,
+  Identity,
   type Readings,
   type ReplyCodec,
-  restOf,
-  stream,
   type TranslatedRequest,
-  vendorRuns,
-} from '../kit/index.js'
+  Vendor,
+} from '../../adapter/index.js'
+import { type CallOptions, ConfigurationError, type Tool } from '../../index.js'
 import { type Answer, streamAnswer, wholeAnswer } from './client-promise.js'
 import { credentialHeaders, plainHeaders } from './endpoint.js'
 import { iteratorOf } from './event-iterator.js'
@@ -30,7 +26,7 @@ export type Caller = Pick<CallOptions, 'principal' | 'metadata'>
 /** What the calls of one wrapped client share. */
 export interface Wrapping {
   where: string
-  plan: Plan
+  adapter: Adapter
   endpoint: Endpoint
   id: string
   url: string
@@ -67,8 +63,6 @@ function codecOf(route: Route, endpoint: Endpoint, model: unknown): ReplyCodec<F
         whole ?? { model: response.model ?? model },
         endpoint,
       ),
-    keep: (whole) => whole,
-    restore: (kept) => copy(kept as Fields),
     markCached: (whole) => ({ ...whole, hookline: { cached: true } }),
   }
 }
@@ -77,15 +71,15 @@ function codecOf(route: Route, endpoint: Endpoint, model: unknown): ReplyCodec<F
 const REQUEST_IDS = new WeakMap<Fields, string | undefined>()
 
 /** Anthropic's `wait` runs nothing: it tells the caller that the model is idle. */
-const runsInCaller = (tool: Fields): boolean => !vendorRuns(tool) && !/^wait_\d/.test(String(tool.type))
+const runsInCaller = (tool: Fields): boolean => !Vendor.runsTool(tool) && !/^wait_\d/.test(String(tool.type))
 
-function refusalOf({ plan, tools }: Wrapping, route: Route, body: Fields): string | undefined {
+function refusalOf({ adapter, tools }: Wrapping, route: Route, body: Fields): string | undefined {
   const nameOf = (tool: Fields): string => String(route.readTool(tool).name ?? tool.type)
   const own = toolsIn(route, body)
   const twice = own.map(nameOf).find((name) => tools.some((tool) => tool.name === name))
   if (twice !== undefined) return `two tools are named "${twice}"`
   const bare = own.find(runsInCaller)
-  if (bare === undefined || !actsOnTools(plan)) return route.problem?.(body)
+  if (bare === undefined || !adapter.actsOnTools) return route.problem?.(body)
   return `the middleware acts on tool calls, but tool "${nameOf(bare)}" would run without it. Give the tool in the \`tools\` option, and run its calls with \`runToolCalls\``
 }
 
@@ -93,10 +87,10 @@ function refusalOf({ plan, tools }: Wrapping, route: Route, body: Fields): strin
 function snapshotOf(params: unknown, given: Fields): Outgoing {
   // The SDKs let an option replace the whole body.
   const { body: replaced, ...options } = given
-  if (options.query != null) options.query = copy(options.query)
+  if (options.query != null) options.query = Data.copy(options.query)
   if (options.headers != null)
-    options.headers = options.headers instanceof Headers ? new Headers(options.headers) : copy(options.headers)
-  return { body: copy({ ...inRequest.record(replaced ?? params, 'body') }), options }
+    options.headers = options.headers instanceof Headers ? new Headers(options.headers) : Data.copy(options.headers)
+  return { body: Data.copy({ ...inRequest.record(replaced ?? params, 'body') }), options }
 }
 
 /** A request's own headers and fields can name another key or account. */
@@ -104,7 +98,7 @@ function credentialFor({ credential }: Wrapping, { body, options }: Outgoing): s
   const own = credentialHeaders(options.headers)
   return own.length === 0 && body.workspace_id == null
     ? credential()
-    : configurationId([credential(), own, body.workspace_id])
+    : Identity.of([credential(), own, body.workspace_id]).id
 }
 
 export class WrappedCall {
@@ -117,15 +111,15 @@ export class WrappedCall {
   private headers: Headers | undefined
 
   constructor(wrapping: Wrapping, route: Route, resource: Resource, params: unknown, given: Fields = {}) {
-    const { where, plan, endpoint, id, url, tools } = wrapping
+    const { where, adapter, endpoint, id, url, tools } = wrapping
     const snapshot = snapshotOf(params, given)
     const { body, options } = snapshot
-    const request = readRequest(route, endpoint, body, plan.order.sharesAttempts)
+    const request = readRequest(route, endpoint, body, adapter.caches)
     const refusal = refusalOf(wrapping, route, body)
     if (refusal !== undefined) throw new ConfigurationError(`${where}: ${refusal}`)
     if (tools.length > 0) request.tools = [...(request.tools ?? []), ...tools]
-    if (plan.order.sharesAttempts)
-      request.native = [request.native, restOf(options, ...UNKEYED), plainHeaders(options.headers)]
+    if (adapter.caches)
+      request.native = [request.native, Data.restOf(options, ...UNKEYED), plainHeaders(options.headers)]
     const model = typeof body.model === 'string' ? body.model : undefined
     const target = {
       name: endpoint.name,
@@ -138,13 +132,12 @@ export class WrappedCall {
     this.route = route
     this.resource = resource
     this.body = body
-    this.options = ownsAttempts(plan) ? { ...options, maxRetries: 0 } : options
+    this.options = adapter.ownsAttempts ? { ...options, maxRetries: 0 } : options
     this.exchange = {
-      plan,
       codec: codecOf(route, endpoint, model),
       target,
       request,
-      options: callOptions(where, wrapping.caller, options.signal as AbortSignal | undefined),
+      options: adapter.callOptions(wrapping.caller, options.signal as AbortSignal | undefined),
     }
   }
 
@@ -154,7 +147,7 @@ export class WrappedCall {
 
   private async whole(): Promise<Answer<Fields>> {
     const { endpoint } = this.wrapping
-    const data = await complete(this.exchange, async (request, signal) => {
+    const data = await this.wrapping.adapter.complete(this.exchange, async (request, signal) => {
       try {
         const { data, headers } = await this.send(request, signal)
         const whole = checkReply(endpoint, data)
@@ -171,7 +164,7 @@ export class WrappedCall {
   private async streamed(): Promise<Answer<AsyncIterable<unknown>>> {
     const { route, body, exchange } = this
     const { endpoint, Stream } = this.wrapping
-    const events = stream<Fields, Fields>(
+    const events = this.wrapping.adapter.stream<Fields, Fields>(
       exchange,
       (request, signal) => this.readings(request, signal),
       (emit) => route.writer(endpoint, body, emit),
@@ -201,9 +194,9 @@ export class WrappedCall {
     const { endpoint, refusals } = this.wrapping
     const written = writeRequest(route, endpoint, body, exchange.request, request)
     // Limits, budgets and the cache need the usage, whether or not the caller has asked for it.
-    if (body.stream && exchange.plan.order.decidesModel) Object.assign(written, route.usageFields?.(written))
+    if (body.stream && this.wrapping.adapter.needsUsage) Object.assign(written, route.usageFields?.(written))
     const outgoing = {
-      body: redactNative(request, route.fit?.(written) ?? written),
+      body: Vendor.redact(request, route.fit?.(written) ?? written),
       options: { ...this.options, signal },
     }
     const sent = await refusals.send(route.remedies, outgoing, (each) => post(resource, each))

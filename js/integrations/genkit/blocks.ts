@@ -1,45 +1,47 @@
 /** Genkit's parts. */
 
 import type { Part as Block, ToolRequestPart, ToolResponsePart } from 'genkit'
-import { callWith, type Dialect, mediaAt, parseOrKeep, restOf, textOf, urlOf } from '../kit/index.js'
+import { Blocks, Data, type Dialect, Tools } from '../../adapter/index.js'
 
 export const NAME = 'genkit'
 
 export const PARTS: Dialect<Block> = {
   read(block) {
     const { text, toolRequest, reasoning, media, data } = block
-    if (text !== undefined) return { text, rest: restOf(block, 'text') }
+    if (text !== undefined) return { text, rest: Data.restOf(block, 'text') }
     if (toolRequest !== undefined) {
       const { ref, name, input } = toolRequest
       // Some models give their calls no `ref`.
-      const call = callWith(ref ?? name, name, input === '' ? undefined : input)
-      return { call, rest: call.invalidArguments ? block : restOf(block, 'toolRequest') }
+      const call = Tools.callWith(ref ?? name, name, input === '' ? undefined : input)
+      return { call, rest: call.invalidArguments ? block : Data.restOf(block, 'toolRequest') }
     }
     if (reasoning !== undefined) {
-      return { part: { type: 'reasoning', text: reasoning, provider: NAME, data: restOf(block, 'reasoning') ?? {} } }
+      return {
+        part: { type: 'reasoning', text: reasoning, provider: NAME, data: Data.restOf(block, 'reasoning') ?? {} },
+      }
     }
     if (media !== undefined)
-      return { part: mediaAt(media.url, undefined, media.contentType), rest: restOf(block, 'media') }
+      return { part: Blocks.mediaAt(media.url, undefined, media.contentType), rest: Data.restOf(block, 'media') }
     // Structured output, which hooks must see like any other answer.
-    if (data !== undefined) return { text: textOf(data), rest: { ...block, data: true } }
-    return { part: { type: 'opaque', provider: NAME, data: restOf(block) ?? {} } }
+    if (data !== undefined) return { text: Data.textOf(data), rest: { ...block, data: true } }
+    return { part: { type: 'opaque', provider: NAME, data: Data.restOf(block) ?? {} } }
   },
   text(text, template) {
-    const data = template?.text === undefined && template?.data !== undefined ? parseOrKeep(text) : text
-    return { ...restOf(template ?? {}, 'text', 'data'), ...(typeof data === 'string' ? { text } : { data }) }
+    const data = template?.text === undefined && template?.data !== undefined ? Data.parseOrKeep(text) : text
+    return { ...Data.restOf(template ?? {}, 'text', 'data'), ...(typeof data === 'string' ? { text } : { data }) }
   },
   call({ id, name, arguments: input, invalidArguments: refused }, template) {
     const hasRef = template === undefined || template.toolRequest?.ref !== undefined
     const metadata = refused === undefined ? undefined : { ...template?.metadata, hooklineRefused: refused }
     return {
-      ...restOf({ ...template, ...(metadata && { metadata }) }),
+      ...Data.restOf({ ...template, ...(metadata && { metadata }) }),
       toolRequest: { ...(hasRef && { ref: id }), name, input },
     }
   },
   part(part) {
     if (part.type === 'opaque') return part.provider === NAME ? (part.data as Block) : undefined
     if (part.type !== 'reasoning')
-      return { media: { url: urlOf(part), ...(part.mediaType && { contentType: part.mediaType }) } }
+      return { media: { url: Blocks.urlOf(part), ...(part.mediaType && { contentType: part.mediaType }) } }
     return { ...(part.provider === NAME && (part.data as object)), reasoning: part.text }
   },
 }

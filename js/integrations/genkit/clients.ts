@@ -9,7 +9,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { isRecord } from '../../internal.js'
+import { Data } from '../../adapter/index.js'
 
 /** The plugins whose SDK retries by default, and that SDK. */
 const PLUGINS = [
@@ -79,7 +79,7 @@ export async function attempt<T>(send: () => Promise<T>): Promise<T> {
   try {
     return await ATTEMPTS.run(state, send)
   } catch (error) {
-    if (isRecord(error) && state.error !== undefined && error !== state.error) error.cause ??= state.error
+    if (Data.isRecord(error) && state.error !== undefined && error !== state.error) error.cause ??= state.error
     throw error
   }
 }

@@ -10,30 +10,27 @@ import {
   type ToolAction,
   tool,
 } from 'genkit'
-import { checkPeers, copy, iterate, type MiddlewareList, type Plan, type Schema, toJsonSchema } from '../../internal.js'
 import {
+  Adapter,
   type AdapterOptions,
-  callOptions,
-  complete,
-  connectionOf,
+  Check,
+  Data,
   type Ending,
-  executeOwn,
-  objectId,
-  ownsAttempts,
-  planFor,
-  pump,
+  Identity,
+  iterate,
+  Messages,
   type Reading,
-  Snapshot,
-  seesTools,
+  Tools,
   type TranslatedRequest,
-} from '../kit/index.js'
+} from '../../adapter/index.js'
+import { type MiddlewareList, type Schema, toJsonSchema } from '../../index.js'
 import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { FORM, readRequest, writeRequest } from './request.js'
 import { type Run, runTool } from './tools.js'
 
-checkPeers('hookline/genkit', 'genkit')
+Check.peers('hookline/genkit', 'genkit')
 
 export type { AdapterOptions }
 
@@ -45,22 +42,22 @@ type Ai = Parameters<Parameters<typeof generateMiddleware>[1]>[0]['ai']
 function instanceId({ registry }: Ai): string {
   let root = registry
   while (root.parent !== undefined) root = root.parent
-  return objectId(root)
+  return Identity.ofObject(root)
 }
 
 /** The hooks of one `generate` call. Only the `generate` hook is told the model, and the signal that tools need. */
-function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
+function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
   const metadata = {}
-  const once: typeof attempt = ownsAttempts(plan) ? attempt : (send) => send()
+  const once: typeof attempt = adapter.ownsAttempts ? attempt : (send) => send()
   let modelName = ''
   let abortSignal: AbortSignal | undefined
   const optionsWith = (signal: AbortSignal | undefined) => {
-    const options = callOptions(WHERE, ai.currentContext(), signal)
+    const options = adapter.callOptions(ai.currentContext(), signal)
     options.metadata ??= metadata
     return options
   }
   const run: Run = {
-    plan,
+    adapter,
     options: () => optionsWith(abortSignal),
     messages: [],
     async schemaOf(name) {
@@ -77,8 +74,13 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
       return next(envelope, context)
     },
     async model(given, context, next) {
-      const history = new Snapshot(given.messages, FORM)
-      const native = { ...given, messages: history.messages, config: copy(given.config), docs: copy(given.docs) }
+      const history = Messages.snapshot(given.messages, FORM)
+      const native = {
+        ...given,
+        messages: history.messages,
+        config: Data.copy(given.config),
+        docs: Data.copy(given.docs),
+      }
       const { apiKey, version } = native.config ?? {}
       const source = readRequest(native)
       const slash = modelName.indexOf('/')
@@ -87,22 +89,22 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
         name,
         model: typeof version === 'string' ? version : modelName.slice(slash + 1),
         id: `${id ?? instanceId(ai)}:${modelName}${typeof version === 'string' ? `:${version}` : ''}`,
-        credential: apiKey ? connectionOf({ apiKey }).credential : undefined,
+        credential: apiKey ? Identity.of({ apiKey }).credential : undefined,
       }
-      const exchange = { plan, codec: CODEC, target, request: source, options: optionsWith(context.abortSignal) }
+      const exchange = { codec: CODEC, target, request: source, options: optionsWith(context.abortSignal) }
       const send = (request: TranslatedRequest, signal: AbortSignal | undefined, onChunk?: (chunk: Chunk) => void) =>
         once(() => next(writeRequest(request, source, native, history), { ...context, abortSignal: signal, onChunk }))
-      if (ownsAttempts(plan)) await reachClients()
+      if (adapter.ownsAttempts) await reachClients()
       const { onChunk } = context
-      if (onChunk === undefined) return complete(exchange, send)
+      if (onChunk === undefined) return adapter.complete(exchange, send)
       const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
         iterate<Reading<Chunk> | Ending<Reply, Chunk>>(async (sink) => {
           sink.send({ reply: await send(request, signal, (chunk) => sink.send(readChunk(chunk))) })
         }, signal)
-      return pump(exchange, open, chunkWriter(onChunk))
+      return adapter.pump(exchange, open, chunkWriter(onChunk))
     },
   }
-  const isWatched = seesTools(plan) || tools.length > 0
+  const isWatched = adapter.seesTools || tools.length > 0
   hooks.tool = async (part, context, next) =>
     refusalOf(part) ?? (isWatched ? runTool(run, part, context, next) : next(part, context))
   return hooks
@@ -117,13 +119,13 @@ function hooksFor(plan: Plan, ai: Ai, id: string | undefined, tools: ToolAction[
  * await ai.generate({ prompt: 'Hello', use: [guarded] })
  */
 export function toGenkitMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): MiddlewareRef {
-  const plan = planFor(WHERE, middleware, options)
+  const adapter = new Adapter(WHERE, middleware, options)
   const { id } = options
-  const tools = plan.tools.map((own) =>
+  const tools = adapter.tools.map((own) =>
     tool({ name: own.name, description: own.description, inputJsonSchema: toJsonSchema(own) }, (args) =>
-      executeOwn(own, args),
+      Tools.execute(own, args),
     ),
   )
   // Genkit finds middleware by name, so that two lists with one name would both run the first.
-  return generateMiddleware({ name: `hookline-${randomUUID()}` }, ({ ai }) => hooksFor(plan, ai, id, tools))()
+  return generateMiddleware({ name: `hookline-${randomUUID()}` }, ({ ai }) => hooksFor(adapter, ai, id, tools))()
 }

@@ -1,16 +1,8 @@
 /** Between Genkit's model response, with its chunks, and a hookline response. */
 
 import type { GenerateResponseChunkData as Chunk, GenerateResponseData as Reply } from 'genkit'
-import { type CompletionResponse, copy, isPlain, isRecord, type Usage, usageOf } from '../../internal.js'
-import {
-  type EventWriter,
-  finishReasonOf,
-  type Reading,
-  type ReplyCodec,
-  readBlocks,
-  vendorUsage,
-  writeBlocks,
-} from '../kit/index.js'
+import { Blocks, Data, type EventWriter, type Reading, type ReplyCodec, Vendor } from '../../adapter/index.js'
+import type { CompletionResponse, Usage } from '../../index.js'
 import { NAME, PARTS } from './blocks.js'
 
 const NATIVE_REASONS = {
@@ -35,13 +27,13 @@ interface Raw {
   _request_id?: string
 }
 
-const rawOf = ({ raw, custom }: Reply): Raw => (isRecord(raw) ? raw : isRecord(custom) ? custom : {})
+const rawOf = ({ raw, custom }: Reply): Raw => (Data.isRecord(raw) ? raw : Data.isRecord(custom) ? custom : {})
 
 function readUsage(reply: Reply): Usage | undefined {
   const { inputTokens, outputTokens, totalTokens, thoughtsTokens, cachedContentTokens } = reply.usage ?? {}
   return (
-    vendorUsage(rawOf(reply).usage) ??
-    usageOf({
+    Vendor.readUsage(rawOf(reply).usage) ??
+    Vendor.usageOf({
       promptTokens: inputTokens,
       // Gemini counts thoughts apart from the output. A total shows whether this plugin does.
       completionTokens: totalTokens ? outputTokens : (outputTokens ?? 0) + (thoughtsTokens ?? 0),
@@ -62,20 +54,20 @@ function reasonGiven(reply: Reply): string | undefined {
 }
 
 function read(reply: Reply): CompletionResponse {
-  const { native, ...body } = readBlocks(PARTS, bestOf(reply).message?.content ?? [])
+  const { native, ...body } = Blocks.read(PARTS, bestOf(reply).message?.content ?? [])
   const { id = '', modelVersion, model = modelVersion, _request_id: requestId } = rawOf(reply)
   const usage = readUsage(reply)
   return {
     id: typeof id === 'string' ? id : '',
     ...body,
-    finishReason: finishReasonOf(reasonGiven(reply), body),
+    finishReason: Vendor.finishReason(reasonGiven(reply), body),
     ...(usage && { usage }),
     ...(typeof model === 'string' && { model }),
     ...(requestId && { requestId }),
   }
 }
 
-const ifPlain = (value: unknown): unknown => (isRecord(value) && !isPlain(value) ? undefined : value)
+const ifPlain = (value: unknown): unknown => (Data.isRecord(value) && !Data.isPlain(value) ? undefined : value)
 
 export const CODEC: ReplyCodec<Reply> = {
   name: NAME,
@@ -88,7 +80,7 @@ export const CODEC: ReplyCodec<Reply> = {
       ...rest,
       // Genkit has no field for the model that answered.
       ...(response.model && { custom: { model: response.model } }),
-      message: { ...message, role: 'model', content: writeBlocks(PARTS, response, message?.content) },
+      message: { ...message, role: 'model', content: Blocks.write(PARTS, response, message?.content) },
       finishReason:
         (read(template).finishReason === response.finishReason && finishReason) ||
         NATIVE_REASONS[response.finishReason],
@@ -106,7 +98,7 @@ export const CODEC: ReplyCodec<Reply> = {
   restore: (kept) => kept as Reply,
   markCached: (reply) => ({
     ...reply,
-    custom: { ...(isRecord(reply.custom) && reply.custom), hookline: { cached: true } },
+    custom: { ...(Data.isRecord(reply.custom) && reply.custom), hookline: { cached: true } },
   }),
 }
 
@@ -118,9 +110,9 @@ export function readChunk(event: Chunk): Reading<Chunk> {
 }
 
 export const chunkWriter = (emit: (chunk: Chunk) => void): EventWriter<Reply, Chunk> => ({
-  pass: (chunk, isShared) => emit(isShared ? copy(chunk) : chunk),
-  write: (delta) => emit({ content: writeBlocks(PARTS, delta) }),
+  pass: (chunk, isShared) => emit(isShared ? Data.copy(chunk) : chunk),
+  write: (delta) => emit({ content: Blocks.write(PARTS, delta) }),
   // The reply is returned, and not streamed.
   end: () => {},
-  replay: (reply) => emit({ content: copy(bestOf(reply).message?.content ?? []) }),
+  replay: (reply) => emit({ content: Data.copy(bestOf(reply).message?.content ?? []) }),
 })

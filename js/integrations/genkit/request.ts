@@ -1,44 +1,34 @@
 /** Between Genkit's model request and a hookline request. */
 
 import type { GenerateRequest, MessageData, Part } from 'genkit'
-import { ConfigurationError, copy, type Message, redactNative } from '../../internal.js'
 import {
+  Blocks,
+  Data,
   type MessageForm,
-  markLast,
-  messageFrom,
-  parseOrKeep,
-  plainMessage,
-  readBlocks,
-  restOf,
-  resultFrom,
+  Messages,
   type Snapshot,
-  separatorOf,
+  Tools,
   type TranslatedRequest,
-  textOf,
-  toolFrom,
-  toolNamer,
-  traitsOf,
-  writeBlocks,
-  writeMessages,
-  writeTools,
-} from '../kit/index.js'
+  Vendor,
+} from '../../adapter/index.js'
+import { ConfigurationError, type Message } from '../../index.js'
 import { NAME, PARTS } from './blocks.js'
 
 type ToolDefinition = NonNullable<GenerateRequest['tools']>[number]
 
 /** The output comes first, and then the further content of a multipart tool. */
 const blocksOf = ({ toolResponse }: Part): Part[] => [
-  { text: textOf(toolResponse?.output) },
+  { text: Data.textOf(toolResponse?.output) },
   ...(toolResponse?.content ?? []),
 ]
 
 function readResult(native: MessageData): Message {
   const block = native.content[0] as Part
   const { toolResponse } = block
-  if (toolResponse === undefined) return messageFrom('tool', readBlocks(PARTS, [block]), native, native.metadata)
+  if (toolResponse === undefined) return Messages.from('tool', Blocks.read(PARTS, [block]), native, native.metadata)
   const rest = [toolResponse.name, typeof toolResponse.output, block.metadata, native.metadata]
-  const body = readBlocks(PARTS, blocksOf(block), '\n')
-  return resultFrom(toolResponse.ref ?? toolResponse.name, block.metadata?.isError === true, body, native, rest)
+  const body = Blocks.read(PARTS, blocksOf(block), '\n')
+  return Messages.result(toolResponse.ref ?? toolResponse.name, block.metadata?.isError === true, body, native, rest)
 }
 
 function plainText({ content, metadata }: MessageData): string | undefined {
@@ -50,7 +40,7 @@ export const FORM: MessageForm<MessageData> = {
   plainText,
   withText: ({ role }, text) => ({ role, content: [{ text }] }),
   // Genkit's own messages are instances of a class.
-  copy: (message) => copy({ ...message }),
+  copy: (message) => Data.copy({ ...message }),
 }
 
 export function readMessages(natives: readonly MessageData[]): Message[] {
@@ -62,30 +52,30 @@ export function readMessages(natives: readonly MessageData[]): Message[] {
     if (role === 'tool') {
       for (const block of content) messages.push(readResult({ ...native, content: [block] }))
     } else if (text !== undefined) {
-      messages.push(plainMessage(role, text, native))
+      messages.push(Messages.plain(role, text, native))
     } else {
-      messages.push(messageFrom(role, readBlocks(PARTS, content, separatorOf(role)), native, metadata))
+      messages.push(Messages.from(role, Blocks.read(PARTS, content, Messages.separatorOf(role)), native, metadata))
     }
   }
   return messages
 }
 
 function writeResult(message: Message, old: Part | undefined, name: string): Part {
-  const [first, ...others] = writeBlocks(PARTS, message, old ? blocksOf(old) : [], '\n')
+  const [first, ...others] = Blocks.write(PARTS, message, old ? blocksOf(old) : [], '\n')
   const content = first === undefined || first.text !== undefined ? others : [first, ...others]
   const text = first?.text ?? ''
-  const output = old === undefined || typeof old.toolResponse?.output === 'string' ? text : parseOrKeep(text)
+  const output = old === undefined || typeof old.toolResponse?.output === 'string' ? text : Data.parseOrKeep(text)
   const ref = old === undefined ? message.toolCallId : old.toolResponse?.ref
   return { metadata: old?.metadata, toolResponse: { name, ref, output, ...(content.length > 0 && { content }) } }
 }
 
 function writeHistory(messages: Message[], source: Message[]): MessageData[] | undefined {
   const natives: MessageData[] = []
-  const nameOf = toolNamer(messages)
+  const nameOf = Messages.toolNamer(messages)
   const write = (message: Message, origin: MessageData | undefined): MessageData => {
     const { role } = message
     if (role !== 'tool') {
-      const content = writeBlocks(PARTS, message, origin?.content, separatorOf(role))
+      const content = Blocks.write(PARTS, message, origin?.content, Messages.separatorOf(role))
       return { ...origin, role: role === 'assistant' ? 'model' : role, content }
     }
 
@@ -96,7 +86,7 @@ function writeHistory(messages: Message[], source: Message[]): MessageData[] | u
       content: [writeResult(message, old, old?.toolResponse?.name ?? nameOf(message.toolCallId))],
     }
   }
-  const changed = writeMessages<MessageData>(messages, source, (message, origin, isChanged) => {
+  const changed = Messages.write<MessageData>(messages, source, (message, origin, isChanged) => {
     const native = isChanged ? write(message, origin) : (origin as MessageData)
     const last = natives.at(-1)
     if (native.role !== 'tool' || last?.role !== 'tool') natives.push(native)
@@ -105,9 +95,9 @@ function writeHistory(messages: Message[], source: Message[]): MessageData[] | u
   return changed ? natives : undefined
 }
 
-function readTool(tool: ToolDefinition): ReturnType<typeof toolFrom> {
+function readTool(tool: ToolDefinition): ReturnType<typeof Tools.from> {
   const offer = { name: tool.name, description: tool.description, parameters: tool.inputSchema ?? {} }
-  return toolFrom(offer, tool, restOf(tool, 'name', 'description', 'inputSchema'))
+  return Tools.from(offer, tool, Data.restOf(tool, 'name', 'description', 'inputSchema'))
 }
 
 /** On the user message that stands for one of the request's `docs`. */
@@ -118,7 +108,7 @@ function withDocuments(messages: Message[], docs: GenerateRequest['docs']): Mess
   if (!docs?.length) return messages
   const documents = docs.map(({ content, metadata }) => {
     const origin = { role: 'user', content, metadata, [DOCUMENT]: true }
-    return messageFrom('user', readBlocks(PARTS, content, '\n'), origin, ['document', metadata])
+    return Messages.from('user', Blocks.read(PARTS, content, '\n'), origin, ['document', metadata])
   })
   const at = messages.findLastIndex(({ role }) => role === 'user')
   return [...messages.slice(0, at), ...documents, ...messages.slice(at)]
@@ -144,9 +134,9 @@ export function readRequest({
   const { temperature, maxOutputTokens, apiKey, ...others } = config ?? {}
   const { format, schema } = settings.output ?? {}
   return {
-    messages: markLast(withDocuments(readMessages(messages), docs), others),
-    ...(format === 'json' && { responseFormat: restOf({ schema }) ?? {} }),
-    ...traitsOf(others),
+    messages: Messages.markLast(withDocuments(readMessages(messages), docs), others),
+    ...(format === 'json' && { responseFormat: Data.restOf({ schema }) ?? {} }),
+    ...Vendor.traitsOf(others),
     tools: tools?.map(readTool),
     temperature,
     maxTokens: maxOutputTokens,
@@ -162,16 +152,16 @@ export function writeRequest(
   native: GenerateRequest,
   history: Snapshot<MessageData>,
 ): GenerateRequest {
-  if (request === source) return redactNative(request, { ...native, messages: history.settle(native.messages) })
+  if (request === source) return Vendor.redact(request, { ...native, messages: history.settle(native.messages) })
   const { temperature, maxTokens, toolChoice, providerOptions } = request
   const changed = writeHistory(request.messages, source.messages)
   const messages = history.settle(changed ?? native.messages)
   const written = { ...native, ...(changed && native.docs?.length ? splitDocuments(messages) : { messages }) }
-  written.tools = writeTools<ToolDefinition>(request.tools, ({ parameters, ...offer }, origin) => {
+  written.tools = Tools.write<ToolDefinition>(request.tools, ({ parameters, ...offer }, origin) => {
     return { ...origin, ...offer, inputSchema: parameters }
   })
   if (temperature !== source.temperature || maxTokens !== source.maxTokens || providerOptions !== undefined) {
-    written.config = restOf({ ...native.config, temperature, maxOutputTokens: maxTokens, ...providerOptions })
+    written.config = Data.restOf({ ...native.config, temperature, maxOutputTokens: maxTokens, ...providerOptions })
   }
   if (request.responseFormat && request.responseFormat !== source.responseFormat) {
     written.output = { ...native.output, format: 'json', schema: request.responseFormat.schema, constrained: true }
@@ -183,5 +173,5 @@ export function writeRequest(
       throw new ConfigurationError(`\`toolChoice\` names "${toolChoice.name}", which is not offered`)
   }
   if (toolChoice !== source.toolChoice) written.toolChoice = typeof toolChoice === 'object' ? 'required' : toolChoice
-  return redactNative(request, written)
+  return Vendor.redact(request, written)
 }

@@ -7,16 +7,8 @@ import {
   type ToolRequestPart,
   type ToolResponsePart,
 } from 'genkit'
-import {
-  type CallOptions,
-  ConfigurationError,
-  equalsCopy,
-  isRecord,
-  type Plan,
-  type Schema,
-  ToolOutput,
-} from '../../internal.js'
-import { callTool, checkAhead, type FrameworkTool, type Resuming, readBlocks, writeBlocks } from '../kit/index.js'
+import { type Adapter, Blocks, Data, type FrameworkTool, type Resuming } from '../../adapter/index.js'
+import { type CallOptions, ConfigurationError, type Schema, ToolOutput } from '../../index.js'
 import { PARTS } from './blocks.js'
 import { readMessages } from './request.js'
 
@@ -24,16 +16,16 @@ type Hook = NonNullable<GenerateMiddlewareDef['tool']>
 
 /** What the other hooks have seen of one `generate` call. */
 export interface Run {
-  plan: Plan
+  adapter: Adapter
   options(): CallOptions
   messages: MessageData[]
   schemaOf(name: string): Promise<Schema | undefined>
 }
 
-const isControl = (error: unknown): boolean => isRecord(error) && error.name === 'ToolInterruptError'
+const isControl = (error: unknown): boolean => Data.isRecord(error) && error.name === 'ToolInterruptError'
 
 const argumentsOf = (input: unknown): Record<string, unknown> =>
-  isRecord(input) ? input : input == null || input === '' ? {} : { input }
+  Data.isRecord(input) ? input : input == null || input === '' ? {} : { input }
 
 /** The person's answer, if the call is the restart of one that hookline paused. */
 function approvalOf({ toolRequest, metadata }: ToolRequestPart): Resuming {
@@ -52,26 +44,25 @@ function approvalOf({ toolRequest, metadata }: ToolRequestPart): Resuming {
 }
 
 export async function runTool(run: Run, ...[part, context, next]: Parameters<Hook>): ReturnType<Hook> {
-  const { plan } = run
+  const { adapter } = run
   const { ref, name, input } = part.toolRequest
   const approval = approvalOf(part)
   const given = argumentsOf(approval.answer?.arguments ? part.metadata?.replacedInput : input)
   let response: ToolResponsePart | undefined
   let parts: ToolOutput['parts'] | undefined
   const tool: FrameworkTool = {
-    check: isRecord(input) ? checkAhead(plan, await run.schemaOf(name)) : undefined,
+    check: Data.isRecord(input) ? adapter.checkAhead(await run.schemaOf(name)) : undefined,
     async run(args, { signal }) {
-      const changed = isRecord(input) || !('input' in args) ? args : args.input
-      const toolRequest = { ...part.toolRequest, input: equalsCopy(args, argumentsOf(input)) ? input : changed }
+      const changed = Data.isRecord(input) || !('input' in args) ? args : args.input
+      const toolRequest = { ...part.toolRequest, input: Data.equals(args, argumentsOf(input)) ? input : changed }
       response = await next({ ...part, toolRequest }, { ...context, abortSignal: signal })
       const { output, content } = response?.toolResponse ?? {}
-      parts = content && readBlocks(PARTS, content).parts
+      parts = content && Blocks.read(PARTS, content).parts
       return parts ? new ToolOutput(output, parts) : output
     },
   }
-  const end = await callTool(
+  const end = await adapter.callTool(
     {
-      plan,
       toolCall: { id: ref ?? name, name, arguments: given },
       options: run.options(),
       // Genkit's `next` is tied to the tool that the model called.
@@ -88,7 +79,8 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
     throw new ToolInterruptError({ approvalId: end.interrupt.id, toolCall: end.interrupt.toolCall })
   const head = { name, ...(ref !== undefined && { ref }) }
   if (end.kind === 'failed') return { toolResponse: { ...head, output: end.message }, metadata: { isError: true } }
-  if (response && equalsCopy(end.result, response.toolResponse.output) && equalsCopy(end.parts, parts)) return response
-  const content = end.parts?.length ? { content: writeBlocks(PARTS, { parts: end.parts }) } : undefined
+  if (response && Data.equals(end.result, response.toolResponse.output) && Data.equals(end.parts, parts))
+    return response
+  const content = end.parts?.length ? { content: Blocks.write(PARTS, { parts: end.parts }) } : undefined
   return { ...response, toolResponse: { ...head, output: end.result, ...content } }
 }

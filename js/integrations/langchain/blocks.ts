@@ -1,8 +1,8 @@
 /** The content and tool calls of a LangChain message, as one list of blocks. */
 
 import type { AIMessage, BaseMessage, InvalidToolCall, ToolCall as NativeCall } from '@langchain/core/messages'
-import { isRecord, type MediaPart } from '../../internal.js'
-import { type Body, callWith, type Dialect, mediaAt, restOf, urlOf, writeBlocks } from '../kit/index.js'
+import { Blocks, type Body, Data, type Dialect, Tools } from '../../adapter/index.js'
+import type { MediaPart } from '../../index.js'
 
 export const NAME = 'langchain'
 
@@ -35,12 +35,12 @@ export function blocksOf(message: BaseMessage): Block[] {
 function readMedia(block: Content): MediaPart | undefined {
   const { type, image_url: image, url, data } = block
   if (type === 'image_url') {
-    const address = isRecord(image) ? image.url : image
-    return typeof address === 'string' ? mediaAt(address, 'image') : undefined
+    const address = Data.isRecord(image) ? image.url : image
+    return typeof address === 'string' ? Blocks.mediaAt(address, 'image') : undefined
   }
   if (type !== 'image' && type !== 'file') return undefined
   const mediaType = (block.mimeType ?? block.mime_type) as string | undefined
-  if (typeof url === 'string') return mediaAt(url, type, mediaType)
+  if (typeof url === 'string') return Blocks.mediaAt(url, type, mediaType)
   return typeof data === 'string' || data instanceof Uint8Array
     ? { type, data, ...(mediaType && { mediaType }) }
     : undefined
@@ -49,8 +49,8 @@ function readMedia(block: Content): MediaPart | undefined {
 export const BLOCKS: Dialect<Block> = {
   read({ content = {}, call, invalid }) {
     if (call !== undefined) {
-      const rest = [restOf(call, 'type', 'id', 'name', 'args'), restOf(content, 'input', 'args')]
-      return { call: callWith(call.id ?? '', call.name, call.args), rest }
+      const rest = [Data.restOf(call, 'type', 'id', 'name', 'args'), Data.restOf(content, 'input', 'args')]
+      return { call: Tools.callWith(call.id ?? '', call.name, call.args), rest }
     }
     if (invalid !== undefined) {
       const { id = '', name = '', error } = invalid
@@ -58,16 +58,16 @@ export const BLOCKS: Dialect<Block> = {
     }
     const { type, text } = content
     if (typeof text === 'string' && TEXTS.includes(type))
-      return { text, rest: type === 'text' ? restOf(content, 'type', 'text') : restOf(content, 'text') }
+      return { text, rest: type === 'text' ? Data.restOf(content, 'type', 'text') : Data.restOf(content, 'text') }
     if ((type === 'reasoning' || type === 'thinking') && typeof content[type] === 'string') {
-      return { part: { type: 'reasoning', text: content[type], provider: NAME, data: restOf(content, type) } }
+      return { part: { type: 'reasoning', text: content[type], provider: NAME, data: Data.restOf(content, type) } }
     }
     const part = readMedia(content)
-    if (part === undefined) return { part: { type: 'opaque', provider: NAME, data: restOf(content) ?? {} } }
-    const image = isRecord(content.image_url) ? restOf(content.image_url, 'url') : undefined
-    return { part, rest: [restOf(content, 'image_url', 'url', 'data'), image] }
+    if (part === undefined) return { part: { type: 'opaque', provider: NAME, data: Data.restOf(content) ?? {} } }
+    const image = Data.isRecord(content.image_url) ? Data.restOf(content.image_url, 'url') : undefined
+    return { part, rest: [Data.restOf(content, 'image_url', 'url', 'data'), image] }
   },
-  text: (text, template) => ({ content: { type: 'text', ...restOf(template?.content ?? {}, 'logprobs'), text } }),
+  text: (text, template) => ({ content: { type: 'text', ...Data.restOf(template?.content ?? {}, 'logprobs'), text } }),
   call({ id, name, arguments: args }, template) {
     const call: NativeCall = { ...template?.call, type: 'tool_call', id, name, args }
     const old = template?.content
@@ -81,10 +81,12 @@ export const BLOCKS: Dialect<Block> = {
       const data = part.data as Content
       return part.provider === NAME ? { content: { ...data, [data.type as string]: part.text } } : undefined
     }
-    if (part.type === 'image') return { content: { type: 'image_url', image_url: { url: urlOf(part) } } }
+    if (part.type === 'image') return { content: { type: 'image_url', image_url: { url: Blocks.urlOf(part) } } }
     const { url, mediaType: mime_type, filename } = part
     const source =
-      url === undefined ? { source_type: 'base64', data: mediaAt(urlOf(part)).data } : { source_type: 'url', url }
+      url === undefined
+        ? { source_type: 'base64', data: Blocks.mediaAt(Blocks.urlOf(part)).data }
+        : { source_type: 'url', url }
     return { content: { type: 'file', ...source, mime_type, metadata: { filename } } }
   },
 }
@@ -121,7 +123,7 @@ export const withFields = (message: BaseMessage, fields: Content): BaseMessage =
 
 /** The fields of the message for `body`, with what still holds of `template`. */
 export function writeFields(body: Body, template: BaseMessage | undefined, separator: string): Content {
-  const blocks = writeBlocks(BLOCKS, body, template && blocksOf(template), separator)
+  const blocks = Blocks.write(BLOCKS, body, template && blocksOf(template), separator)
   const list = blocks.flatMap(({ content }) => (content ? [content] : []))
   const isText = !Array.isArray(template?.content) && list.every(({ type }) => type === 'text')
   return {
@@ -129,7 +131,7 @@ export function writeFields(body: Body, template: BaseMessage | undefined, separ
     content: isText ? (body.content ?? '') : list,
     tool_calls: blocks.flatMap(({ call }) => call ?? []),
     invalid_tool_calls: blocks.flatMap(({ invalid }) => invalid ?? []),
-    additional_kwargs: restOf(template?.additional_kwargs ?? {}, ...KWARG_ECHOES) ?? {},
-    response_metadata: restOf(template?.response_metadata ?? {}, ...METADATA_ECHOES) ?? {},
+    additional_kwargs: Data.restOf(template?.additional_kwargs ?? {}, ...KWARG_ECHOES) ?? {},
+    response_metadata: Data.restOf(template?.response_metadata ?? {}, ...METADATA_ECHOES) ?? {},
   }
 }

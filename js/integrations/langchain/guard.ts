@@ -4,7 +4,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import { BaseCallbackHandler } from '@langchain/core/callbacks/base'
 import { mergeConfigs, type RunnableConfig } from '@langchain/core/runnables'
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons'
-import { ConfigurationError, type MaybePromise } from '../../internal.js'
+import { ConfigurationError, type MaybePromise } from '../../index.js'
 
 const bypassed = (): Error =>
   new ConfigurationError(

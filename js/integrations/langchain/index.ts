@@ -3,8 +3,8 @@
 import './peers.js'
 import { tool } from '@langchain/core/tools'
 import { type AgentMiddleware, createMiddleware } from 'langchain'
-import { type MiddlewareList, toJsonSchema } from '../../internal.js'
-import { type AdapterOptions, executeOwn, planFor, seesTools, textOf } from '../kit/index.js'
+import { Adapter, type AdapterOptions, Data, Tools } from '../../adapter/index.js'
+import { type MiddlewareList, toJsonSchema } from '../../index.js'
 import { Guard } from './guard.js'
 import { standIn, WHERE } from './model.js'
 import { AgentModel } from './target.js'
@@ -25,10 +25,10 @@ interface Configurable {
  * createAgent({ model, tools, middleware: [toLangChainMiddleware([createCacheMiddleware(), createRetryMiddleware()])] })
  */
 export function toLangChainMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): AgentMiddleware {
-  const plan = planFor(WHERE, middleware, options)
+  const adapter = new Adapter(WHERE, middleware, options)
   const { id } = options
-  const tools = plan.tools.map((own) =>
-    tool(async (args) => textOf(await executeOwn(own, args)), {
+  const tools = adapter.tools.map((own) =>
+    tool(async (args) => Data.textOf(await Tools.execute(own, args)), {
       name: own.name,
       description: own.description,
       // LangChain's validator writes to the schema.
@@ -43,9 +43,9 @@ export function toLangChainMiddleware(middleware: MiddlewareList, options: Adapt
       const given = request.model as Configurable
       const model = new AgentModel(given._getModelInstance ? await given._getModelInstance({ configurable }) : given)
       const guard = new Guard()
-      return guard.around({ ...request, model: standIn({ plan, model, id, context, guard }) }, handler)
+      return guard.around({ ...request, model: standIn({ adapter, model, id, context, guard }) }, handler)
     },
     wrapToolCall:
-      seesTools(plan) || tools.length > 0 ? (request, handler) => runTool(plan, request, handler) : undefined,
+      adapter.seesTools || tools.length > 0 ? (request, handler) => runTool(adapter, request, handler) : undefined,
   }) as AgentMiddleware
 }

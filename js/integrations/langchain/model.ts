@@ -10,21 +10,17 @@ import { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { AIMessage, AIMessageChunk, BaseMessage } from '@langchain/core/messages'
 import { ChatGenerationChunk, type ChatResult } from '@langchain/core/outputs'
 import type { Runnable, RunnableConfig } from '@langchain/core/runnables'
-import { copy, type Plan, redactNative, redacts } from '../../internal.js'
 import {
-  callOptions,
-  complete,
+  type Adapter,
+  Data,
   type Exchange,
-  markLast,
+  Messages,
   type Offer,
-  ownsAttempts,
-  restOf,
-  Snapshot,
-  stream,
+  type Snapshot,
+  Tools,
   type TranslatedRequest,
-  traitsOf,
-  writeTools,
-} from '../kit/index.js'
+  Vendor,
+} from '../../adapter/index.js'
 import { type Content, fieldsOf, NAME, withFields } from './blocks.js'
 import type { Guard } from './guard.js'
 import { CODEC, chunkWriter, readStream } from './reply.js'
@@ -44,7 +40,7 @@ import type { AgentModel } from './target.js'
 export const WHERE = 'toLangChainMiddleware'
 
 export interface Step {
-  plan: Plan
+  adapter: Adapter
   model: AgentModel
   id: string | undefined
   /** The caller's `context`. */
@@ -99,7 +95,7 @@ const writeTool = (offer: Offer): object => ({ type: 'function', function: offer
 
 function redacted(request: TranslatedRequest, message: BaseMessage): BaseMessage {
   const fields = fieldsOf(message)
-  const clean = redactNative(request, fields)
+  const clean = Vendor.redact(request, fields)
   return clean === fields ? message : withFields(message, clean)
 }
 
@@ -117,26 +113,25 @@ class Bound {
   }
 
   invoke(natives: BaseMessage[], config: RunnableConfig = {}): Promise<AIMessage> {
-    return this.step.guard.admit(() => this.call(new Snapshot(natives, FORM), config))
+    return this.step.guard.admit(() => this.call(Messages.snapshot(natives, FORM), config))
   }
 
   private async call(history: Snapshot<BaseMessage>, config: RunnableConfig): Promise<AIMessage> {
     const natives = history.messages
-    const { plan, model, id, context } = this.step
-    const options = copy(this.options)
+    const { adapter, model, id, context } = this.step
+    const options = Data.copy(this.options)
     const inForce = model.optionsWith(options)
     const source: TranslatedRequest = {
-      messages: markLast(readMessages(natives), { cache_control: inForce.cache_control }),
+      messages: Messages.markLast(readMessages(natives), { cache_control: inForce.cache_control }),
       tools: this.tools.map(readTool),
       ...model.settings,
       toolChoice: readChoice(options.tool_choice),
       responseFormat: readFormat(inForce),
-      ...traitsOf(inForce),
-      native: { [NAME]: restOf(options, 'maxRetries') },
+      ...Vendor.traitsOf(inForce),
+      native: { [NAME]: Data.restOf(options, 'maxRetries') },
     }
-    const call = callOptions(WHERE, context, config.signal)
+    const call = adapter.callOptions(context, config.signal)
     const exchange: Exchange<AIMessage> = {
-      plan,
       codec: CODEC,
       target: model.target(id),
       request: source,
@@ -147,16 +142,16 @@ class Bound {
       const given: Content = { ...model.binding?.kwargs, ...options, ...providerOptions }
       if (toolChoice !== source.toolChoice) given.tool_choice = writeChoice(toolChoice)
       if (responseFormat && responseFormat !== source.responseFormat) Object.assign(given, writeFormat(responseFormat))
-      if (ownsAttempts(plan)) given.maxRetries = 0
+      if (adapter.ownsAttempts) given.maxRetries = 0
       const chat = model.chatWith(request)
-      const tools = writeTools(request.tools, writeTool)
-      const bound = model.bind(chat, redactNative(request, tools), redactNative(request, given))
+      const tools = Tools.write(request.tools, writeTool)
+      const bound = model.bind(chat, Vendor.redact(request, tools), Vendor.redact(request, given))
       const written = history.settle(writeHistory(request.messages, source.messages) ?? natives)
-      const messages = redacts(plan) ? written.map((message) => redacted(request, message)) : written
-      return ownsAttempts(plan) ? withoutRetries(chat, () => send(bound, messages)) : send(bound, messages)
+      const messages = adapter.redacts ? written.map((message) => redacted(request, message)) : written
+      return adapter.ownsAttempts ? withoutRetries(chat, () => send(bound, messages)) : send(bound, messages)
     }
     if (!wantsChunks(config, model.chat)) {
-      return complete(exchange, (request, signal) =>
+      return adapter.complete(exchange, (request, signal) =>
         attempt(request, (bound, messages) => bound.invoke(messages, { ...config, signal })),
       )
     }
@@ -164,7 +159,7 @@ class Bound {
     const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
       readStream(attempt(request, (bound, messages) => bound.stream(messages, { ...config, signal, callbacks: [] })))
     let reply: AIMessage | undefined
-    const chunks = stream(exchange, open, (emit: (chunk: AIMessageChunk) => void) =>
+    const chunks = adapter.stream(exchange, open, (emit: (chunk: AIMessageChunk) => void) =>
       chunkWriter(emit, (whole) => {
         reply = whole
       }),

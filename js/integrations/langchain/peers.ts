@@ -1,5 +1,5 @@
 /** Imported first, because LangChain 0.3 has no main entry, and fails to load before any later check. */
 
-import { checkPeers } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
 
-checkPeers('hookline/langchain', 'langchain', '@langchain/core')
+Check.peers('hookline/langchain', 'langchain', '@langchain/core')

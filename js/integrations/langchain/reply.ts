@@ -2,22 +2,22 @@
 
 import { randomUUID } from 'node:crypto'
 import { AIMessage, AIMessageChunk, type AIMessageFields } from '@langchain/core/messages'
-import { type CompletionResponse, copy, isRecord, type ToolCall, type Usage, usageOf } from '../../internal.js'
 import {
+  Blocks,
   type Body,
+  Data,
   type EventWriter,
-  finishReasonOf,
   type Readings,
   type ReplyCodec,
-  readBlocks,
-  vendorUsage,
-} from '../kit/index.js'
+  Vendor,
+} from '../../adapter/index.js'
+import type { CompletionResponse, ToolCall, Usage } from '../../index.js'
 import { BLOCKS, blocksOf, type Content, fieldsOf, hasEchoes, NAME, writeFields } from './blocks.js'
 
 /** Each provider package has its own field for the finish reason, and its own words. */
 const FIELDS = ['finish_reason', 'stop_reason', 'finishReason', 'stopReason', 'done_reason']
 
-const recordAt = (holder: Content, key: string): Content => (isRecord(holder[key]) ? holder[key] : {})
+const recordAt = (holder: Content, key: string): Content => (Data.isRecord(holder[key]) ? holder[key] : {})
 const firstText = (...values: unknown[]): string | undefined =>
   values.find((value): value is string => typeof value === 'string' && value !== '')
 
@@ -44,8 +44,8 @@ function readUsage({ usage_metadata: usage, response_metadata }: AIMessage): Usa
     output_tokens: usage.output_tokens,
   }
   return (
-    ('cache_creation' in raw || 'iterations' in raw ? vendorUsage({ ...plain, ...raw }) : undefined) ??
-    usageOf({
+    ('cache_creation' in raw || 'iterations' in raw ? Vendor.readUsage({ ...plain, ...raw }) : undefined) ??
+    Vendor.usageOf({
       promptTokens: usage?.input_tokens,
       completionTokens: usage?.output_tokens,
       totalTokens: usage?.total_tokens,
@@ -57,7 +57,7 @@ function readUsage({ usage_metadata: usage, response_metadata }: AIMessage): Usa
 }
 
 function read(message: AIMessage): CompletionResponse {
-  const { native, ...body } = readBlocks(BLOCKS, blocksOf(message))
+  const { native, ...body } = Blocks.read(BLOCKS, blocksOf(message))
   const metadata = message.response_metadata as Content
   const usage = readUsage(message)
   const model = firstText(metadata.model, metadata.model_name, message.additional_kwargs.model)
@@ -65,7 +65,7 @@ function read(message: AIMessage): CompletionResponse {
   return {
     id: message.id ?? '',
     ...body,
-    finishReason: finishReasonOf(reasonGiven(message), body),
+    finishReason: Vendor.finishReason(reasonGiven(message), body),
     ...(usage && { usage }),
     ...(model && { model }),
     ...(requestId && { requestId }),
@@ -120,7 +120,7 @@ export async function* readStream(
   let whole: AIMessageChunk | undefined
   for await (const event of await chunks) {
     whole = whole?.concat(event) ?? event
-    const { content, parts } = readBlocks(BLOCKS, blocksOf(event))
+    const { content, parts } = Blocks.read(BLOCKS, blocksOf(event))
     const partial = Boolean(parts ?? (event.tool_call_chunks?.length || event.additional_kwargs.reasoning_content))
     yield { event, delta: { content }, partial, echo: partial || hasEchoes(event) }
   }
@@ -151,7 +151,12 @@ export function chunkWriter(
       else if (chunk.id === id) emit(chunk)
       else
         emit(
-          new AIMessageChunk({ content: '', ...copy(fieldsOf(chunk)), tool_call_chunks: chunk.tool_call_chunks, id }),
+          new AIMessageChunk({
+            content: '',
+            ...Data.copy(fieldsOf(chunk)),
+            tool_call_chunks: chunk.tool_call_chunks,
+            id,
+          }),
         )
     },
     write: (delta, template) => send({ ...writeFields(withRefusals(delta), undefined, ''), id: template?.id }),
@@ -161,7 +166,7 @@ export function chunkWriter(
       finish(reply)
     },
     replay(reply) {
-      send(copy(fieldsOf(reply)))
+      send(Data.copy(fieldsOf(reply)))
       reply._updateId(id)
       finish(reply)
     },

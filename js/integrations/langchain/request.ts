@@ -10,27 +10,8 @@ import {
 } from '@langchain/core/messages'
 import { isLangChainTool } from '@langchain/core/tools'
 import { toJsonSchema } from '@langchain/core/utils/json_schema'
-import {
-  type CompletionRequest,
-  copy,
-  isRecord,
-  type JsonSchema,
-  type Message,
-  type Tool,
-  type ToolChoice,
-} from '../../internal.js'
-import {
-  hostedTool,
-  type MessageForm,
-  messageFrom,
-  plainMessage,
-  readBlocks,
-  restOf,
-  resultFrom,
-  separatorOf,
-  toolFrom,
-  writeMessages,
-} from '../kit/index.js'
+import { Blocks, Data, type MessageForm, Messages, Tools } from '../../adapter/index.js'
+import type { CompletionRequest, JsonSchema, Message, Tool, ToolChoice } from '../../index.js'
 import { BLOCKS, blocksOf, type Content, withFields, writeFields } from './blocks.js'
 
 const ROLES: Record<string, Message['role'] | undefined> = {
@@ -62,7 +43,7 @@ export const FORM: MessageForm<BaseMessage> = {
     withFields(message, { content, name: undefined, additional_kwargs: {}, response_metadata: {}, tool_calls: [] }),
   copy(message) {
     const { content, additional_kwargs, tool_calls } = message as AIMessage
-    return withFields(message, copy({ content, additional_kwargs, ...(tool_calls && { tool_calls }) }))
+    return withFields(message, Data.copy({ content, additional_kwargs, ...(tool_calls && { tool_calls }) }))
   },
 }
 
@@ -70,26 +51,26 @@ function readMessage(native: BaseMessage): Message {
   const { type, content, name, additional_kwargs, response_metadata } = native
   const known = ROLES[type]
   const text = plainText(native)
-  if (known && text !== undefined) return plainMessage(known, text, native)
+  if (known && text !== undefined) return Messages.plain(known, text, native)
   const custom = (native as ChatMessage).role
   const role = known ?? (custom === 'assistant' || custom === 'system' ? custom : 'user')
   const body =
     typeof content === 'string' && !callsTools(native)
       ? { content }
-      : readBlocks(BLOCKS, blocksOf(native), separatorOf(role))
+      : Blocks.read(BLOCKS, blocksOf(native), Messages.separatorOf(role))
   // The rest of the metadata, and the id, differ from run to run and are not sent.
   const { output_version, model_provider, output } = response_metadata as Content
-  const rest = [name, custom, restOf(additional_kwargs), output_version, model_provider, output]
-  if (role !== 'tool') return messageFrom(role, body, native, rest)
+  const rest = [name, custom, Data.restOf(additional_kwargs), output_version, model_provider, output]
+  if (role !== 'tool') return Messages.from(role, body, native, rest)
   const { tool_call_id, status } = native as ToolMessage
-  return resultFrom(tool_call_id, status === 'error', body, native, rest)
+  return Messages.result(tool_call_id, status === 'error', body, native, rest)
 }
 
 export const readMessages = (natives: readonly BaseMessage[]): Message[] => natives.map(readMessage)
 
 function writeMessage(message: Message, origin: BaseMessage | undefined): BaseMessage {
   const { role, toolCallId = '', isError } = message
-  const fields = writeFields(message, origin, separatorOf(role)) as { content: string }
+  const fields = writeFields(message, origin, Messages.separatorOf(role)) as { content: string }
   if (ChatMessage.isInstance(origin)) return new ChatMessage({ ...fields, role: origin.role })
   if (role === 'tool')
     return new ToolMessage({ ...fields, tool_call_id: toolCallId, status: isError ? 'error' : 'success' })
@@ -103,7 +84,7 @@ function writeMessage(message: Message, origin: BaseMessage | undefined): BaseMe
 /** Nothing, if the messages are as they were read from `source`. */
 export function writeHistory(messages: Message[], source: Message[]): BaseMessage[] | undefined {
   const natives: BaseMessage[] = []
-  const changed = writeMessages<BaseMessage>(messages, source, (message, origin, isChanged) => {
+  const changed = Messages.write<BaseMessage>(messages, source, (message, origin, isChanged) => {
     natives.push(isChanged ? writeMessage(message, origin) : (origin as BaseMessage))
   })
   return changed ? natives : undefined
@@ -118,27 +99,28 @@ export function readTool(native: object): Tool {
     const { name, description = '', schema } = native
     if (!SCHEMAS.has(schema)) SCHEMAS.set(schema, toJsonSchema(schema) as JsonSchema)
     const { extras, metadata } = native as { extras?: unknown; metadata?: unknown }
-    return toolFrom({ name, description, parameters: SCHEMAS.get(schema) as JsonSchema }, native, [extras, metadata])
+    return Tools.from({ name, description, parameters: SCHEMAS.get(schema) as JsonSchema }, native, [extras, metadata])
   }
   const { function: defined, name, type, description, input_schema: parameters } = native as Content
   // A function in Anthropic's own form.
-  if (isRecord(parameters))
-    return toolFrom({ name: String(name), description: String(description ?? ''), parameters }, native, native)
-  if (!isRecord(defined)) return hostedTool(String(name ?? type ?? Object.keys(native)[0]), native, native)
+  if (Data.isRecord(parameters))
+    return Tools.from({ name: String(name), description: String(description ?? ''), parameters }, native, native)
+  if (!Data.isRecord(defined)) return Tools.hosted(String(name ?? type ?? Object.keys(native)[0]), native, native)
   const offer = {
     name: String(defined.name),
     description: String(defined.description ?? ''),
     parameters: defined.parameters as JsonSchema,
   }
   // A bare definition, such as the agent's own for structured output, has nothing to run.
-  return { ...toolFrom(offer, native, restOf(defined, 'name', 'description', 'parameters')), external: true }
+  return { ...Tools.from(offer, native, Data.restOf(defined, 'name', 'description', 'parameters')), external: true }
 }
 
 /** The agent gives a format in every vendor's spelling, and a model that was bound to one has its own. */
 export function readFormat({ response_format: openai, outputConfig, responseSchema }: Content): Format {
-  if (isRecord(openai) && openai.type !== 'text') return isRecord(openai.json_schema) ? { ...openai.json_schema } : {}
+  if (Data.isRecord(openai) && openai.type !== 'text')
+    return Data.isRecord(openai.json_schema) ? { ...openai.json_schema } : {}
   const schema = responseSchema ?? (outputConfig as { format?: Content } | undefined)?.format?.schema
-  return isRecord(schema) ? { schema } : undefined
+  return Data.isRecord(schema) ? { schema } : undefined
 }
 
 export function writeFormat(format: NonNullable<Format>): Content {
@@ -154,7 +136,7 @@ export function writeFormat(format: NonNullable<Format>): Content {
 export function readChoice(choice: unknown): ToolChoice | undefined {
   if (choice === 'any') return 'required'
   if (choice === 'auto' || choice === 'none' || choice === 'required') return choice
-  const name = isRecord(choice) ? (isRecord(choice.function) ? choice.function.name : choice.name) : choice
+  const name = Data.isRecord(choice) ? (Data.isRecord(choice.function) ? choice.function.name : choice.name) : choice
   return typeof name === 'string' ? { name } : undefined
 }
 

@@ -6,14 +6,14 @@
  */
 
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { isRecord } from '../../internal.js'
+import { Data } from '../../adapter/index.js'
 import type { Content } from './blocks.js'
 
 const ATTEMPTS = new AsyncLocalStorage<true>()
 const PREPARED = new WeakSet<object>()
 
 function duringAttempts(holder: unknown, key: string, replacement: unknown): void {
-  if (!isRecord(holder) || PREPARED.has(holder)) return
+  if (!Data.isRecord(holder) || PREPARED.has(holder)) return
   const old = Object.getOwnPropertyDescriptor(holder, key)
   if (!old?.configurable) return
   PREPARED.add(holder)
@@ -36,6 +36,6 @@ export function withoutRetries<T>(chat: Content, send: () => T): T {
   const { caller, client } = chat
   // Gemini, Vertex and Groq go by the first, Mistral by the second, and a vendor's own client by the third.
   for (const holder of [caller, chat, client]) duringAttempts(holder, 'maxRetries', 0)
-  duringAttempts(isRecord(client) && client.config, 'retryStrategy', async () => NO_AWS_RETRY)
+  duringAttempts(Data.isRecord(client) && client.config, 'retryStrategy', async () => NO_AWS_RETRY)
   return ATTEMPTS.run(true, send)
 }

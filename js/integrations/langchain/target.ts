@@ -3,16 +3,8 @@
 import type { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { AIMessageChunk, BaseMessage } from '@langchain/core/messages'
 import { type Runnable, RunnableBinding } from '@langchain/core/runnables'
-import { type CompletionRequest, ConfigurationError, isRecord, redactNative, sameItems } from '../../internal.js'
-import {
-  configurationId,
-  connectionOf,
-  objectId,
-  publicUrl,
-  restOf,
-  type Target,
-  type TranslatedRequest,
-} from '../kit/index.js'
+import { Data, Identity, type Target, type TranslatedRequest, Vendor } from '../../adapter/index.js'
+import { type CompletionRequest, ConfigurationError } from '../../index.js'
 import type { Content } from './blocks.js'
 
 type Chat = BaseChatModel & Content
@@ -32,29 +24,36 @@ const BOOKKEEPING = [
   'maxRetries',
 ]
 
-type Identity = Pick<Target, 'id' | 'credential' | 'url'>
+type Whereabouts = Pick<Target, 'id' | 'credential' | 'url'>
 
-const IDS = new WeakMap<object, { fields: unknown[]; identity: Identity }>()
+const IDS = new WeakMap<object, { fields: unknown[]; identity: Whereabouts }>()
 
 /** Gemini's `useCachedContent` puts content that the vendor holds ahead of every prompt. */
-const cachedContentOf = ({ client }: Chat): unknown => (isRecord(client) ? client.cachedContent : undefined)
+const cachedContentOf = ({ client }: Chat): unknown => (Data.isRecord(client) ? client.cachedContent : undefined)
 
 /** A serializable model promises that its arguments describe it. Any other is known only as the object that it is. */
-function identify(chat: Chat): Identity {
-  if (!chat.lc_serializable) return { id: objectId(chat) }
+function identify(chat: Chat): Whereabouts {
+  if (!chat.lc_serializable) return { id: Identity.ofObject(chat) }
   const fields = Object.values(chat)
   let known = IDS.get(chat)
-  if (known === undefined || !sameItems(known.fields, fields)) {
+  if (known === undefined || !Data.sameItems(known.fields, fields)) {
     // The vendor's client has its settings from the environment too.
-    const client = isRecord(chat.clientConfig) ? chat.clientConfig : {}
+    const client = Data.isRecord(chat.clientConfig) ? chat.clientConfig : {}
     const connection = Object.fromEntries(
       Object.entries({ ...client, ...chat }).filter(
         ([key, value]) => typeof value === 'string' && CONNECTION.test(key),
       ),
     )
-    const parts = [restOf(chat.lc_kwargs, ...BOOKKEEPING), chat._identifyingParams(), connection, chat.defaultOptions]
-    const url = publicUrl(connection.baseURL ?? connection.baseUrl ?? connection.apiUrl ?? connection.serverURL)
-    known = { fields, identity: { ...connectionOf([...parts, cachedContentOf(chat)]), url } }
+    const parts = [
+      Data.restOf(chat.lc_kwargs, ...BOOKKEEPING),
+      chat._identifyingParams(),
+      connection,
+      chat.defaultOptions,
+    ]
+    const url = Identity.publicUrl(
+      connection.baseURL ?? connection.baseUrl ?? connection.apiUrl ?? connection.serverURL,
+    )
+    known = { fields, identity: { ...Identity.of([...parts, cachedContentOf(chat)]), url } }
     IDS.set(chat, known)
   }
   return known.identity
@@ -83,7 +82,7 @@ export class AgentModel {
     const { chat, binding } = this
     const name = chat._llmType()
     const model = typeof chat.model === 'string' ? chat.model : undefined
-    const bound = binding && configurationId([binding.kwargs, restOf(binding.config, 'runName', ...BOOKKEEPING)])
+    const bound = binding && Identity.of([binding.kwargs, Data.restOf(binding.config, 'runName', ...BOOKKEEPING)]).id
     const known = identify(chat)
     return { ...known, name, model, id: `${id ?? known.id}:${name}:${model}:${bound}` }
   }
@@ -112,7 +111,7 @@ export class AgentModel {
     // These go into each request as they are.
     const { user, modelKwargs, invocationKwargs, defaultOptions } = chat
     const given = { user, modelKwargs, invocationKwargs, defaultOptions }
-    const sent = chat.lc_serializable ? redactNative(request, given) : given
+    const sent = chat.lc_serializable ? Vendor.redact(request, given) : given
     if (temperature === settings.temperature && maxTokens === settings.maxTokens && sent === given) return chat
     if (!chat.lc_serializable) {
       throw new ConfigurationError(
@@ -121,7 +120,7 @@ export class AgentModel {
     }
     const limit = 'maxOutputTokens' in chat ? 'maxOutputTokens' : 'maxTokens'
     const twin: Chat = Reflect.construct(chat.constructor, [
-      { ...chat.lc_kwargs, ...restOf(sent, 'defaultOptions'), temperature, [limit]: maxTokens },
+      { ...chat.lc_kwargs, ...Data.restOf(sent, 'defaultOptions'), temperature, [limit]: maxTokens },
     ])
     return Object.assign(twin, defaultOptions !== undefined && { defaultOptions: sent.defaultOptions })
   }

@@ -4,27 +4,14 @@ import { AIMessage, type ToolCall, ToolMessage } from '@langchain/core/messages'
 import type { Runnable } from '@langchain/core/runnables'
 import { type AgentMiddleware, MiddlewareError, ToolInvocationError } from 'langchain'
 import {
-  ConfigurationError,
-  equalsCopy,
-  type Interrupt,
-  isRecord,
-  messageOf,
-  type Plan,
-  type Schema,
-  ToolOutput,
-} from '../../internal.js'
-import {
-  asksApproval,
-  callOptions,
-  callTool,
-  checkAhead,
+  type Adapter,
+  Blocks,
+  Data,
   type FrameworkTool,
   type PersonsAnswer,
-  pauseAt,
-  readBlocks,
   type ToolRequest,
-  textOf,
-} from '../kit/index.js'
+} from '../../adapter/index.js'
+import { ConfigurationError, type Interrupt, type Schema, ToolOutput } from '../../index.js'
 import { BLOCKS, blocksOf, writeFields } from './blocks.js'
 import { WHERE } from './model.js'
 import { readMessages } from './request.js'
@@ -32,7 +19,7 @@ import { readMessages } from './request.js'
 type Hook = NonNullable<AgentMiddleware['wrapToolCall']>
 
 /** An interrupt, or a command for the parent graph. */
-const isControl = (error: unknown): boolean => isRecord(error) && error.is_bubble_up === true
+const isControl = (error: unknown): boolean => Data.isRecord(error) && error.is_bubble_up === true
 
 /** A tool's error message, on its way through hooks that expect a throw. */
 class Failure extends Error {
@@ -53,7 +40,7 @@ function recoverable(error: unknown, toolCall: ToolCall): unknown {
   const told = new ToolInvocationError(error, toolCall)
   told.message = `${error}\n Please fix your mistakes.`
   const name = told.toolError.name
-  return Object.assign(MiddlewareError.wrap(told, 'hookline'), { name, message: messageOf(error) })
+  return Object.assign(MiddlewareError.wrap(told, 'hookline'), { name, message: Data.messageOf(error) })
 }
 
 /**
@@ -64,7 +51,7 @@ function ask(runtime: Parameters<Hook>[0]['runtime'], interrupt: Interrupt): Per
   if (runtime.interrupt === undefined)
     throw new ConfigurationError(`${WHERE}: toolApproval needs a graph that can pause`)
   let answer: unknown = runtime.interrupt(interrupt)
-  while (!isRecord(answer) || answer.id !== interrupt.id || typeof answer.approved !== 'boolean') {
+  while (!Data.isRecord(answer) || answer.id !== interrupt.id || typeof answer.approved !== 'boolean') {
     answer = runtime.interrupt({ ...interrupt, problem: 'Resume with { id, approved }, and the id that is given here' })
   }
   return answer as PersonsAnswer
@@ -90,7 +77,10 @@ function turnNamed(name: string): object {
   return turn
 }
 
-export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>): Promise<Awaited<ReturnType<Hook>>> {
+export async function runTool(
+  adapter: Adapter,
+  ...[native, handler]: Parameters<Hook>
+): Promise<Awaited<ReturnType<Hook>>> {
   const { toolCall, runtime, state } = native
   const { id = '', name } = toolCall
   let latest: { answer: ToolMessage; content: string; parts: ToolOutput['parts'] | undefined } | undefined
@@ -98,13 +88,13 @@ export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>
     // Without a tool, the handler looks the name up, and answers with an error if there is none.
     const tool = wanted === name ? native.tool : undefined
     return {
-      check: checkAhead(plan, (tool as { schema?: Schema } | undefined)?.schema),
+      check: adapter.checkAhead((tool as { schema?: Schema } | undefined)?.schema),
       async run(args, call) {
-        const timed = tool && plan.order.cancelsTools ? withSignal(tool, call.signal) : tool
+        const timed = tool && adapter.cancelsTools ? withSignal(tool, call.signal) : tool
         const answer = await handler({ ...native, tool: timed, toolCall: { ...toolCall, name: wanted, args } })
         if (!ToolMessage.isInstance(answer)) return answer
         if (answer.status === 'error') throw new Failure(answer)
-        const { content, parts } = readBlocks(BLOCKS, blocksOf(answer), '\n')
+        const { content, parts } = Blocks.read(BLOCKS, blocksOf(answer), '\n')
         latest = { answer, content, parts }
         return parts ? new ToolOutput(content, structuredClone(parts)) : content
       },
@@ -113,28 +103,27 @@ export async function runTool(plan: Plan, ...[native, handler]: Parameters<Hook>
   const { thread_id: thread, checkpoint_ns: task } = runtime.configurable ?? {}
   const reply = state.messages.findLast(AIMessage.isInstance)
   const request: ToolRequest = {
-    plan,
     toolCall: { id, name, arguments: toolCall.args },
-    options: callOptions(WHERE, runtime.context, runtime.signal),
+    options: adapter.callOptions(runtime.context, runtime.signal),
     find,
     messages: () => readMessages(state.messages),
     turn: thread === undefined ? reply : turnNamed(JSON.stringify([thread, reply?.id, state.messages.length])),
     isControl,
   }
   // The graph runs this node again from its start when it resumes, as the same task, whose id ends the namespace.
-  const pause = asksApproval(plan)
-    ? await pauseAt(request, JSON.stringify([thread, task]), JSON.stringify([thread, reply?.id]))
+  const pause = adapter.asksApproval
+    ? await adapter.pauses.at(request, JSON.stringify([thread, task]), JSON.stringify([thread, reply?.id]))
     : undefined
-  let end = await callTool(request, { pause })
-  while (end.kind === 'paused') end = await callTool(request, { pause, answer: ask(runtime, end.interrupt) })
+  let end = await adapter.callTool(request, { pause })
+  while (end.kind === 'paused') end = await adapter.callTool(request, { pause, answer: ask(runtime, end.interrupt) })
   if (end.kind === 'result') {
     const { result, parts } = end
-    if (isRecord(result) && result.lg_name === 'Command') return result as never
-    if (latest?.content === result && equalsCopy(parts, latest?.parts)) return latest?.answer as ToolMessage
+    if (Data.isRecord(result) && result.lg_name === 'Command') return result as never
+    if (latest?.content === result && Data.equals(parts, latest?.parts)) return latest?.answer as ToolMessage
     return new ToolMessage({
       content: '',
       name,
-      ...writeFields({ content: textOf(result), parts }, latest?.answer, '\n'),
+      ...writeFields({ content: Data.textOf(result), parts }, latest?.answer, '\n'),
       tool_call_id: id,
     })
   }

@@ -1,29 +1,29 @@
 /** The items of the OpenAI Agents SDK, and the content of its user messages. */
 
 import type { AssistantMessageItem, FunctionCallItem, AgentInputItem as Item, UserMessageItem } from '@openai/agents'
-import { argumentsJson, type Body, type Dialect, mediaAt, parseCall, restOf, urlOf, writeBlocks } from '../kit/index.js'
+import { Blocks, type Body, Data, type Dialect, Tools } from '../../adapter/index.js'
 
 export const NAME = 'openai-agents'
 
 export type Content = Exclude<UserMessageItem['content'], string>[number]
 
-const opaque = (data: object) => ({ part: { type: 'opaque', provider: NAME, data: restOf(data) } as const })
+const opaque = (data: object) => ({ part: { type: 'opaque', provider: NAME, data: Data.restOf(data) } as const })
 
 export const CONTENT: Dialect<Content> = {
   read(block) {
-    if (block.type === 'input_text') return { text: block.text, rest: restOf(block, 'type', 'text') }
+    if (block.type === 'input_text') return { text: block.text, rest: Data.restOf(block, 'type', 'text') }
     if (block.type === 'input_image' && typeof block.image === 'string') {
-      return { part: mediaAt(block.image, 'image'), rest: restOf(block, 'type', 'image') }
+      return { part: Blocks.mediaAt(block.image, 'image'), rest: Data.restOf(block, 'type', 'image') }
     }
     if (block.type !== 'input_file' || typeof block.file !== 'string') return opaque(block)
-    const part = { ...mediaAt(block.file, 'file'), ...(block.filename && { filename: block.filename }) }
-    return { part, rest: restOf(block, 'type', 'file', 'filename') }
+    const part = { ...Blocks.mediaAt(block.file, 'file'), ...(block.filename && { filename: block.filename }) }
+    return { part, rest: Data.restOf(block, 'type', 'file', 'filename') }
   },
   text: (text, template) => ({ ...template, type: 'input_text', text }),
   call: () => ({ type: 'input_text', text: '' }),
   part(part) {
-    if (part.type === 'image') return { type: 'input_image', image: urlOf(part) }
-    if (part.type === 'file') return { type: 'input_file', file: urlOf(part), filename: part.filename }
+    if (part.type === 'image') return { type: 'input_image', image: Blocks.urlOf(part) }
+    if (part.type === 'file') return { type: 'input_file', file: Blocks.urlOf(part), filename: part.filename }
     return part.type === 'opaque' && part.provider === NAME ? (part.data as Content) : undefined
   },
 }
@@ -42,13 +42,13 @@ export function plainText(item: Item): string | undefined {
 export const ITEMS: Dialect<Item> = {
   read(item) {
     if (item.type === 'function_call') {
-      const call = parseCall(item.callId, item.name, item.arguments)
+      const call = Tools.parseCall(item.callId, item.name, item.arguments)
       // The arguments count as they were written, because parsing rounds large numbers.
-      return { call, rest: restOf(item, 'type', 'callId', 'name') }
+      return { call, rest: Data.restOf(item, 'type', 'callId', 'name') }
     }
     if (item.type === 'reasoning') {
       const text = [...item.content, ...(item.rawContent ?? [])].map((each) => each.text).join('')
-      return { part: { type: 'reasoning', text, provider: NAME, data: restOf(item) } }
+      return { part: { type: 'reasoning', text, provider: NAME, data: Data.restOf(item) } }
     }
     if (!isAnswer(item) || !item.content.some(({ type }) => type === 'output_text')) return opaque(item)
     let text = ''
@@ -69,14 +69,14 @@ export const ITEMS: Dialect<Item> = {
   call(call, template) {
     const { id, name } = call
     const old = template as FunctionCallItem | undefined
-    const providerData = old?.providerData && restOf(old.providerData, 'function')
+    const providerData = old?.providerData && Data.restOf(old.providerData, 'function')
     return {
       type: 'function_call',
       status: 'completed',
       ...old,
       callId: id,
       name,
-      arguments: argumentsJson(call),
+      arguments: Tools.argumentsJson(call),
       providerData,
     }
   },
@@ -91,10 +91,12 @@ export const ITEMS: Dialect<Item> = {
 
 /** Chat Completions leaves a second copy of the tool calls with the text. */
 export function writeItems(body: Body, template?: readonly Item[]): Item[] {
-  return writeBlocks(ITEMS, body, template).map((item) => {
+  return Blocks.write(ITEMS, body, template).map((item) => {
     if (!isAnswer(item)) return item
     const content = item.content.map((block) =>
-      block.providerData?.tool_calls ? { ...block, providerData: restOf(block.providerData, 'tool_calls') } : block,
+      block.providerData?.tool_calls
+        ? { ...block, providerData: Data.restOf(block.providerData, 'tool_calls') }
+        : block,
     )
     return { ...item, content }
   })

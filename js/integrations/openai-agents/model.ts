@@ -1,20 +1,15 @@
 import type { Model } from '@openai/agents'
-import { aName, checkValue, copy, isRecord, type MiddlewareList, required, rule } from '../../internal.js'
 import {
+  Adapter,
   type AdapterOptions,
-  callOptions,
-  checkToolsAreWrapped,
-  complete,
-  connectionOf,
-  objectId,
-  ownsAttempts,
-  planFor,
-  publicUrl,
-  Snapshot,
-  stream,
+  Check,
+  Data,
+  Identity,
+  Messages,
   type Target,
   type TranslatedRequest,
-} from '../kit/index.js'
+} from '../../adapter/index.js'
+import type { MiddlewareList } from '../../index.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
 import { FORM, type Request, readHandoffs, readRequest, writeRequest } from './request.js'
 import { isWrapped } from './tools.js'
@@ -28,9 +23,9 @@ export interface ModelOptions extends AdapterOptions {
   provider?: string
 }
 
-const aModel = rule(
+const aModel = Check.rule(
   "a Model object, such as new OpenAIResponsesModel(client, 'gpt-5')",
-  (model) => isRecord(model) && typeof model.getResponse === 'function',
+  (model) => Data.isRecord(model) && typeof model.getResponse === 'function',
 )
 
 interface Client {
@@ -48,15 +43,15 @@ function targetOf(model: Model, options: ModelOptions): Target {
   const { baseURL, organization, project, deploymentName, _options: given = {} } = client
   const { defaultHeaders, defaultQuery, fetch, apiKey = client.apiKey } = given
   const settings = [baseURL, organization, project, deploymentName, defaultHeaders, defaultQuery, fetch, { apiKey }]
-  const connection = baseURL && known ? connectionOf(settings) : undefined
+  const connection = baseURL && known ? Identity.of(settings) : undefined
   const kind = model.constructor.name
   const isOpenAI = connection !== undefined || kind.includes('OpenAI')
   return {
     name: options.provider ?? (isOpenAI ? 'openai' : 'openai-agents'),
     model: options.model ?? known,
-    id: `${options.id ?? connection?.id ?? objectId(model)}:${kind}:${known ?? options.model}`,
+    id: `${options.id ?? connection?.id ?? Identity.ofObject(model)}:${kind}:${known ?? options.model}`,
     credential: connection?.credential,
-    url: publicUrl(baseURL),
+    url: Identity.publicUrl(baseURL),
   }
 }
 
@@ -68,28 +63,28 @@ function targetOf(model: Model, options: ModelOptions): Target {
  * await run(new Agent({ name: 'Assistant', model }), 'Hello')
  */
 export function wrapModel(model: Model, middleware: MiddlewareList, options: ModelOptions = {}): Model {
-  checkValue(WHERE, 'model', model, required(aModel))
-  const plan = planFor(WHERE, middleware, options, { model: aName, provider: aName })
+  Check.value(WHERE, 'model', model, Check.required(aModel))
+  const adapter = new Adapter(WHERE, middleware, options, { model: Check.aName, provider: Check.aName })
   const target = targetOf(model, options)
   const prepare = (given: Request) => {
     const { input, modelSettings, prompt } = given
-    const history = new Snapshot(typeof input === 'string' ? [] : input, FORM)
+    const history = Messages.snapshot(typeof input === 'string' ? [] : input, FORM)
     const native = {
       ...given,
       input: typeof input === 'string' ? input : history.messages,
-      modelSettings: copy(modelSettings),
-      prompt: copy(prompt),
+      modelSettings: Data.copy(modelSettings),
+      prompt: Data.copy(prompt),
     }
     const functions = native.tools.filter((tool) => tool.type === 'function')
-    checkToolsAreWrapped(plan, 'wrapTools', functions, isWrapped)
+    adapter.checkToolsAreWrapped('wrapTools', functions, isWrapped)
     const source = readRequest(native)
-    const call = callOptions(WHERE, native.modelSettings.providerData?.hookline, native.signal)
+    const call = adapter.callOptions(native.modelSettings.providerData?.hookline, native.signal)
     // This is how the SDK's runner stops the client's retries. The runner knows the object by its identity.
-    const _internal = ownsAttempts(plan)
+    const _internal = adapter.ownsAttempts
       ? Object.assign(native._internal ?? {}, { runnerManagedRetry: true })
       : native._internal
     return {
-      exchange: { plan, codec: CODEC, target, request: source, unlistedTools: readHandoffs(native), options: call },
+      exchange: { codec: CODEC, target, request: source, unlistedTools: readHandoffs(native), options: call },
       write: (request: TranslatedRequest, signal?: AbortSignal) => ({
         ...writeRequest(request, source, native, history),
         signal,
@@ -102,11 +97,11 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
     getRetryAdvice: model.getRetryAdvice?.bind(model),
     async getResponse(native) {
       const { exchange, write } = prepare(native)
-      return complete(exchange, (request, signal) => model.getResponse(write(request, signal)))
+      return adapter.complete(exchange, (request, signal) => model.getResponse(write(request, signal)))
     },
     async *getStreamedResponse(native) {
       const { exchange, write } = prepare(native)
-      yield* stream(
+      yield* adapter.stream(
         exchange,
         (request, signal) => readStream(model.getStreamedResponse(write(request, signal))),
         eventWriter,

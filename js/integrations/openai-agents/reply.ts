@@ -2,22 +2,15 @@
 
 import { type AgentOutputItem, type ModelResponse, type StreamEvent, Usage } from '@openai/agents'
 import {
-  type CompletionResponse,
-  type Usage as Counts,
-  copy,
-  equalsCopy,
-  type FinishReason,
-  usageOf,
-} from '../../internal.js'
-import {
+  Blocks,
   type Body,
+  Data,
   type EventWriter,
-  finishReasonOf,
   type Readings,
   type ReplyCodec,
-  readBlocks,
-  vendorUsage,
-} from '../kit/index.js'
+  Vendor,
+} from '../../adapter/index.js'
+import type { CompletionResponse, Usage as Counts, FinishReason } from '../../index.js'
 import { ITEMS, NAME, writeItems } from './items.js'
 
 /** The SDK has no finish reason. The added fields keep what a stream or a rewritten reply would otherwise lose. */
@@ -26,10 +19,10 @@ export type Reply = ModelResponse & { finish?: string; model?: string; counts?: 
 type Done = Extract<StreamEvent, { type: 'response_done' }>
 
 function finishOf({ finish, providerData: raw, output }: Reply, body: Body): FinishReason {
-  if (finish !== undefined) return finishReasonOf(finish, body)
-  if (raw?.choices !== undefined) return finishReasonOf(raw.choices[0]?.finish_reason, body)
-  if (raw?.status !== undefined) return finishReasonOf(raw.incomplete_details?.reason ?? raw.status, body)
-  return finishReasonOf(
+  if (finish !== undefined) return Vendor.finishReason(finish, body)
+  if (raw?.choices !== undefined) return Vendor.finishReason(raw.choices[0]?.finish_reason, body)
+  if (raw?.status !== undefined) return Vendor.finishReason(raw.incomplete_details?.reason ?? raw.status, body)
+  return Vendor.finishReason(
     output.some((item) => 'status' in item && item.status === 'incomplete') ? 'length' : 'stop',
     body,
   )
@@ -40,8 +33,8 @@ const total = (details: Record<string, number>[] = [], key: string): number =>
 
 function readUsage({ usage, providerData, counts }: Reply): Counts | undefined {
   return (
-    vendorUsage(counts ?? providerData?.usage) ??
-    usageOf({
+    Vendor.readUsage(counts ?? providerData?.usage) ??
+    Vendor.usageOf({
       promptTokens: usage.inputTokens,
       completionTokens: usage.outputTokens,
       totalTokens: usage.totalTokens,
@@ -63,7 +56,7 @@ function writeUsage(usage: Counts | undefined): Usage {
 }
 
 function read(reply: Reply): CompletionResponse {
-  const { native, ...body } = readBlocks(ITEMS, reply.output)
+  const { native, ...body } = Blocks.read(ITEMS, reply.output)
   const { responseId: id = '', requestId, providerData, model = providerData?.model } = reply
   const usage = readUsage(reply)
   return {
@@ -88,7 +81,7 @@ export const CODEC: ReplyCodec<Reply> = {
       ...template,
       responseId: response.id || undefined,
       output: writeItems(response, template?.output) as AgentOutputItem[],
-      usage: template && equalsCopy(usage, readUsage(template)) ? template.usage : writeUsage(usage),
+      usage: template && Data.equals(usage, readUsage(template)) ? template.usage : writeUsage(usage),
       requestId: response.requestId ?? template?.requestId,
       providerData: response.model === undefined ? undefined : { model: response.model },
       finish: response.finishReason,
@@ -134,7 +127,7 @@ export function eventWriter(emit: (event: StreamEvent) => void): EventWriter<Rep
     emit(event)
   }
   return {
-    pass: (event, isShared) => send(isShared ? copy(event) : event),
+    pass: (event, isShared) => send(isShared ? Data.copy(event) : event),
     write({ content }, template) {
       const itemId = template?.type === 'output_text_delta' ? template.itemId : undefined
       if (content) send({ type: 'output_text_delta', delta: content, ...(itemId && { itemId }) })

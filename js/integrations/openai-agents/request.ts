@@ -8,31 +8,16 @@ import type {
   UserMessageItem,
 } from '@openai/agents'
 import {
-  copy,
-  isRecord,
-  type JsonSchema,
-  type Message,
-  redactNative,
-  type Tool,
-  type ToolChoice,
-} from '../../internal.js'
-import {
-  hostedTool,
+  Blocks,
+  Data,
   type MessageForm,
-  messageFrom,
-  plainMessage,
-  readBlocks,
-  restOf,
-  resultFrom,
+  Messages,
   type Snapshot,
+  Tools,
   type TranslatedRequest,
-  toolFrom,
-  toolNamer,
-  traitsOf,
-  writeBlocks,
-  writeMessages,
-  writeTools,
-} from '../kit/index.js'
+  Vendor,
+} from '../../adapter/index.js'
+import type { JsonSchema, Message, Tool, ToolChoice } from '../../index.js'
 import { CONTENT, type Content, ITEMS, NAME, plainText, writeItems } from './items.js'
 
 /** An assistant message comes from several items. The agent's instructions come from none. */
@@ -45,7 +30,7 @@ export const FORM: MessageForm<Item> = {
   },
   withText: (item, text) =>
     (item as UserMessageItem).role === 'user' ? { role: 'user', content: text } : ITEMS.text(text),
-  copy,
+  copy: Data.copy,
 }
 
 function contentOf(given: UserMessageItem['content'] | FunctionCallResultItem['output']): Content[] {
@@ -57,21 +42,21 @@ function contentOf(given: UserMessageItem['content'] | FunctionCallResultItem['o
 /** Nothing, for an item that is part of the model's turn. */
 function readItem(item: Item): Message | undefined {
   if (item.type === 'function_call_result') {
-    const body = readBlocks(CONTENT, contentOf(item.output), '\n')
-    return resultFrom(item.callId, false, body, item, restOf(item, 'type', 'callId', 'output'))
+    const body = Blocks.read(CONTENT, contentOf(item.output), '\n')
+    return Messages.result(item.callId, false, body, item, Data.restOf(item, 'type', 'callId', 'output'))
   }
   if (!('role' in item) || item.role === 'assistant') return undefined
   const { role, content, providerData } = item
-  return messageFrom(
+  return Messages.from(
     role,
-    typeof content === 'string' ? { content } : readBlocks(CONTENT, content, '\n'),
+    typeof content === 'string' ? { content } : Blocks.read(CONTENT, content, '\n'),
     item,
     providerData,
   )
 }
 
 function readMessages({ systemInstructions, input }: ModelRequest): Message[] {
-  const messages = systemInstructions ? [messageFrom('system', { content: systemInstructions }, 'instructions')] : []
+  const messages = systemInstructions ? [Messages.from('system', { content: systemInstructions }, 'instructions')] : []
   const items: Item[] = typeof input === 'string' ? [{ role: 'user', content: input }] : input
   let turnStart = 0
   for (let at = 0; at <= items.length; at++) {
@@ -82,8 +67,8 @@ function readMessages({ systemInstructions, input }: ModelRequest): Message[] {
       const text = turn.length === 1 ? plainText(turn[0] as Item) : undefined
       messages.push(
         text === undefined
-          ? messageFrom('assistant', readBlocks(ITEMS, turn), turn)
-          : plainMessage('assistant', text, turn),
+          ? Messages.from('assistant', Blocks.read(ITEMS, turn), turn)
+          : Messages.plain('assistant', text, turn),
       )
     }
     if (message !== null) messages.push(message)
@@ -97,7 +82,7 @@ function writeItem(message: Message, origin: Item | undefined, nameOf: (id: stri
   if (role === 'system') return { ...(origin as object), role, content: text }
   const old = origin?.type === 'function_call_result' ? origin.output : (origin as UserMessageItem | undefined)?.content
   const isText = !message.parts?.length && !Array.isArray(old)
-  const content = isText ? text : writeBlocks(CONTENT, message, old === undefined ? [] : contentOf(old), '\n')
+  const content = isText ? text : Blocks.write(CONTENT, message, old === undefined ? [] : contentOf(old), '\n')
   if (role === 'user') return { ...(origin as object), role, content }
   const output = isText ? { type: 'text', text } : content
   return { type: 'function_call_result', name: nameOf(callId), status: 'completed', ...origin, callId, output } as Item
@@ -106,8 +91,8 @@ function writeItem(message: Message, origin: Item | undefined, nameOf: (id: stri
 function writeInput(messages: Message[], source: Message[]): Partial<ModelRequest> | undefined {
   const input: Item[] = []
   let systemInstructions: string | undefined
-  const nameOf = toolNamer(messages)
-  const changed = writeMessages<Origin>(messages, source, (message, given, isChanged) => {
+  const nameOf = Messages.toolNamer(messages)
+  const changed = Messages.write<Origin>(messages, source, (message, given, isChanged) => {
     const origin = given === 'instructions' ? undefined : given
     if (message === messages[0] && message.role === 'system' && origin === undefined)
       systemInstructions = message.content
@@ -118,17 +103,17 @@ function writeInput(messages: Message[], source: Message[]): Partial<ModelReques
   return changed ? { systemInstructions, input } : undefined
 }
 
-function readTool(tool: SerializedTool): ReturnType<typeof toolFrom> {
-  if (tool.type === 'hosted_tool') return hostedTool(tool.name, tool, tool, { type: tool.name, ...tool.providerData })
-  if (tool.type !== 'function') return hostedTool(tool.name, tool, tool)
+function readTool(tool: SerializedTool): ReturnType<typeof Tools.from> {
+  if (tool.type === 'hosted_tool') return Tools.hosted(tool.name, tool, tool, { type: tool.name, ...tool.providerData })
+  if (tool.type !== 'function') return Tools.hosted(tool.name, tool, tool)
   const offer = { name: tool.name, description: tool.description, parameters: tool.parameters as JsonSchema }
-  return toolFrom(offer, tool, restOf(tool, 'type', 'name', 'description', 'parameters'))
+  return Tools.from(offer, tool, Data.restOf(tool, 'type', 'name', 'description', 'parameters'))
 }
 
 /** To a model, a handoff is one more tool. */
 export const readHandoffs = ({ handoffs }: ModelRequest): Tool[] =>
   handoffs.map(({ toolName: name, toolDescription: description, inputJsonSchema }) =>
-    toolFrom({ name, description, parameters: inputJsonSchema as JsonSchema }, undefined),
+    Tools.from({ name, description, parameters: inputJsonSchema as JsonSchema }, undefined),
   )
 
 const CHOICES: readonly string[] = ['auto', 'none', 'required']
@@ -145,7 +130,7 @@ export function readRequest(native: Request): TranslatedRequest {
     handoffs,
     rest,
     settings,
-    restOf(providerData ?? {}, 'hookline'),
+    Data.restOf(providerData ?? {}, 'hookline'),
     _internal?.reasoningEffortImplicit,
   ]
   return {
@@ -155,8 +140,8 @@ export function readRequest(native: Request): TranslatedRequest {
     maxTokens,
     toolChoice:
       toolChoice === undefined || CHOICES.includes(toolChoice) ? (toolChoice as ToolChoice) : { name: toolChoice },
-    ...(isRecord(outputType) && { responseFormat: restOf(outputType, 'type') }),
-    ...traitsOf(rest, providerData),
+    ...(Data.isRecord(outputType) && { responseFormat: Data.restOf(outputType, 'type') }),
+    ...Vendor.traitsOf(rest, providerData),
     native: { [NAME]: own },
   }
 }
@@ -174,9 +159,9 @@ export function writeRequest(
     temperature,
     maxTokens,
     toolChoice: typeof toolChoice === 'object' ? toolChoice.name : toolChoice,
-    providerData: restOf({ ...native.modelSettings.providerData, ...providerOptions }, 'hookline'),
+    providerData: Data.restOf({ ...native.modelSettings.providerData, ...providerOptions }, 'hookline'),
   }
-  const tools = writeTools<SerializedTool>(request.tools, (offer, origin) => {
+  const tools = Tools.write<SerializedTool>(request.tools, (offer, origin) => {
     return { strict: false, ...origin, ...offer, type: 'function' } as SerializedTool
   })
   const written = { ...native, ...writeInput(request.messages, source.messages), modelSettings, tools }
@@ -185,5 +170,5 @@ export function writeRequest(
   if (format?.schema && format !== source.responseFormat) {
     written.outputType = { type: 'json_schema', name: 'output', strict: false, ...format } as Request['outputType']
   }
-  return redactNative(request, written)
+  return Vendor.redact(request, written)
 }

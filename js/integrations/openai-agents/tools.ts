@@ -1,38 +1,24 @@
 import { randomUUID } from 'node:crypto'
 import type { FunctionTool, RunContext, Tool } from '@openai/agents'
 import {
-  ConfigurationError,
-  equalsCopy,
-  HooklineError,
-  isRecord,
-  type JsonSchema,
-  kindOf,
-  type MiddlewareList,
-  type Part,
-  type Plan,
-  type ToolCall,
-  toJsonSchema,
-} from '../../internal.js'
-import {
-  actsOnTools,
-  asksApproval,
-  callOptions,
-  callTool,
-  callWith,
-  checkAhead,
-  checkToolNames,
+  Adapter,
+  Blocks,
+  Check,
+  Data,
   type FrameworkTool,
-  findPause,
-  openPause,
-  parseCall,
-  planFor,
-  recordDenial,
-  seesTools,
   type ToolEnd,
   type ToolRequest,
-  textOf,
-  urlOf,
-} from '../kit/index.js'
+  Tools,
+} from '../../adapter/index.js'
+import {
+  ConfigurationError,
+  HooklineError,
+  type JsonSchema,
+  type MiddlewareList,
+  type Part,
+  type ToolCall,
+  toJsonSchema,
+} from '../../index.js'
 import { addNote, isRejected, notesOf } from './pauses.js'
 
 const WHERE = 'wrapTools'
@@ -49,10 +35,10 @@ const RECORDED = new WeakMap<RunContext, Set<string>>()
 
 function outputOf(result: unknown, parts: Part[] | undefined): unknown {
   const media = (parts ?? []).flatMap((part): object[] => {
-    if (part.type === 'image') return [{ type: 'image', image: urlOf(part) }]
-    return part.type === 'file' ? [{ type: 'file', file: urlOf(part) }] : []
+    if (part.type === 'image') return [{ type: 'image', image: Blocks.urlOf(part) }]
+    return part.type === 'file' ? [{ type: 'file', file: Blocks.urlOf(part) }] : []
   })
-  return media.length > 0 ? [{ type: 'text', text: textOf(result) }, ...media] : result
+  return media.length > 0 ? [{ type: 'text', text: Data.textOf(result) }, ...media] : result
 }
 
 /** The SDK keeps its own fields on `details` out of sight of a spread. */
@@ -63,22 +49,22 @@ function withSignal(details: Details, signal: AbortSignal): Details {
 }
 
 class Wrapper {
-  private readonly plan: Plan
+  private readonly adapter: Adapter
   private readonly tools: readonly FunctionTool[]
 
-  constructor(plan: Plan, tools: readonly FunctionTool[]) {
-    this.plan = plan
+  constructor(adapter: Adapter, tools: readonly FunctionTool[]) {
+    this.adapter = adapter
     this.tools = tools
   }
 
   wrap(tool: FunctionTool): FunctionTool {
-    const { plan } = this
+    const { adapter } = this
     const descriptors = Object.getOwnPropertyDescriptors(tool)
     const wrapped: FunctionTool = Object.create(Object.getPrototypeOf(tool), descriptors)
     wrapped.parameters = Object.defineProperty({ ...tool.parameters }, WRAPPED, { value: true })
-    if (this.tools.includes(tool) && !seesTools(plan)) return wrapped
+    if (this.tools.includes(tool) && !adapter.seesTools) return wrapped
     wrapped.invoke = async (context, input, details) => {
-      const toolCall = parseCall(details?.toolCall?.callId ?? randomUUID(), tool.name, input)
+      const toolCall = Tools.parseCall(details?.toolCall?.callId ?? randomUUID(), tool.name, input)
       const end = await this.call(this.request(tool, context, toolCall, input, details), context, details)
       if (end.kind === 'result') return outputOf(end.result, end.parts)
       if (end.kind === 'threw') throw end.error
@@ -89,12 +75,12 @@ class Wrapper {
       if (tool.errorFunction) return tool.errorFunction(context, error, details)
       throw error
     }
-    if (asksApproval(plan)) {
+    if (adapter.asksApproval) {
       wrapped.needsApproval = async (context, args, callId = randomUUID()) => {
         const asksItself = await tool.needsApproval(context, args, callId)
         // The SDK asks again when a run is resumed, and that must not open another pause.
         if (context.isToolApproved({ toolName: tool.name, callId })) return true
-        const request = this.request(tool, context, callWith(callId, tool.name, args))
+        const request = this.request(tool, context, Tools.callWith(callId, tool.name, args))
         return ((await this.noted(request, context)) ?? (await this.open(request, context))) !== undefined || asksItself
       }
       // The SDK answers a rejected call itself. This is all that it asks of the tool before the model hears of it.
@@ -107,7 +93,7 @@ class Wrapper {
   }
 
   private async open(request: ToolRequest, context: RunContext): Promise<string | undefined> {
-    const pause = await openPause(request)
+    const pause = await this.adapter.pauses.open(request)
     if (pause !== undefined) addNote(context, { pause, callId: request.toolCall.id, toolName: request.toolCall.name })
     return pause
   }
@@ -116,27 +102,29 @@ class Wrapper {
   private async noted(request: ToolRequest, context: RunContext): Promise<string | undefined> {
     const { id, name } = request.toolCall
     const note = notesOf(context).findLast(({ callId, toolName }) => callId === id && toolName === name)
-    return note && findPause(request, note.pause)
+    return note && this.adapter.pauses.find(request, note.pause)
   }
 
   private async recordDenials(tool: FunctionTool, context: RunContext): Promise<void> {
     for (const note of notesOf(context)) {
       if (note.toolName !== tool.name || RECORDED.get(context)?.has(note.pause) || !isRejected(context, note)) continue
-      await recordDenial(this.request(tool, context, callWith(note.callId, tool.name, {})), { pause: note.pause })
+      await this.adapter.pauses.deny(this.request(tool, context, Tools.callWith(note.callId, tool.name, {})), {
+        pause: note.pause,
+      })
       RECORDED.set(context, (RECORDED.get(context) ?? new Set<string>()).add(note.pause))
     }
   }
 
   private async call(request: ToolRequest, context: RunContext, details: Details): Promise<ToolEnd> {
-    if (!asksApproval(this.plan)) return callTool(request)
+    if (!this.adapter.asksApproval) return this.adapter.callTool(request)
     const { id, name } = request.toolCall
     const namespace = details?.toolCall?.namespace
     const toolName = namespace ? `${namespace}.${name}` : name
-    if (!context.isToolApproved({ toolName, callId: id })) return callTool(request)
-    let pause = (await this.noted(request, context)) ?? (await findPause(request))
+    if (!context.isToolApproved({ toolName, callId: id })) return this.adapter.callTool(request)
+    let pause = (await this.noted(request, context)) ?? (await this.adapter.pauses.find(request))
     // After `alwaysApprove` the SDK does not ask, so no pause has been opened.
     if (context.isToolApproved({ toolName, callId: randomUUID() })) pause ??= await this.open(request, context)
-    return callTool(request, { pause, answer: { approved: true } })
+    return this.adapter.callTool(request, { pause, answer: { approved: true } })
   }
 
   private request(
@@ -150,17 +138,16 @@ class Wrapper {
       const tool = name === called.name ? called : this.tools.find((each) => each.name === name)
       if (tool === undefined || !this.tools.includes(tool)) return undefined
       return {
-        check: checkAhead(this.plan, tool.parameters as JsonSchema),
+        check: this.adapter.checkAhead(tool.parameters as JsonSchema),
         run(args, { signal }) {
-          const json = input !== undefined && equalsCopy(args, toolCall.arguments) ? input : JSON.stringify(args)
+          const json = input !== undefined && Data.equals(args, toolCall.arguments) ? input : JSON.stringify(args)
           return tool.invoke(context, json, withSignal(details, signal))
         },
       }
     }
     return {
-      plan: this.plan,
       toolCall,
-      options: callOptions(WHERE, context.context, details?.signal),
+      options: this.adapter.callOptions(context.context, details?.signal),
       find,
       scope: context,
       run: context,
@@ -179,24 +166,20 @@ export function wrapTools<Context = unknown>(
   tools: readonly Tool<Context>[],
   middleware: MiddlewareList,
 ): Tool<Context>[] {
-  if (!Array.isArray(tools) || !tools.every(isRecord)) {
-    throw new ConfigurationError(`${WHERE}: \`tools\` must be an array of tools, not ${kindOf(tools)}`)
+  if (!Array.isArray(tools) || !tools.every(Data.isRecord)) {
+    throw new ConfigurationError(`${WHERE}: \`tools\` must be an array of tools, not ${Check.kindOf(tools)}`)
   }
-  const plan = planFor(WHERE, middleware)
+  const adapter = new Adapter(WHERE, middleware)
   const given = tools as unknown as Tool[]
-  checkToolNames(
-    WHERE,
-    plan,
-    given.map(({ name }) => name),
-  )
+  adapter.checkToolNames(given.map(({ name }) => name))
   const local = given.find(({ type }) => type !== 'function' && type !== 'hosted_tool')
-  if (local !== undefined && actsOnTools(plan)) {
+  if (local !== undefined && adapter.actsOnTools) {
     throw new ConfigurationError(
       `${WHERE}: "${local.name}" is a ${local.type} tool, which the SDK runs where middleware cannot see it. To run it without, add it to the agent's tools after this list`,
     )
   }
-  const wrapper = new Wrapper(plan, given.filter((tool) => tool.type === 'function') as FunctionTool[])
-  const own = plan.tools.map((tool) => ({
+  const wrapper = new Wrapper(adapter, given.filter((tool) => tool.type === 'function') as FunctionTool[])
+  const own = adapter.tools.map((tool) => ({
     type: 'function',
     name: tool.name,
     description: tool.description,

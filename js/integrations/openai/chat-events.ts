@@ -1,11 +1,10 @@
 /** The chunks of Chat Completions, on their way through the pipeline to the caller of a wrapped client. */
 
-import { copy } from '../../internal.js'
+import { type Body, Data, type EventWriter, type Readings } from '../../adapter/index.js'
 import { readEvents } from '../clients/exchange.js'
 import { type Endpoint, type Fields, owns } from '../clients/protocol.js'
 import type { StreamAttempt } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
-import { type Body, type EventWriter, type Readings, restOf } from '../kit/index.js'
 import { REASONING_FIELDS, writeReasoning } from './chat-messages.js'
 import { ChatReader } from './chat-reader.js'
 
@@ -14,7 +13,7 @@ const isFilled = (value: unknown): boolean => (Array.isArray(value) ? value.leng
 
 function callsOf(reply: Fields): Fields[] | undefined {
   const { message } = choiceOf(reply) as { message: { tool_calls?: Fields[] } }
-  return message.tool_calls?.map((call, index) => ({ index, ...copy(call) }))
+  return message.tool_calls?.map((call, index) => ({ index, ...Data.copy(call) }))
 }
 
 /** Fields of a delta with content that hooks see only once it is whole, or never. */
@@ -39,7 +38,7 @@ export async function* chatReadings(
     if (choice?.finish_reason) {
       // Some servers finish in the chunk that has the last content, but the finish has to wait for the middleware.
       closing.push({ ...event, choices: [{ ...choice, delta: {}, logprobs: null }] })
-      event = { ...restOf(event, 'usage'), choices: [{ ...choice, finish_reason: null }] }
+      event = { ...Data.restOf(event, 'usage'), choices: [{ ...choice, finish_reason: null }] }
     }
     yield { event, delta: content === '' ? undefined : { content }, echo: partial, partial }
   }
@@ -70,12 +69,12 @@ export class ChatWriter implements EventWriter<Fields, Fields> {
   pass(event: Fields): void {
     this.head = event
     this.hasRole ||= choiceOf(event) !== undefined
-    this.emit(copy(event))
+    this.emit(Data.copy(event))
   }
 
   write({ content, toolCalls = [], parts }: Body, template?: Fields): void {
     this.head = template ?? this.head
-    const reasoning = restOf(writeReasoning(this.endpoint, parts))
+    const reasoning = Data.restOf(writeReasoning(this.endpoint, parts))
     if (reasoning !== undefined) this.send(reasoning)
     const blocks = parts?.flatMap((part) =>
       part.type === 'opaque' && owns(this.endpoint, part.provider) ? [part.data] : [],
@@ -109,7 +108,7 @@ export class ChatWriter implements EventWriter<Fields, Fields> {
 
   private chunk(): Fields {
     this.head = { ...this.head, id: this.head.id || newId('chatcmpl') }
-    const fields = restOf(this.head, 'choices', 'usage', 'obfuscation', 'hookline')
+    const fields = Data.restOf(this.head, 'choices', 'usage', 'obfuscation', 'hookline')
     return { created: Math.floor(Date.now() / 1000), ...fields, object: 'chat.completion.chunk' }
   }
 

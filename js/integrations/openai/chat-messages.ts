@@ -1,12 +1,12 @@
 /** Between our messages and those of Chat Completions. */
 
-import { invalidRequest, isRecord, type MediaPart, type Message, type Part, type ToolCall } from '../../internal.js'
+import { Blocks, type Body, Check, Data, type Dialect, type ReadBody } from '../../adapter/index.js'
+import type { MediaPart, Message, Part, ToolCall } from '../../index.js'
 import type { FieldReader } from '../clients/fields.js'
 import { inlineOf, isImage, textOf, urlOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
 import { argumentsText, readCall } from '../clients/tool-calls.js'
 import type { CacheMark } from '../clients/traits.js'
-import { type Body, type Dialect, mediaAt, type ReadBody, readBlocks, restOf, writeBlocks } from '../kit/index.js'
 
 /** Where compatible servers put the model's reasoning: as text, and as signed data that they need back. */
 export const REASONING_FIELDS = ['reasoning_content', 'reasoning', 'reasoning_details', 'extra_content']
@@ -21,7 +21,8 @@ export const AUDIO_FORMATS = new Map([
 function writeMedia(part: MediaPart): Fields {
   const inline = inlineOf(part)
   if (isImage(part, inline)) return { type: 'image_url', image_url: { url: urlOf(part) } }
-  if (inline === undefined) throw invalidRequest('Chat Completions cannot fetch a file from a `url`. Give its `data`')
+  if (inline === undefined)
+    throw Check.invalidRequest('Chat Completions cannot fetch a file from a `url`. Give its `data`')
   const text = textOf(inline)
   if (text !== undefined) return { type: 'text', text }
   const format = AUDIO_FORMATS.get(inline.mediaType)
@@ -32,14 +33,14 @@ function writeMedia(part: MediaPart): Fields {
 const contentAt = (endpoint: Endpoint): Dialect<Fields> => ({
   read(block) {
     const { type, text, image_url: image, file } = block
-    if (type === 'text' && typeof text === 'string') return { text, rest: restOf(block, 'type', 'text') }
-    if (type === 'image_url' && isRecord(image) && typeof image.url === 'string') {
-      return { part: mediaAt(image.url, 'image'), rest: { ...block, image_url: restOf(image, 'url') } }
+    if (type === 'text' && typeof text === 'string') return { text, rest: Data.restOf(block, 'type', 'text') }
+    if (type === 'image_url' && Data.isRecord(image) && typeof image.url === 'string') {
+      return { part: Blocks.mediaAt(image.url, 'image'), rest: { ...block, image_url: Data.restOf(image, 'url') } }
     }
-    if (type === 'file' && isRecord(file) && typeof file.file_data === 'string') {
+    if (type === 'file' && Data.isRecord(file) && typeof file.file_data === 'string') {
       const named = typeof file.filename === 'string' && { filename: file.filename }
-      const rest = { ...block, file: restOf(file, 'file_data') }
-      return { part: { ...mediaAt(file.file_data, 'file'), ...named }, rest }
+      const rest = { ...block, file: Data.restOf(file, 'file_data') }
+      return { part: { ...Blocks.mediaAt(file.file_data, 'file'), ...named }, rest }
     }
     return { part: { type: 'opaque', provider: endpoint.tag, data: block } }
   },
@@ -57,7 +58,7 @@ function readToolCall(endpoint: Endpoint, native: Fields, read: FieldReader, pat
   const { name, arguments: json, input } = read.record(native[kind], `${path}.${kind}`)
   const given = kind === 'custom' ? { input } : (json ?? undefined)
   const call = readCall(read.string(native.id ?? '', `${path}.id`), read.string(name, `${path}.${kind}.name`), given)
-  const rest = restOf(native, 'id', 'index', kind, kind === 'custom' ? '' : 'type')
+  const rest = Data.restOf(native, 'id', 'index', kind, kind === 'custom' ? '' : 'type')
   return rest === undefined ? call : { ...call, providerData: { [endpoint.tag]: rest } }
 }
 
@@ -101,7 +102,7 @@ export function readMessage(
 ): ReadBody {
   const { content, tool_calls } = message
   const body: ReadBody = Array.isArray(content)
-    ? readBlocks(contentAt(endpoint), read.records(content, `${path}.content`), separator)
+    ? Blocks.read(contentAt(endpoint), read.records(content, `${path}.content`), separator)
     : { content: read.string(content ?? '', `${path}.content`) }
   const reasoning = readReasoning(endpoint, message)
   if (reasoning.length > 0) body.parts = [...reasoning, ...(body.parts ?? [])]
@@ -116,9 +117,9 @@ export function readMessage(
 /** `template` is the message that it was read from. */
 export function writeMessage(endpoint: Endpoint, body: Body, template: Fields, separator: string): Fields {
   const { content = '', toolCalls = [], parts } = body
-  const message = { ...restOf(template, 'tool_calls', ...REASONING_FIELDS), ...writeReasoning(endpoint, parts) }
+  const message = { ...Data.restOf(template, 'tool_calls', ...REASONING_FIELDS), ...writeReasoning(endpoint, parts) }
   const old = Array.isArray(template.content) ? template.content : undefined
-  const blocks = writeBlocks(contentAt(endpoint), { content, parts }, old, separator)
+  const blocks = Blocks.write(contentAt(endpoint), { content, parts }, old, separator)
   const isText = blocks.length === (content === '' ? 0 : 1) && (old === undefined || blocks.length === 0)
   message.content = !isText ? blocks : content === '' && toolCalls.length > 0 ? null : content
   const before = new Map(((template.tool_calls ?? []) as Fields[]).map((call) => [call.id, call]))

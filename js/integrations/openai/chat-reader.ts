@@ -1,6 +1,6 @@
 /** Adds the chunks of Chat Completions up to a completion. */
 
-import { isRecord } from '../../internal.js'
+import { Data } from '../../adapter/index.js'
 import { throwIfFailed } from '../clients/exchange.js'
 import { type FieldReader, inReply, present } from '../clients/fields.js'
 import type { Endpoint, Fields, StreamReader } from '../clients/protocol.js'
@@ -21,7 +21,8 @@ function extend(target: Fields, fragment: Fields, depth = 0): Fields {
     if (typeof before === 'string' && typeof value === 'string' && key !== 'role' && key !== 'id') {
       merged.set(key, before + value)
     } else if (Array.isArray(before) && Array.isArray(value)) for (const item of value) before.push(item)
-    else if (isRecord(value) && depth < 2) merged.set(key, extend(isRecord(before) ? before : {}, value, depth + 1))
+    else if (Data.isRecord(value) && depth < 2)
+      merged.set(key, extend(Data.isRecord(before) ? before : {}, value, depth + 1))
     else merged.set(key, Array.isArray(value) ? value.slice() : (value ?? before ?? value))
   }
   return Object.fromEntries(merged)
@@ -52,7 +53,7 @@ function addPieces(list: Fields[], pieces: Fields[], depth = 0): Fields[] {
     const [before, added] = [isNext ? undefined : open[field], piece[field] ?? undefined]
     if (!isNext) Object.assign(open, present(piece))
     if (Array.isArray(added) && depth === 0)
-      open[field] = addPieces(Array.isArray(before) ? before : [], added.filter(isRecord), 1)
+      open[field] = addPieces(Array.isArray(before) ? before : [], added.filter(Data.isRecord), 1)
     else if (typeof before === 'string' && typeof added === 'string') open[field] = before + added
   }
   return list

@@ -1,13 +1,12 @@
 /** What compatible servers demand of tool calls in a history, and calls that another model made do not have. */
 
-import { isRecord } from '../../internal.js'
+import { Data, Identity } from '../../adapter/index.js'
 import type { Fields } from '../clients/protocol.js'
 import { refusedMedia } from '../clients/refused-media.js'
 import { type Remedy, standingRemedy } from '../clients/remedies.js'
 import { sendableName } from '../clients/tool-calls.js'
 import { refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { configurationId } from '../kit/index.js'
 
 const eachMessage =
   (mend: (message: Fields) => Fields) =>
@@ -19,7 +18,7 @@ const UNSIGNED = { google: { thought_signature: 'skip_thought_signature_validato
 /** Gemini signs the first call of each message. */
 const signCalls = eachMessage((message) => {
   const [first, ...others] = recordsIn(message.tool_calls)
-  if (first === undefined || isRecord(first.extra_content)) return message
+  if (first === undefined || Data.isRecord(first.extra_content)) return message
   return { ...message, tool_calls: [{ ...first, extra_content: UNSIGNED }, ...others] }
 })
 
@@ -31,8 +30,8 @@ const addReasoning = eachMessage((message) =>
 const shortId = (id: unknown): unknown =>
   /^[A-Za-z0-9]{9}$/.test(String(id))
     ? id
-    : configurationId(id)
-        .replace(/[^A-Za-z0-9]/g, '')
+    : Identity.of(id)
+        .id.replace(/[^A-Za-z0-9]/g, '')
         .slice(0, 9)
 
 const shortenIds = eachMessage((message) => {
@@ -43,7 +42,9 @@ const shortenIds = eachMessage((message) => {
 
 const mendNames = eachMessage((message) => {
   const mend = (call: Fields): Fields =>
-    isRecord(call.function) ? { ...call, function: { ...call.function, name: sendableName(call.function.name) } } : call
+    Data.isRecord(call.function)
+      ? { ...call, function: { ...call.function, name: sendableName(call.function.name) } }
+      : call
   return Array.isArray(message.tool_calls)
     ? { ...message, tool_calls: recordsIn(message.tool_calls).map(mend) }
     : message

@@ -1,11 +1,11 @@
 /** Chat Completions, for a wrapped client. */
 
-import { type CompletionResponse, equalsCopy, isRecord, type Message } from '../../internal.js'
+import { Data, Messages, Vendor } from '../../adapter/index.js'
+import type { CompletionResponse, Message } from '../../index.js'
 import { inRequest } from '../clients/fields.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { isPlainText, type Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
-import { CHAT_WORDS, messageFrom, plainMessage, restOf, resultFrom, writeMessages } from '../kit/index.js'
 import {
   chatWire,
   FINISH,
@@ -21,18 +21,18 @@ import { writeUsage } from './usage.js'
 
 /** The SDK's helper orders a message's fields by the chunks that it came in, which differ for a cache hit. */
 const sorted = (_key: string, value: unknown): unknown =>
-  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
+  Data.isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
 
 function readOne(endpoint: Endpoint, message: Fields, at: number): Message {
   const { role } = message
   if ((role === 'user' || role === 'assistant' || role === 'system') && isPlainText(message)) {
-    return plainMessage(role, message.content, message)
+    return Messages.plain(role, message.content, message)
   }
   const body = readMessage(endpoint, message, inRequest, `messages[${at}]`, '\n')
-  const rest = JSON.stringify(restOf(message, 'content', 'parsed'), sorted)
+  const rest = JSON.stringify(Data.restOf(message, 'content', 'parsed'), sorted)
   if (role === 'tool' || role === 'function')
-    return resultFrom(message.tool_call_id as string, false, body, message, rest)
-  return messageFrom(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
+    return Messages.result(message.tool_call_id as string, false, body, message, rest)
+  return Messages.from(role === 'developer' ? 'system' : (role as Message['role']), body, message, rest)
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
@@ -41,7 +41,7 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
   const old = (choice.message ?? { role: 'assistant', refusal: null }) as Fields
   const isRewritten = response.content !== before?.content
   // These repeat the text, or point into it.
-  const template = isRewritten ? { ...restOf(old, 'audio', 'annotations'), refusal: null } : old
+  const template = isRewritten ? { ...Data.restOf(old, 'audio', 'annotations'), refusal: null } : old
   const message = writeMessage(endpoint, template.refusal ? { ...response, content: '' } : response, template, '')
   const { usage, finishReason } = response
   const finish_reason = finishReason === before?.finishReason ? choice.finish_reason : FINISH.write(finishReason)
@@ -51,7 +51,7 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
     ...whole,
     id: response.id || newId('chatcmpl'),
     choices: [{ index: 0, ...choice, message, logprobs: isRewritten ? null : choice.logprobs, finish_reason }],
-    usage: equalsCopy(usage, before?.usage) ? whole.usage : usage && writeUsage(usage, CHAT_WORDS),
+    usage: Data.equals(usage, before?.usage) ? whole.usage : usage && writeUsage(usage, Vendor.CHAT_WORDS),
   }
 }
 
@@ -63,16 +63,16 @@ export const chatRoute: Route = {
     inRequest.records(body.messages, 'messages').map((message, at) => readOne(endpoint, message, at)),
   writeMessages(messages, source, endpoint) {
     const list = new ChatMessages(endpoint)
-    const isChanged = writeMessages<Fields>(messages, source, (...each) => list.add(...each))
+    const isChanged = Messages.write<Fields>(messages, source, (...each) => list.add(...each))
     return isChanged ? { messages: list.finish() } : undefined
   },
   readTool(tool) {
     const inner = tool[String(tool.type)]
-    const { name, description, parameters } = isRecord(inner) ? inner : tool
+    const { name, description, parameters } = Data.isRecord(inner) ? inner : tool
     return { name, description, parameters, isFunction: tool.type === 'function' }
   },
   writeTool,
-  readChoice: ({ function: called }) => (isRecord(called) ? { name: String(called.name) } : undefined),
+  readChoice: ({ function: called }) => (Data.isRecord(called) ? { name: String(called.name) } : undefined),
   writeChoice,
   maxTokensField(body, endpoint) {
     const given = ['max_completion_tokens', 'max_tokens'].find((field) => body[field] != null)

@@ -1,7 +1,7 @@
 /** The protocol of Chat Completions. */
 
-import type { ResponseFormat } from '../../internal.js'
-import { type CompletionRequest, type CompletionResponse, isRecord, type ToolChoice } from '../../internal.js'
+import { Data, type Offer, Tools, Vendor } from '../../adapter/index.js'
+import type { CompletionRequest, CompletionResponse, ResponseFormat, ToolChoice } from '../../index.js'
 import { throwIfFailed } from '../clients/exchange.js'
 import { completed, inReply, present } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
@@ -11,7 +11,6 @@ import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
 import { forOpenAi } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { CHAT_WORDS, type Offer, openAiUsage, writeTools } from '../kit/index.js'
 import { markStyleFor, withMarks } from './chat-marks.js'
 import { AUDIO_FORMATS, ChatMessages, readMessage } from './chat-messages.js'
 import { ChatReader } from './chat-reader.js'
@@ -55,7 +54,7 @@ export const writeChoice = (choice: ToolChoice): unknown =>
 export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const choice = read.record(read.records(whole.choices, 'choices')[0], 'choices[0]')
-  const usage = openAiUsage(read.usage(whole.usage), CHAT_WORDS)
+  const usage = Vendor.openAiUsage(read.usage(whole.usage), Vendor.CHAT_WORDS)
   throwIfFailed(endpoint, choice, usage)
   const message = read.record(
     choice.message ?? (FINISH.isFailure(choice.finish_reason) ? {} : undefined),
@@ -79,7 +78,7 @@ export function readCompletion(whole: Fields, endpoint: Endpoint): CompletionRes
 export const chatWire: Wire = {
   heldState: ({ messages }) => (recordsIn(messages).some(({ audio }) => audio != null) ? 'fixed' : undefined),
   readFormat: ({ response_format: format }) =>
-    isRecord(format) ? readFormat({ ...(format.json_schema as Fields), type: format.type }) : undefined,
+    Data.isRecord(format) ? readFormat({ ...(format.json_schema as Fields), type: format.type }) : undefined,
   takesMedia(part, role) {
     const inline = inlineOf(part)
     if (inline === undefined) return isImage(part, inline)
@@ -98,7 +97,7 @@ export function chatProtocol(model: string, maxTokensField: MaxTokensField): Pro
       { messages, tools, toolChoice, temperature, maxTokens, responseFormat }: CompletionRequest,
       endpoint: Endpoint,
     ): Fields {
-      const offered = tools?.length ? writeTools(tools, writeTool) : undefined
+      const offered = tools?.length ? Tools.write(tools, writeTool) : undefined
       const list = new ChatMessages(endpoint)
       // OpenAI refuses to be asked for any JSON unless a message has the word.
       const lacksWord =

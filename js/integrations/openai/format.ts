@@ -1,6 +1,6 @@
 /** A request for JSON, as Responses writes it. Chat Completions has the same fields, one level down. */
 
-import type { ResponseFormat } from '../../internal.js'
+import type { ResponseFormat } from '../../index.js'
 import { present } from '../clients/fields.js'
 import type { Fields } from '../clients/protocol.js'
 

@@ -1,10 +1,10 @@
 /** `hookline/openai` */
 
-import { checkPeers } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
 
 export type { ToolRun, ToolRunOptions } from '../clients/tool-runs.js'
 export type { WrapOptions } from '../clients/wrap.js'
 export { OpenAIProvider, type OpenAIProviderOptions } from './provider.js'
 export { type WrappedOpenAI, wrapOpenAI } from './wrap.js'
 
-checkPeers('hookline/openai', 'openai')
+Check.peers('hookline/openai', 'openai')

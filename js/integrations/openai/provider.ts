@@ -1,5 +1,5 @@
 import { OpenAI } from 'openai'
-import { checkOptions, oneOf, rule } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
 import { clientFor, providerRules, SdkProvider, type SdkProviderOptions } from '../clients/provider.js'
 import { chatProtocol, type MaxTokensField, maxTokensFieldFor } from './chat.js'
 
@@ -8,7 +8,7 @@ export interface OpenAIProviderOptions extends SdkProviderOptions<OpenAI> {
   maxTokensField?: MaxTokensField
 }
 
-export const anOpenAiClient = rule(
+export const anOpenAiClient = Check.rule(
   'an OpenAI client',
   (client) => typeof (client as OpenAI | null)?.chat?.completions?.create === 'function',
 )
@@ -22,8 +22,8 @@ export const anOpenAiClient = rule(
 export class OpenAIProvider extends SdkProvider {
   constructor(options: OpenAIProviderOptions) {
     const where = 'OpenAIProvider'
-    const maxTokensField = oneOf('max_tokens', 'max_completion_tokens')
-    checkOptions(where, options, { ...providerRules(anOpenAiClient), maxTokensField })
+    const maxTokensField = Check.oneOf('max_tokens', 'max_completion_tokens')
+    Check.options(where, options, { ...providerRules(anOpenAiClient), maxTokensField })
     const client = clientFor(where, options, OpenAI)
     const protocol = chatProtocol(
       options.model,

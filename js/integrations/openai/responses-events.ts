@@ -1,21 +1,11 @@
 /** The events of OpenAI's Responses API, on their way through the pipeline to the caller of a wrapped client. */
 
-import { copy, isRecord } from '../../internal.js'
+import { Blocks, type Body, Data, type Dialect, type EventWriter, type Readings, Vendor } from '../../adapter/index.js'
 import { failedReply, readEvents, throwIfFailed } from '../clients/exchange.js'
 import { inReply } from '../clients/fields.js'
 import type { Endpoint, Fields, StreamReader } from '../clients/protocol.js'
 import type { StreamAttempt } from '../clients/route.js'
 import { newId, showUnreadable } from '../clients/tool-calls.js'
-import {
-  type Body,
-  type Dialect,
-  type EventWriter,
-  openAiUsage,
-  RESPONSES_WORDS,
-  type Readings,
-  restOf,
-  writeBlocks,
-} from '../kit/index.js'
 import { itemsAt, outputText } from './responses-items.js'
 
 const OPENING = new Set<unknown>(['response.created', 'response.queued', 'response.in_progress'])
@@ -44,11 +34,15 @@ class ResponsesReader implements StreamReader {
     const read = inReply(this.endpoint)
     if (type === 'response.output_text.delta' || type === 'response.refusal.delta')
       return read.string(event.delta, 'delta')
-    if (type === 'error') throw failedReply(this.endpoint, isRecord(event.error) ? event.error : event)
+    if (type === 'error') throw failedReply(this.endpoint, Data.isRecord(event.error) ? event.error : event)
     if (type === 'response.output_item.done') this.items.push(read.record(event.item, 'item'))
     if (OPENING.has(type) || ENDING.has(type)) this.response = read.record(event.response, 'response')
     if (this.response.error)
-      throwIfFailed(this.endpoint, this.response, openAiUsage(read.usage(this.response.usage), RESPONSES_WORDS))
+      throwIfFailed(
+        this.endpoint,
+        this.response,
+        Vendor.openAiUsage(read.usage(this.response.usage), Vendor.RESPONSES_WORDS),
+      )
     this.finished ||= ENDING.has(type)
     return ''
   }
@@ -108,26 +102,26 @@ export class ResponsesWriter implements EventWriter<Fields, Fields> {
   pass(event: Fields): void {
     if (event.type === 'response.output_item.added') this.items++
     this.id ??= (event.response as Fields | undefined)?.id ?? ''
-    this.send(copy(event))
+    this.send(Data.copy(event))
   }
 
   write({ content, toolCalls, parts }: Body, template?: Fields): void {
     this.begin({ id: newId('resp'), object: 'response', model: this.model })
-    const before = toolCalls && isRecord(template?.item) ? [template.item] : []
+    const before = toolCalls && Data.isRecord(template?.item) ? [template.item] : []
     const calls = before.length > 0 ? { toolCalls } : showUnreadable({ toolCalls })
-    for (const item of writeBlocks(this.dialect, { parts })) this.sendItem(item)
+    for (const item of Blocks.write(this.dialect, { parts })) this.sendItem(item)
     if (content) this.sendText(content, template?.item_id)
-    for (const item of writeBlocks(this.dialect, calls, before)) this.sendItem(item)
+    for (const item of Blocks.write(this.dialect, calls, before)) this.sendItem(item)
   }
 
   end(reply: Fields, closing?: Fields[]): void {
     this.begin(reply)
     this.closeText()
     // The SDK refuses a stream whose id changes, and it may have begun before there was a reply.
-    const response = { ...restOf(reply, 'output_text'), id: this.id || reply.id }
+    const response = { ...Data.restOf(reply, 'output_text'), id: this.id || reply.id }
     const type = reply.status === 'incomplete' ? 'response.incomplete' : 'response.completed'
     for (const event of closing !== undefined && response.id === reply.id ? closing : [{ type, response }])
-      this.send(copy(event))
+      this.send(Data.copy(event))
   }
 
   replay(reply: Fields): void {
@@ -145,7 +139,7 @@ export class ResponsesWriter implements EventWriter<Fields, Fields> {
     this.id = reply.id
     for (const type of ['response.created', 'response.in_progress']) {
       const empty = { status: 'in_progress', incomplete_details: null, output: [], usage: null }
-      this.send({ type, response: { ...restOf(reply, 'output_text'), ...empty } })
+      this.send({ type, response: { ...Data.restOf(reply, 'output_text'), ...empty } })
     }
   }
 
@@ -175,7 +169,7 @@ export class ResponsesWriter implements EventWriter<Fields, Fields> {
       this.addItem({ ...item, status: 'in_progress', content: [] })
       for (const [content_index, part] of (item.content as Fields[]).entries()) {
         const field = part.type === 'refusal' ? 'refusal' : 'text'
-        this.sendStep('content_part.added', id, { content_index, part: { ...copy(part), [field]: '' } })
+        this.sendStep('content_part.added', id, { content_index, part: { ...Data.copy(part), [field]: '' } })
         this.sendStep(`${part.type}.delta`, id, { content_index, delta: part[field], logprobs: [] })
         this.closePart(id, content_index, part)
       }
@@ -190,16 +184,16 @@ export class ResponsesWriter implements EventWriter<Fields, Fields> {
   }
 
   private closePart(id: unknown, content_index: number, part: Fields): void {
-    this.sendStep(`${part.type}.done`, id, { content_index, ...restOf(part, 'type', 'annotations') })
-    this.sendStep('content_part.done', id, { content_index, part: copy(part) })
+    this.sendStep(`${part.type}.done`, id, { content_index, ...Data.restOf(part, 'type', 'annotations') })
+    this.sendStep('content_part.done', id, { content_index, part: Data.copy(part) })
   }
 
   private addItem(item: Fields): void {
-    this.send({ type: 'response.output_item.added', output_index: this.items++, item: copy(item) })
+    this.send({ type: 'response.output_item.added', output_index: this.items++, item: Data.copy(item) })
   }
 
   private finishItem(item: Fields): void {
-    this.send({ type: 'response.output_item.done', output_index: this.items - 1, item: copy(item) })
+    this.send({ type: 'response.output_item.done', output_index: this.items - 1, item: Data.copy(item) })
   }
 
   private sendStep(type: string, item_id: unknown, fields: Fields): void {

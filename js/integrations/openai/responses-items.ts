@@ -1,23 +1,12 @@
 /** Between the items of OpenAI's Responses API and our messages. */
 
-import type { Message } from '../../internal.js'
+import { Blocks, Data, type Dialect, Messages, type Piece, type ReadBody } from '../../adapter/index.js'
+import type { Message } from '../../index.js'
 import { type FieldReader, inRequest, present } from '../clients/fields.js'
 import { inlineOf, isImage, urlOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
 import { isPlainText } from '../clients/route.js'
 import { argumentsText, newId, readCall } from '../clients/tool-calls.js'
-import {
-  type Dialect,
-  mediaAt,
-  messageFrom,
-  type Piece,
-  plainMessage,
-  type ReadBody,
-  readBlocks,
-  restOf,
-  resultFrom,
-  writeBlocks,
-} from '../kit/index.js'
 
 /** Chat Completions on the same server would not understand these parts. */
 const tagOf = (endpoint: Endpoint): string => `${endpoint.tag}/responses`
@@ -31,11 +20,11 @@ export const outputText = (text: string): Fields => ({ type: 'output_text', text
 /** The content of a user's message, or of a tool's output. */
 const contentAt = (endpoint: Endpoint): Dialect<Fields> => ({
   read(block) {
-    if (typeof block.text === 'string') return { text: block.text, rest: restOf(block, 'text') }
+    if (typeof block.text === 'string') return { text: block.text, rest: Data.restOf(block, 'text') }
     const field = ['image_url', 'file_data', 'file_url'].find((key) => typeof block[key] === 'string')
     if (field === undefined) return opaque(endpoint, block)
-    const part = mediaAt(block[field] as string, field === 'image_url' ? 'image' : 'file')
-    return { part: present({ ...part, filename: block.filename as string }), rest: restOf(block, field) }
+    const part = Blocks.mediaAt(block[field] as string, field === 'image_url' ? 'image' : 'file')
+    return { part: present({ ...part, filename: block.filename as string }), rest: Data.restOf(block, field) }
   },
   text: (text, template) => ({ type: 'input_text', ...template, text }),
   call: (call) => itemsAt(endpoint, inRequest).call(call),
@@ -56,7 +45,7 @@ export const itemsAt = (endpoint: Endpoint, read: FieldReader): Dialect<Fields> 
     if (type === 'function_call' || type === 'custom_tool_call') {
       const given = type === 'function_call' ? item.arguments : { input: item.input }
       const call = readCall(read.string(item.call_id, `${type}.call_id`), read.string(item.name, `${type}.name`), given)
-      return { call, rest: restOf(item, 'parsed_arguments') }
+      return { call, rest: Data.restOf(item, 'parsed_arguments') }
     }
     if (type === 'reasoning') {
       const texts = [...read.records(item.summary ?? [], 'summary'), ...read.records(content ?? [], 'content')]
@@ -70,10 +59,10 @@ export const itemsAt = (endpoint: Endpoint, read: FieldReader): Dialect<Fields> 
       }
     }
     if (!isMessage(item) || item.role !== 'assistant') return opaque(endpoint, item)
-    if (typeof content === 'string') return { text: content, rest: restOf(item, 'role', 'content') }
+    if (typeof content === 'string') return { text: content, rest: Data.restOf(item, 'role', 'content') }
     const blocks = read.records(content, 'message.content')
     const text = blocks.map((block) => read.string(block.text ?? block.refusal, 'message.content[].text')).join('')
-    return { text, rest: { ...item, content: blocks.map((block) => restOf(block, 'text', 'refusal', 'parsed')) } }
+    return { text, rest: { ...item, content: blocks.map((block) => Data.restOf(block, 'text', 'refusal', 'parsed')) } }
   },
   text(text, template) {
     if (typeof template?.content === 'string') return { ...template, content: text }
@@ -88,7 +77,7 @@ export const itemsAt = (endpoint: Endpoint, read: FieldReader): Dialect<Fields> 
     }
   },
   call(call, template) {
-    const item = { ...restOf(template ?? {}, 'parsed_arguments'), call_id: call.id, name: call.name }
+    const item = { ...Data.restOf(template ?? {}, 'parsed_arguments'), call_id: call.id, name: call.name }
     if (template?.type === 'custom_tool_call') return { ...item, input: call.arguments.input }
     // An item that is sent may go without an id, but the SDK refuses a streamed one that has none.
     const id = read === inRequest ? undefined : { id: `fc_${call.id}` }
@@ -98,7 +87,7 @@ export const itemsAt = (endpoint: Endpoint, read: FieldReader): Dialect<Fields> 
     if (isMedia(part) || part.provider !== tagOf(endpoint)) return undefined
     const item = part.data as Fields
     if (part.type === 'opaque' || (this.read(item).part as typeof part).text === part.text) return item
-    return { ...restOf(item, 'content'), summary: [{ type: 'summary_text', text: part.text }] }
+    return { ...Data.restOf(item, 'content'), summary: [{ type: 'summary_text', text: part.text }] }
   },
 })
 
@@ -115,13 +104,13 @@ const isMessage = ({ type, role }: Fields): boolean => role !== undefined && (ty
 
 function readContent(endpoint: Endpoint, content: unknown, path: string): ReadBody {
   if (typeof content === 'string') return { content }
-  return readBlocks(contentAt(endpoint), inRequest.records(content, path), '\n')
+  return Blocks.read(contentAt(endpoint), inRequest.records(content, path), '\n')
 }
 
 export function readInput({ instructions, input }: Fields, endpoint: Endpoint): Message[] {
   const messages: Message[] = []
   if (instructions != null)
-    messages.push(plainMessage('system', inRequest.string(instructions, 'instructions'), 'instructions'))
+    messages.push(Messages.plain('system', inRequest.string(instructions, 'instructions'), 'instructions'))
   const items = typeof input === 'string' ? [{ role: 'user', content: input }] : inRequest.records(input ?? [], 'input')
   const dialect = itemsAt(endpoint, inRequest)
   const isOfTurn = (item: Fields | undefined): boolean =>
@@ -130,18 +119,20 @@ export function readInput({ instructions, input }: Fields, endpoint: Endpoint): 
     const item = items[at] as Fields
     const { role } = item
     if (isPlainText(item) && (role === 'user' || (role === 'assistant' && !isOfTurn(items[at + 1])))) {
-      messages.push(plainMessage(role, item.content, item))
+      messages.push(Messages.plain(role, item.content, item))
     } else if (isOfTurn(item)) {
       const turn = [item]
       while (isOfTurn(items[at + 1])) turn.push(items[++at] as Fields)
-      messages.push(messageFrom('assistant', readBlocks(dialect, turn, '\n'), turn))
+      messages.push(Messages.from('assistant', Blocks.read(dialect, turn, '\n'), turn))
     } else if (role === undefined) {
       const body = readContent(endpoint, item.output, `input[${at}].output`)
-      messages.push(resultFrom((item.call_id ?? item.id) as string, false, body, item, restOf(item, 'output')))
+      messages.push(
+        Messages.result((item.call_id ?? item.id) as string, false, body, item, Data.restOf(item, 'output')),
+      )
     } else {
       const body = readContent(endpoint, item.content, `input[${at}].content`)
       messages.push(
-        messageFrom(role === 'developer' ? 'system' : (role as 'user'), body, item, restOf(item, 'content')),
+        Messages.from(role === 'developer' ? 'system' : (role as 'user'), body, item, Data.restOf(item, 'content')),
       )
     }
   }
@@ -165,7 +156,7 @@ export class Input {
     if (role === 'system' && template === undefined && isFirst) this.instructions = content
     else if (template !== undefined && !changed) this.input.push(...template)
     else if (role === 'assistant')
-      this.input.push(...writeBlocks(itemsAt(this.endpoint, inRequest), message, template, '\n'))
+      this.input.push(...Blocks.write(itemsAt(this.endpoint, inRequest), message, template, '\n'))
     else if (role !== 'tool')
       this.input.push({ role, ...template?.[0], content: this.contentOf(message, template?.[0]?.content) })
     else {
@@ -179,6 +170,6 @@ export class Input {
 
   private contentOf({ content, parts }: Message, before: unknown): string | Fields[] {
     if (!Array.isArray(before) && parts === undefined) return content
-    return writeBlocks(contentAt(this.endpoint), { content, parts }, Array.isArray(before) ? before : [], '\n')
+    return Blocks.write(contentAt(this.endpoint), { content, parts }, Array.isArray(before) ? before : [], '\n')
   }
 }

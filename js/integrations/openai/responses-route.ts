@@ -1,6 +1,7 @@
 /** OpenAI's Responses API, for a wrapped client. */
 
-import { type CompletionResponse, equalsCopy, isRecord } from '../../internal.js'
+import { Blocks, Data, Messages, Vendor } from '../../adapter/index.js'
+import type { CompletionResponse } from '../../index.js'
 import { completed, inReply } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
@@ -9,7 +10,6 @@ import type { Route } from '../clients/route.js'
 import { newId } from '../clients/tool-calls.js'
 import { forOpenAi, refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { openAiUsage, RESPONSES_WORDS, readBlocks, writeBlocks, writeMessages } from '../kit/index.js'
 import { readFormat, writeFormat } from './format.js'
 import { outputTextOf, ResponsesWriter, responsesReadings } from './responses-events.js'
 import { Input, itemsAt, type Origin, readInput } from './responses-items.js'
@@ -28,10 +28,10 @@ const FINISH = new FinishReasons('status', {
 function readReply(whole: Fields, endpoint: Endpoint): CompletionResponse {
   const read = inReply(endpoint)
   const output = read.records(whole.output, 'output')
-  const body = readBlocks(itemsAt(endpoint, read), output)
+  const body = Blocks.read(itemsAt(endpoint, read), output)
   const word = (whole.incomplete_details as Fields | null)?.reason ?? whole.status
   const refuses = output.some(({ content }) => Array.isArray(content) && content.some((block) => block.refusal))
-  const usage = openAiUsage(read.usage(whole.usage), RESPONSES_WORDS)
+  const usage = Vendor.openAiUsage(read.usage(whole.usage), Vendor.RESPONSES_WORDS)
   const finishReason = refuses ? 'content_filter' : FINISH.read(endpoint, word, body.toolCalls !== undefined, usage)
   return completed(
     { id: read.string(whole.id ?? '', 'id'), content: body.content, finishReason },
@@ -44,14 +44,14 @@ function readReply(whole: Fields, endpoint: Endpoint): CompletionResponse {
 /** The tools that an item adds. `mcp_list_tools` only reports those of a server that the vendor calls. */
 function toolsOf({ type, tools }: Fields): Fields[] {
   if (type === 'additional_tools' || type === 'tool_search_output') return recordsIn(tools)
-  return type === 'configuration_update' && isRecord(tools)
+  return type === 'configuration_update' && Data.isRecord(tools)
     ? [...recordsIn(tools.add), ...recordsIn(tools.replace)]
     : []
 }
 
 function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpoint): Fields {
   const before = whole.output === undefined ? undefined : readReply(whole, endpoint)
-  const output = writeBlocks(itemsAt(endpoint, inReply(endpoint)), response, whole.output as Fields[] | undefined)
+  const output = Blocks.write(itemsAt(endpoint, inReply(endpoint)), response, whole.output as Fields[] | undefined)
   const { usage, finishReason } = response
   const isComplete = finishReason === 'stop' || finishReason === 'tool_calls'
   const ending = {
@@ -67,7 +67,7 @@ function writeReply(response: CompletionResponse, whole: Fields, endpoint: Endpo
     id: response.id || newId('resp'),
     output,
     output_text: outputTextOf(output),
-    usage: equalsCopy(usage, before?.usage) ? whole.usage : usage && writeUsage(usage, RESPONSES_WORDS),
+    usage: Data.equals(usage, before?.usage) ? whole.usage : usage && writeUsage(usage, Vendor.RESPONSES_WORDS),
   }
 }
 
@@ -77,7 +77,7 @@ export const responsesRoute: Route = {
   readMessages: readInput,
   writeMessages(messages, source, endpoint) {
     const written = new Input(endpoint)
-    const isChanged = writeMessages<Origin>(messages, source, (...each) => written.add(...each))
+    const isChanged = Messages.write<Origin>(messages, source, (...each) => written.add(...each))
     return isChanged ? { input: written.input, instructions: written.instructions } : undefined
   },
   readTool: ({ type, name, description, parameters }) => ({
@@ -105,7 +105,7 @@ export const responsesRoute: Route = {
       .filter(({ tools }) => tools !== undefined)
       .flatMap(toolsOf),
   isExclusive: (body) => body.parallel_tool_calls === false || Boolean(body.top_logprobs || body.moderation),
-  readFormat: ({ text }) => (isRecord(text) && isRecord(text.format) ? readFormat(text.format) : undefined),
+  readFormat: ({ text }) => (Data.isRecord(text) && Data.isRecord(text.format) ? readFormat(text.format) : undefined),
   writeFormat: (format, { text }) => ({ text: { ...(text as Fields), format: format && writeFormat(format) } }),
   takesMedia: isCommonMedia,
   remedies: [refusedSchema, refusedMedia],

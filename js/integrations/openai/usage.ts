@@ -1,6 +1,6 @@
-import type { Usage } from '../../internal.js'
+import type { UsageWords } from '../../adapter/index.js'
+import type { Usage } from '../../index.js'
 import type { Fields } from '../clients/protocol.js'
-import type { UsageWords } from '../kit/index.js'
 
 /** The `usage` of a reply that a hook has changed, or that another provider gave. */
 export function writeUsage(usage: Usage, [prompt, completion]: UsageWords): Fields {

@@ -1,6 +1,7 @@
 import type { OpenAI } from 'openai'
 import { Stream } from 'openai/streaming'
-import { checkValue, type MiddlewareList, required } from '../../internal.js'
+import { Check } from '../../adapter/index.js'
+import type { MiddlewareList } from '../../index.js'
 import type { ToolRun, ToolRunOptions } from '../clients/tool-runs.js'
 import { type CallerScope, type Vendor, type WrapOptions, wrapClient } from '../clients/wrap.js'
 import { chatRoute } from './chat-route.js'
@@ -45,6 +46,6 @@ export function wrapOpenAI<Client extends OpenAI>(
   middleware: MiddlewareList,
   options: WrapOptions = {},
 ): Client & WrappedOpenAI {
-  checkValue(OPENAI.where, 'client', client, required(anOpenAiClient))
+  Check.value(OPENAI.where, 'client', client, Check.required(anOpenAiClient))
   return wrapClient(OPENAI, client, middleware, options) as Client & WrappedOpenAI
 }

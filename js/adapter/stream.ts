@@ -5,9 +5,13 @@
  * arguments where hooks cannot see them go out only if nothing in the list can change a chunk.
  */
 
-import { type CompletionResponse, hasContent, iterate, ModelCall, type Sink, type StreamChunk } from '../../internal.js'
+import { ModelCall } from '../driver/model-call.js'
+import type { Plan } from '../pipeline/plan.js'
+import { hasContent } from '../stream/assembly.js'
+import { iterate, type Sink } from '../stream/channel.js'
+import type { CompletionResponse, StreamChunk } from '../types.js'
 import { type Body, detached, sameBody } from './blocks.js'
-import { disarm, type Exchange, onBehalfOf, type Send, settingOf, withheldTools } from './exchange.js'
+import { type Exchange, onBehalfOf, type Send, settingOf } from './exchange.js'
 import { Replies } from './reply.js'
 import { forOwnModel } from './request.js'
 
@@ -51,13 +55,13 @@ type Chunk<Event> = StreamChunk & { [READING]?: Reading<Event> }
 type Pace = Pick<Sink<unknown>, 'isHungry'>
 
 class Relay<Reply, Event> implements Sink<StreamChunk> {
+  private readonly plan: Plan
   private readonly exchange: Exchange<Reply>
   private readonly open: Send<Readings<Reply, Event>>
   private readonly writer: EventWriter<Reply, Event>
   private readonly pace: Pace
   private readonly replies: Replies<Reply>
   private readonly call: ModelCall
-  private withheld: string[] | undefined
   private closing: Event[] | undefined
   private mode: 'live' | 'replay' | undefined
   /** Whether the model's own events are going out, echoes and all. */
@@ -66,17 +70,19 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
   private isNamed = false
 
   constructor(
+    plan: Plan,
     exchange: Exchange<Reply>,
     open: Send<Readings<Reply, Event>>,
     writer: EventWriter<Reply, Event>,
     pace: Pace,
   ) {
     this.exchange = { ...exchange, request: { ...exchange.request, stream: true } }
+    this.plan = plan
     this.open = open
     this.writer = writer
     this.pace = pace
     this.replies = new Replies(exchange.codec)
-    const setting = settingOf(this.exchange, {
+    const setting = settingOf(plan, this.exchange, {
       complete: () => Promise.reject(new Error('A streamed call uses `stream`')),
       stream: (request, options) => this.chunks(this.open(forOwnModel(request), options?.signal)),
     })
@@ -87,7 +93,7 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     const { writer, exchange } = this
     const { options } = exchange
     const response: CompletionResponse = await onBehalfOf(options, () => this.call.runStreamed(options.signal))
-    const { reply, isIntact } = this.replies.fromResponse(disarm(response, this.withheldTools()))
+    const { reply, isIntact } = this.replies.fromResponse(response)
     if (this.mode !== 'replay') {
       writer.end(reply, isIntact ? this.closing : undefined)
     } else if (writer.replay !== undefined) {
@@ -121,22 +127,16 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     // What the last chunk sums up has gone out in echoes.
     const isVerbatim = this.isVerbatim && !isRefused
     const delta = isVerbatim ? { content: chunk.delta.content } : { ...runnable, parts }
-    const allowed = disarm<Body>(delta, this.withheldTools())
-    if (reading !== undefined && (isVerbatim || (!reading.echo && sameBody(allowed, reading.delta ?? {})))) {
+    if (reading !== undefined && (isVerbatim || (!reading.echo && sameBody(delta, reading.delta ?? {})))) {
       this.writer.pass(reading.event, chunk.cached === true)
-    } else if (hasContent({ id: '', delta: allowed })) {
-      this.writer.write(allowed, reading?.event)
+    } else if (hasContent({ id: '', delta })) {
+      this.writer.write(delta, reading?.event)
     }
-  }
-
-  private withheldTools(): string[] {
-    this.withheld ??= withheldTools(this.exchange, this.call)
-    return this.withheld
   }
 
   /** Whether chunks reach the consumer as the model gave them. */
   private isTransparent(): boolean {
-    return !this.exchange.plan.order.rewritesChunks && this.withheldTools().length === 0
+    return !this.plan.order.rewritesChunks && this.call.withheld.length === 0
   }
 
   private async *chunks(readings: Readings<Reply, Event>): AsyncGenerator<Chunk<Event>> {
@@ -168,11 +168,8 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
   }
 }
 
-/**
- * Starts at the first pull, and stops the model when the consumer leaves. `open` makes one attempt, and `writer` makes
- * the writer, which sends through `emit`.
- */
 export function stream<Reply, Event, Out = Event>(
+  plan: Plan,
   exchange: Exchange<Reply>,
   open: Send<Readings<Reply, Event>>,
   writer: (emit: (event: Out) => void) => EventWriter<Reply, Event>,
@@ -181,15 +178,15 @@ export function stream<Reply, Event, Out = Event>(
   return iterate<Out>((sink, signal) => {
     const streamed = { ...exchange, options: { ...options, signal } }
     const events = writer((event) => sink.send(event))
-    return new Relay(streamed, open, events, sink).run()
+    return new Relay(plan, streamed, open, events, sink).run()
   }, options.signal)
 }
 
-/** Like `stream`, for a framework that takes events through a callback. It gives the reply. */
 export function pump<Reply, Event>(
+  plan: Plan,
   exchange: Exchange<Reply>,
   open: Send<Readings<Reply, Event>>,
   writer: EventWriter<Reply, Event>,
 ): Promise<Reply> {
-  return new Relay(exchange, open, writer, { isHungry: () => true }).run()
+  return new Relay(plan, exchange, open, writer, { isHungry: () => true }).run()
 }

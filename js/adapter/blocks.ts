@@ -6,7 +6,8 @@
  */
 
 import { isDeepStrictEqual } from 'node:util'
-import { copy, equalsCopy, type Part, type ToolCall } from '../../internal.js'
+import { copy, equalsCopy } from '../data.js'
+import type { Part, ToolCall } from '../types.js'
 import { readArguments } from './arguments.js'
 
 /** What a message, a reply and a chunk's delta have in common. */

@@ -1,14 +1,11 @@
 /** A framework's request as hooks see it, and the way back for what they have changed. */
 
-import {
-  type CompletionRequest,
-  equalsCopy,
-  HooklineError,
-  type JsonSchema,
-  type Message,
-  type Tool,
-  toJsonSchema,
-} from '../../internal.js'
+import { checkCallOptions } from '../compose/wrap.js'
+import { equalsCopy, isRecord } from '../data.js'
+import { HooklineError, kindOf } from '../errors.js'
+import { invalidRequest, messagesProblem } from '../pipeline/shapes.js'
+import { toJsonSchema } from '../tools/tool.js'
+import type { CallOptions, CompletionRequest, JsonSchema, Message, Tool } from '../types.js'
 import { type ReadBody, sameBody } from './blocks.js'
 import { acts, cacheMarkIn, needsOwnVendor } from './traits.js'
 
@@ -168,3 +165,10 @@ export function forAnyProvider(request: TranslatedRequest, unlisted: Tool[] = []
 
 /** Undoes `forAnyProvider`, for the framework's own model. */
 export const forOwnModel = (request: TranslatedRequest): TranslatedRequest => request[WHOLE] ?? request
+
+/** For a provider, whose caller may give it anything. */
+export function checkRequest(where: string, request: CompletionRequest, options: CallOptions): void {
+  const problem = isRecord(request) ? messagesProblem(request.messages) : `it must be an object, not ${kindOf(request)}`
+  if (problem !== undefined) throw invalidRequest(problem)
+  checkCallOptions(where, options)
+}

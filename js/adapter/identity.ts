@@ -1,6 +1,8 @@
 /** Tells models apart by their configuration, for cache keys, limits and circuit breakers. */
 
-import { identityOf, isPlain, native } from '../../internal.js'
+import { isPlain } from '../data.js'
+import { identityOf } from '../driver/provider.js'
+import { native } from '../native.js'
 
 /** A name that only this object has, in any process. */
 export const objectId: (object: object) => string = identityOf
@@ -25,7 +27,7 @@ export function connectionOf(configuration: unknown): { id: string; credential: 
   return { id: native.digestText(json), credential }
 }
 
-export const configurationId = (configuration: unknown): string => connectionOf(configuration).id
+export const digest = (text: string): string => native.digestText(text)
 
 /** An endpoint's address without a user name, password or query, which may hold a key. */
 export function publicUrl(address: unknown): string | undefined {

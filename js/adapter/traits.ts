@@ -1,6 +1,7 @@
 /** Which requests the cache may answer, and which another provider may. */
 
-import { isRecord, type Message, type Part, type RequestTraits } from '../../internal.js'
+import { isRecord } from '../data.js'
+import type { Message, Part, RequestTraits } from '../types.js'
 import { vendorActs } from './hosted.js'
 
 /** The vendor acts on these, or holds something under them that changes. */

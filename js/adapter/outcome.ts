@@ -1,6 +1,6 @@
 /** How a reply ended, from the vendor's own words where a framework passes them on. */
 
-import type { FinishReason } from '../../internal.js'
+import type { FinishReason } from '../types.js'
 import type { Body } from './blocks.js'
 
 /** LangChain joins the words of a stream that gives its reason twice. */

@@ -36,3 +36,7 @@ export class Snapshot<Native> {
     return edited === undefined ? written : written.map((message) => edited.get(message) ?? message)
   }
 }
+
+/** Takes `messages` as they are now. */
+export const snapshot = <Native>(messages: readonly Native[], form: MessageForm<Native>): Snapshot<Native> =>
+  new Snapshot(messages, form)

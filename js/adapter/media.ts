@@ -1,6 +1,6 @@
 /** Images and files, for frameworks that hold them as URLs. */
 
-import type { MediaPart } from '../../internal.js'
+import type { MediaPart } from '../types.js'
 
 const DATA_URL = /^data:([^;,]+);base64,/
 

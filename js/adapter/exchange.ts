@@ -1,32 +1,23 @@
 /** One call of a framework's model, through the pipeline. */
 
-import {
-  type CallOptions,
-  type CompletionResponse,
-  currentPrincipal,
-  Draft,
-  isRefused,
-  ModelCall,
-  type Plan,
-  type Provider,
-  type Setting,
-  type Tool,
-  type ToolCall,
-  withPrincipal,
-} from '../../internal.js'
+import { ModelCall } from '../driver/model-call.js'
+import type { Setting } from '../driver/provider-call.js'
+import { Draft } from '../pipeline/draft.js'
+import type { Plan } from '../pipeline/plan.js'
+import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
+import type { CallOptions, CompletionResponse, Provider, Tool } from '../types.js'
 import { anchorsFor } from './anchors.js'
 import { Replies, type ReplyCodec } from './reply.js'
 import { forAnyProvider, forOwnModel, type TranslatedRequest, withTraits } from './request.js'
 
 export interface Exchange<Reply> {
-  plan: Plan
   codec: ReplyCodec<Reply>
   /** `id` names the endpoint and all that configures the model; `name` and `model` are for logs and prices. */
   target: Target
   request: TranslatedRequest
   /** Tools that the framework offers by other means, such as handoffs. Hooks do not see them, and fallbacks get them. */
   unlistedTools?: Tool[]
-  /** From `callOptions`. */
+  /** From `adapter.callOptions`. */
   options: CallOptions
 }
 
@@ -36,11 +27,12 @@ export type Target = Pick<Provider, 'name' | 'model' | 'credential' | 'url'> & {
 export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | undefined) => Result
 
 export function settingOf(
-  { plan, codec, target, request, unlistedTools, options }: Exchange<unknown>,
+  plan: Plan,
+  { codec, target, request, unlistedTools, options }: Exchange<unknown>,
   methods: Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
   const provider = { ...target, id: `${codec.name}:${target.id}`, ...methods }
-  const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request), options) }
+  const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request), options), disarms: true }
   if (plan.reroutes) setting.mend = (final) => forAnyProvider(final, unlistedTools)
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting
@@ -51,31 +43,18 @@ export function onBehalfOf<T>({ principal }: CallOptions, work: () => T): T {
   return principal === undefined || principal === currentPrincipal() ? work() : withPrincipal(principal, work)
 }
 
-export async function complete<Reply>(exchange: Exchange<Reply>, send: Send<PromiseLike<Reply>>): Promise<Reply> {
+export async function complete<Reply>(
+  plan: Plan,
+  exchange: Exchange<Reply>,
+  send: Send<PromiseLike<Reply>>,
+): Promise<Reply> {
   const replies = new Replies(exchange.codec)
   const call = new ModelCall(
-    settingOf(exchange, {
+    settingOf(plan, exchange, {
       complete: async (request, options) => replies.toResponse(await send(forOwnModel(request), options?.signal)),
     }),
   )
   const response: CompletionResponse = await onBehalfOf(exchange.options, () => call.run(exchange.options.signal))
-  const { afterResponse, wrapRequest } = exchange.plan
-  const allowed = response.toolCalls ? disarm(response, withheldTools(exchange, call)) : response
-  return replies.fromResponse(allowed, afterResponse.length + wrapRequest.length > 0).reply
-}
-
-/** The framework's tools that a hook has kept from the model. */
-export function withheldTools({ plan, request }: Exchange<unknown>, call: ModelCall): string[] {
-  if (!plan.hasModelHooks || request.tools === undefined) return []
-  const offered = new Set(call.request.tools?.map(({ name }) => name))
-  // A tool that access rules have kept back refuses its own calls.
-  return request.tools.filter((tool) => !offered.has(tool.name) && !isRefused(plan, tool)).map(({ name }) => name)
-}
-
-/** A framework would run a tool that was not offered. Under a name that it does not know, the call is refused. */
-export function disarm<T extends { toolCalls?: ToolCall[] }>(body: T, withheld: string[]): T {
-  if (!body.toolCalls?.some(({ name }) => withheld.includes(name))) return body
-  const rename = (call: ToolCall): ToolCall =>
-    withheld.includes(call.name) ? { ...call, name: `not_offered_${call.name}`.slice(0, 64) } : call
-  return { ...body, toolCalls: body.toolCalls.map(rename) }
+  const { afterResponse, wrapRequest } = plan
+  return replies.fromResponse(response, afterResponse.length + wrapRequest.length > 0).reply
 }

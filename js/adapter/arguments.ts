@@ -1,6 +1,9 @@
 /** A tool call's arguments, from whatever a model wrote for them. */
 
-import { copy, isRecord, kindOf, MAX_DEPTH, refusalOf, type ToolCall } from '../../internal.js'
+import { copy, isRecord, MAX_DEPTH } from '../data.js'
+import { kindOf } from '../errors.js'
+import { refusalOf } from '../pipeline/shapes.js'
+import type { ToolCall } from '../types.js'
 
 export type Arguments = Pick<ToolCall, 'arguments' | 'invalidArguments'>
 

@@ -1,6 +1,8 @@
 /** The token counts in the vendors' own replies. */
 
-import { isRecord, type Usage, usageOf } from '../../internal.js'
+import { isRecord } from '../data.js'
+import type { Usage } from '../types.js'
+import { usageOf } from '../usage.js'
 
 const field = (holder: unknown, key: string): unknown => (isRecord(holder) ? holder[key] : undefined)
 

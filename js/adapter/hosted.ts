@@ -1,6 +1,6 @@
 /** Who runs a tool that OpenAI or Anthropic defines, told from its definition in their own APIs. */
 
-import { isRecord } from '../../internal.js'
+import { isRecord } from '../data.js'
 
 type Definition = Record<string, unknown>
 

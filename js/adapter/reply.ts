@@ -5,7 +5,8 @@
  * used as it is only while the rest of the response still says the same.
  */
 
-import { type CompletionResponse, equalsCopy, type Part } from '../../internal.js'
+import { copy, equalsCopy } from '../data.js'
+import type { CompletionResponse, Part } from '../types.js'
 import { withoutInexact, withRefusedRenamed } from './arguments.js'
 import { type Body, detached, sameBody } from './blocks.js'
 
@@ -20,11 +21,11 @@ export interface ReplyCodec<Reply> {
    * `invalidArguments` must be written so that it cannot run.
    */
   write(response: CompletionResponse, template: Reply | undefined): Reply
-  /** The reply as plain data, without any echo of the request. */
-  keep(reply: Reply): unknown
-  restore(kept: unknown): Reply
+  /** The reply as plain data, without any echo of the request. By default it is kept as it is. */
+  keep?(reply: Reply): unknown
+  restore?(kept: unknown): Reply
   /** Marks a reply as a cache hit, where the framework has room for that. */
-  markCached(reply: Reply): Reply
+  markCached?(reply: Reply): Reply
 }
 
 /** The replies of one model call. */
@@ -46,7 +47,7 @@ export class Replies<Reply> {
     const read = this.codec.read(reply)
     const omitted = read.content === '' && streamed !== '' ? { omitted: streamed } : undefined
     read.content ||= streamed
-    const kept = this.codec.keep(reply)
+    const kept = this.codec.keep?.(reply) ?? reply
 
     const { toolCalls, parts = [] } = detached(read)
     const response = {
@@ -80,14 +81,22 @@ export class Replies<Reply> {
     const usage = response.usage?.estimated ? undefined : response.usage
     const bare = { ...response, usage, parts: response.parts?.filter((part) => !this.isEnvelope(part)) }
     const isLatest = latest !== undefined && !response.cached && equalsCopy(kept, latest.kept)
-    const template = isLatest ? latest.reply : kept === undefined ? undefined : codec.restore(kept)
+    const template = isLatest
+      ? latest.reply
+      : kept === undefined
+        ? undefined
+        : (codec.restore?.(kept) ?? copy(kept as Reply))
     const read = isLatest ? latest.read : template && codec.read(template)
     if (read && envelope?.omitted) read.content = envelope.omitted
     const isSame = read && sameBody(bare, read) && bare.finishReason === read.finishReason
     if (isSame && equalsCopy(bare.usage, read.usage)) {
-      return { reply: response.cached ? codec.markCached(template as Reply) : (template as Reply), isIntact: isLatest }
+      return { reply: response.cached ? this.marked(template as Reply) : (template as Reply), isIntact: isLatest }
     }
     const reply = codec.write(bare, template)
-    return { reply: response.cached ? codec.markCached(reply) : reply, isIntact: false }
+    return { reply: response.cached ? this.marked(reply) : reply, isIntact: false }
+  }
+
+  private marked(reply: Reply): Reply {
+    return this.codec.markCached?.(reply) ?? reply
   }
 }

@@ -1,36 +1,29 @@
 /** One call of a framework's tool, through the pipeline. */
 
 import { AsyncLocalStorage } from 'node:async_hooks'
-import {
-  type CallOptions,
-  ConfigurationError,
-  chainOf,
-  type Decision,
-  Draft,
-  HooklineError,
-  type Interrupt,
-  type MaybePromise,
-  type Message,
-  type MiddlewareContext,
-  messageOf,
-  OutsideCall,
-  type Part,
-  type Plan,
-  type Resuming,
-  runTurn,
-  type Schema,
-  type Tool,
-  type ToolCall,
-  type ToolCallInfo,
-  ToolOutput,
-  ToolPausedError,
-  type ToolResult,
-  type ToolSite,
-  toolMessage,
-  validate,
-} from '../../internal.js'
+import { ConfigurationError, HooklineError, messageOf } from '../errors.js'
+import { Draft } from '../pipeline/draft.js'
+import type { MiddlewareContext } from '../pipeline/middleware.js'
+import type { Plan } from '../pipeline/plan.js'
+import { OutsideCall, type Resuming } from '../tool-call/approval/outside-loop.js'
+import { runTurn } from '../tool-call/approval/outside-turn.js'
+import { chainOf } from '../tool-call/call-info.js'
+import { type Decision, type Interrupt, ToolPausedError, type ToolSite } from '../tool-call/site.js'
+import { validate } from '../tools/schema.js'
+import { ToolOutput } from '../tools/tool.js'
+import { toolMessage } from '../tools/tool-message.js'
+import type {
+  CallOptions,
+  MaybePromise,
+  Message,
+  Part,
+  Schema,
+  Tool,
+  ToolCall,
+  ToolCallInfo,
+  ToolResult,
+} from '../types.js'
 import { textOf } from './blocks.js'
-import { actsOnTools } from './set-up.js'
 
 type Args = Record<string, unknown>
 
@@ -42,7 +35,6 @@ export interface FrameworkTool {
 }
 
 export interface ToolRequest {
-  plan: Plan
   toolCall: ToolCall
   options: CallOptions
   /** The framework's tool of that name. One that the middleware brings runs directly if this does not find it. */
@@ -85,7 +77,6 @@ export async function executeOwn(tool: Tool, args: unknown): Promise<unknown> {
   return value.result
 }
 
-/** A `check` for a framework that validates only as it runs a tool, by when layers and approvers have seen the call. */
 export function checkAhead({ layers, order }: Plan, schema: Schema | undefined): FrameworkTool['check'] {
   if (schema === undefined || (layers.length === 0 && !order.guardsTools)) return undefined
   return async (args) => {
@@ -115,10 +106,10 @@ export class Site implements ToolSite {
   private readonly tools = new Map<string, Tool | undefined>()
   private opened: MiddlewareContext | undefined
 
-  constructor(request: ToolRequest) {
+  constructor(plan: Plan, request: ToolRequest) {
     const { signal, principal, metadata = {} } = request.options
     this.request = request
-    this.plan = request.plan
+    this.plan = plan
     this.signal = signal
     this.principal = principal
     this.metadata = metadata
@@ -173,9 +164,8 @@ export class Site implements ToolSite {
   }
 }
 
-/** Rejects if a hook other than `handle` throws, if the call is aborted, or with the framework's own control flow. */
-export async function callTool(request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
-  const site = new Site(request)
+export async function callTool(plan: Plan, request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
+  const site = new Site(plan, request)
   const { interrupt, toolResult, cause, note } = await new OutsideCall(site, request.toolCall).run(resuming)
   for (const error of site.thrown) if (request.isControl?.(error)) throw error
   if (interrupt !== undefined || toolResult === undefined) return { kind: 'paused', interrupt: interrupt as Interrupt }
@@ -187,7 +177,6 @@ export async function callTool(request: ToolRequest, resuming?: Resuming): Promi
 
 /** The calls of one reply, for a loop that the user writes. */
 export interface TurnRequest {
-  plan: Plan
   /** hookline's own tools, which run directly. */
   tools: readonly Tool[]
   replyId: string
@@ -197,11 +186,16 @@ export interface TurnRequest {
   resume?: readonly Decision[] | undefined
 }
 
+export interface TurnEnd {
+  messages: Message[]
+  interrupts: Interrupt[]
+}
+
 class TurnSite extends Site {
   private readonly own: readonly Tool[]
 
-  constructor({ plan, tools, options, run }: TurnRequest) {
-    super({ plan, toolCall: { id: '', name: '', arguments: {} }, options, scope: options, run, find: () => undefined })
+  constructor(plan: Plan, { tools, options, run }: TurnRequest) {
+    super(plan, { toolCall: { id: '', name: '', arguments: {} }, options, scope: options, run, find: () => undefined })
     this.own = tools
   }
 
@@ -210,10 +204,9 @@ class TurnSite extends Site {
   }
 }
 
-/** Gives a result for every call, or else the calls that wait for approval. */
-export async function callTools(request: TurnRequest): Promise<{ messages: Message[]; interrupts: Interrupt[] }> {
+export async function callTools(plan: Plan, request: TurnRequest): Promise<TurnEnd> {
   const { replyId, toolCalls, resume } = request
-  const ends = await runTurn(new TurnSite(request), replyId, toolCalls, resume)
+  const ends = await runTurn(new TurnSite(plan, request), replyId, toolCalls, resume)
   const interrupts = ends.flatMap(({ interrupt }) => interrupt ?? [])
   if (interrupts.length > 0) return { messages: [], interrupts }
   const messages = ends.map(({ toolResult, note }, at) => {
@@ -221,32 +214,4 @@ export async function callTools(request: TurnRequest): Promise<{ messages: Messa
     return note ? { ...message, content: `${message.content}\n\n${note}` } : message
   })
   return { messages, interrupts }
-}
-
-/** Whether tool calls must go through the pipeline at all. */
-export const seesTools = (plan: Plan): boolean =>
-  plan.layers.length > 0 || plan.order.surroundsTools || actsOnTools(plan)
-
-/** For frameworks in which the model and the tools are wrapped apart, so that a tool could slip past its policies. */
-export function checkToolsAreWrapped<T extends { name: string }>(
-  plan: Plan,
-  wrapper: string,
-  tools: readonly T[],
-  isWrapped: (tool: T) => boolean,
-): void {
-  if (tools.length === 0 && plan.tools.length > 0) {
-    const bringers = plan.list.flatMap((item, at) => (item.tools?.length ? at : []))
-    plan.warn(bringers, 'HOOKLINE_TOOLS_NOT_OFFERED', `brings tools, but this call has none. Get them from ${wrapper}`)
-  }
-  const bare = actsOnTools(plan) || plan.tools.length > 0 ? tools.find((tool) => !isWrapped(tool)) : undefined
-  if (bare === undefined) return
-  throw new ConfigurationError(
-    `The middleware acts on tool calls or brings tools, but tool "${bare.name}" would run without it. Pass the tools through ${wrapper}`,
-  )
-}
-
-/** Refuses a tool of the framework's that has the name of one that the middleware brings. */
-export function checkToolNames(where: string, plan: Plan, names: readonly string[]): void {
-  const twice = plan.tools.find(({ name }) => names.includes(name))
-  if (twice !== undefined) throw new ConfigurationError(`${where}: two tools are named "${twice.name}"`)
 }

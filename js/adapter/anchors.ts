@@ -3,7 +3,7 @@
  * message lives for one call, so these objects stand in for them. A wrong match costs time and nothing else.
  */
 
-import type { Message } from '../../internal.js'
+import type { Message } from '../types.js'
 
 const MAX_CONVERSATIONS = 256
 const NAME_LENGTH = 64
