@@ -87,6 +87,7 @@ fn leaves_code_and_examples_alone() {
     let lines = [
         "const password = process.env.DB_PASSWORD",
         "secret: Uint8Array",
+        "resumptionToken: onLastEventIdUpdate",
         "token = await getToken(user1)",
         "API_KEY=your-api-key DB_PASSWORD=${DB_PASSWORD} SECRET=<secret> TOKEN=$TOKEN",
         r#"{"password":"Mot de passe","key":"9f86d081884c7d659a2feaa0c55ad015","nextPageToken":"2YotnFZFEjr1zCsicMWpAA"}"#,

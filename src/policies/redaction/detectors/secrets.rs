@@ -176,7 +176,7 @@ impl Assignment<'_> {
         let expression = pattern!(concat!(
             r"^(?:[!(\[/=:]|[A-Za-z_$][\w$]{0,30}(?:[!?]?\.[A-Za-z_$#][\w$]{0,30})*(?:[(\[]|\|\||\?\?)",
             r"|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.#?|::|->)[A-Za-z_$][\w$]{0,30})+!?$",
-            r"|[A-Za-z][a-z]+\d{0,3}(?:[A-Z][a-z]{2,}\d{0,3})+$|[A-Z]+(?:_[A-Z0-9]+)+$)"
+            r"|[A-Za-z][a-z]+\d{0,3}(?:[A-Z][a-z]+\d{0,3})+$|[A-Z]+(?:_[A-Z0-9]+)+$)"
         ));
         let ends_statement =
             self.operator() != b"=" && matches!(self.texts.get(span.end), Some(b',' | b';' | b')' | b'<'));
