@@ -9,7 +9,7 @@ import { z } from 'zod'
 
 const require = createRequire(import.meta.url)
 
-it.each(['testing', 'otel', 'monty', 'ai-sdk'])('gives the same hookline/%s either way', async (subpath) => {
+it.each(['adapter', 'testing', 'otel', 'monty', 'ai-sdk'])('gives the same hookline/%s either way', async (subpath) => {
   const imported = { ...(await import(`../../dist/${subpath}.mjs`)) }
   const required = require(`hookline/${subpath}`)
   expect(Object.keys(imported).length).toBeGreaterThan(0)
