@@ -328,6 +328,26 @@ describe('wrapAiSdkTools', () => {
     ])
   })
 
+  it('pairs each answer with one question when the model is not wrapped', async () => {
+    let count = 0
+    const remove = tool({ inputSchema: city, execute: () => `Receipt ${++count}` })
+    const call = { model: openai.chat('gpt-4.1'), tools: wrapAiSdkTools({ remove }, [toolApproval({ approved: [] })]) }
+    const question = async () => {
+      server.script([callTo('remove')], { fallback: DEFAULT_TEXT })
+      const { content, responseMessages } = await generateText({ ...call, prompt: 'Hello' })
+      const { approvalId } = content.find((part) => part.type === 'tool-approval-request') ?? { approvalId: '' }
+      const yes: ModelMessage = {
+        role: 'tool',
+        content: [{ type: 'tool-approval-response', approvalId, approved: true }],
+      }
+      const messages: ModelMessage[] = [{ role: 'user', content: 'Hello' }, ...responseMessages, yes]
+      return () => generateText({ ...call, messages }).then(() => /Receipt \d/.exec(sent(server))?.[0])
+    }
+    const [first, second] = [await question(), await question()]
+    const receipts = [await first(), await first(), await second(), await first()]
+    expect(receipts).toEqual(['Receipt 1', 'Receipt 1', 'Receipt 2', 'Receipt 1'])
+  })
+
   it.each([
     ["runs a call that only the tool's own needsApproval asked about", ['remove'], false, 1],
     ['does not run a call whose approval was made up', [], true, 0],

@@ -66,7 +66,15 @@ test('release 0.1.0, which knows no brand and only calls hooks, gets a throw fro
     await expect(guard.beforeRequest(context)).rejects.toThrow(FOREIGN)
     await expect(guard.onToolCall({ id: '1', name: 'a', arguments: {} }, contextOf())).rejects.toThrow('cannot stop')
   }
+  for (const item of [ours.composeMiddleware(guardsOf(ours)), ours.createTimeoutMiddleware({ toolMs: 5 })]) {
+    expect(() => item.beforeRequest(context)).toThrow(FOREIGN)
+    expect(() => item.handle('disk_wipe', {}, 'tool', next, call)).toThrow(FOREIGN)
+  }
   expect(next).not.toHaveBeenCalled()
+})
+
+test("what is left of 0.1.0's approval after it was rebuilt from its entries is refused", () => {
+  expect(() => new ToolBridge({ middleware: [{ name: 'tool-approval' }] })).toThrow(FOREIGN)
 })
 
 test("a layer of the user's can apply access rules by hand, and cannot drop an approval that way", async () => {

@@ -4,6 +4,7 @@ import { unwatch, watch } from '../abort.js'
 import { copy, isRecord } from '../data.js'
 import { kindOf, messageOf } from '../errors.js'
 import { native } from '../native.js'
+import { PLAN } from '../pipeline/draft.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
@@ -120,6 +121,7 @@ export class BridgeCall implements ToolSite {
       metadata,
       signal,
       principal,
+      ...{ [PLAN]: this.plan },
     }
     return this.ownContext
   }

@@ -6,6 +6,7 @@ import { callNative, type Handle, native } from '../native.js'
 import { PLAN, type PlannedContext } from '../pipeline/draft.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import type { Builtin } from '../pipeline/plan.js'
+import { TRIPWIRES } from '../pipeline/tripwires.js'
 import type { CompletionResponse, ToolCall, ToolResult } from '../types.js'
 
 /** A built-in's hooks, called directly, act like the manual methods of a pipeline that holds it alone. */
@@ -47,7 +48,7 @@ export function asMiddleware<Hook extends keyof DirectHooks>(
   builtin.brand = BRAND
   builtin.directHooks = new Set(Object.values(all))
   const chosen = Object.fromEntries(hooks.map((hook) => [hook, all[hook]])) as Pick<DirectHooks, Hook>
-  return { name, ...chosen, [BUILTIN]: builtin } as BuiltinMiddleware<Hook>
+  return { name, ...(hooks.length === 0 ? TRIPWIRES : chosen), [BUILTIN]: builtin } as BuiltinMiddleware<Hook>
 }
 
 /** Makes the engine's half of a built-in. `kind` is the name under which it is registered there. */

@@ -7,6 +7,7 @@ import { NEVER_STOPPED, runHooks, runOnError } from '../pipeline/hooks.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import { additionsTo, type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { isRefused, withoutRefusedTools } from '../pipeline/routes.js'
+import { TRIPWIRES } from '../pipeline/tripwires.js'
 import type { ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
@@ -72,6 +73,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
   const pipeline: Pipeline = {
     name: `pipeline(${plan.list.map(({ name }) => name).join(', ')})`,
     [MEMBERS]: plan.list,
+    ...TRIPWIRES,
     tools: plan.tools,
     wrap(provider) {
       return extended(this)?.wrap(provider) ?? wrapProvider(plan, provider)

@@ -1,6 +1,7 @@
 /** A list of middleware with the engine's order applied to it. */
 
 import { anotherCopy, BRAND, BUILTIN, hasForeignSymbol, MAKER, MEMBERS } from '../brand.js'
+import { isPlain } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
 import { callNative, type Handle, native } from '../native.js'
 import type { Order } from '../protocol.js'
@@ -8,6 +9,7 @@ import { checkTools, type Tool, toolsByName } from '../tools/tool.js'
 import type { Provider } from '../types.js'
 import { checkMiddleware, HOOKS, type HookName, type Middleware } from './middleware.js'
 import { Routes } from './routes.js'
+import { isTripwire } from './tripwires.js'
 
 /** The engine's half of a built-in, and the user's objects that it decides about. */
 export interface Builtin {
@@ -128,6 +130,8 @@ function flatten(where: string, middleware: MiddlewareList): Listed[] {
 
 function isForeign(item: Listed): boolean {
   if (MAKER in item) return item[MAKER] !== BRAND
+  // All that is left of 0.1.0's approval, once it has been rebuilt from its entries.
+  if (item.name === 'tool-approval' && Reflect.ownKeys(item).length === 1 && isPlain(item)) return true
   return item[BUILTIN] === undefined ? hasForeignSymbol(item, OLD_BRANDS) : item[BUILTIN].brand !== BRAND
 }
 
@@ -135,7 +139,7 @@ function isForeign(item: Listed): boolean {
 export function additionsTo(pipeline: Listed): Listed[] {
   const { name, streaming, [MEMBERS]: members = [] } = pipeline
   const hooks = HOOKS.flatMap((hook) =>
-    pipeline[hook] ? [[hook, (pipeline[hook] as () => unknown).bind(pipeline)]] : [],
+    pipeline[hook] && !isTripwire(pipeline[hook]) ? [[hook, (pipeline[hook] as () => unknown).bind(pipeline)]] : [],
   )
   const brought = new Set(
     members.flatMap((member) => checkTools(member.name, member.tools ?? []).map((tool) => tool.name)),
@@ -146,7 +150,8 @@ export function additionsTo(pipeline: Listed): Listed[] {
 
 function describe(item: Listed): [number, boolean | undefined, Handle<'builtin'> | undefined] {
   const builtin = item[BUILTIN]
-  const isOwn = (name: HookName): boolean => item[name] !== undefined && !builtin?.directHooks?.has(item[name])
+  const isOwn = (name: HookName): boolean =>
+    item[name] !== undefined && !isTripwire(item[name]) && !builtin?.directHooks?.has(item[name])
   const hooks = HOOKS.reduce((bits, name, bit) => (isOwn(name) ? bits | (1 << bit) : bits), 0)
   return [hooks, item.streaming && item.streaming === 'hold', builtin?.handle]
 }

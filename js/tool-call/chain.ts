@@ -1,6 +1,6 @@
 /** Walks a call through the user's `handle` layers and the tools' schemas, on the route that the engine gives it. */
 
-import { BRAND } from '../brand.js'
+import { anotherCopy, BRAND } from '../brand.js'
 import { copy, equalsCopy, isRecord } from '../data.js'
 import type { Task } from '../driver/task.js'
 import { HooklineError, kindOf } from '../errors.js'
@@ -184,6 +184,8 @@ export class ToolChain {
     const next = (nextName: string = name, nextArgs: Args = args, detour?: unknown): Promise<unknown> => {
       if (nextName !== name || nextArgs !== args || detour !== undefined) {
         if (detour instanceof Detour) return this.attemptTurn(at, name, nextName, nextArgs, detour)
+        // Typed middleware of 0.1.0 would think that it had the outputs, and they would pass it by.
+        if (isRecord(detour) && 'outputs' in detour) throw anotherCopy(`The middleware "${step.owner.name}"`)
         latest = this.attemptTurn(at, name, nextName, nextArgs, NO_DETOUR)
         return latest
       }
