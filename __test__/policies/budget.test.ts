@@ -171,6 +171,17 @@ describe('prices', () => {
     await expect(wrapped.complete(ask())).rejects.toThrow('has spent 0.315 of')
   })
 
+  it('give a call’s record its cost, from the list or else the catalogue', async () => {
+    const costs = []
+    const recorder = { name: 'recorder', onSettled: ({ cost }) => void costs.push(cost) }
+    const budget = createBudgetMiddleware({ maxCost: 9, prices: { inputPerMillion: 1, outputPerMillion: 0 } })
+    await through([recorder, budget], using(100_000, 1000, SONNET)).complete(ask())
+    await through([recorder], using(100_000, 1000, SONNET)).complete(ask())
+    await through([recorder], using(100_000, 1000, { model: 'our-own' })).complete(ask())
+    await advance()
+    expect(costs).toEqual([0.1, 0.315, undefined])
+  })
+
   it('are the user’s where there are any', async () => {
     const prices = { inputPerMillion: 10, outputPerMillion: 0, cacheReadPerMillion: 2, cacheWritePerMillion: 30 }
     expect(await costOf({ cacheReadTokens: 50_000, cacheWriteTokens: 10_000 }, SONNET, prices)).toBe(0.8)

@@ -368,6 +368,14 @@ describe('a provider’s 429', () => {
     expect([await admits(withKey('ann')), await admits(withKey('bob'))]).toEqual([false, true])
   })
 
+  it('does not stop a tenant’s calls when a layer chose the provider', async () => {
+    const providers = [throttledOnce(), model()]
+    const balancer = { name: 'balancer', wrapAttempt: (_, next) => next({ provider: providers.shift() }) }
+    const wrapped = limited({ maxRequestsPerMinute: 100, per: 'principal' }, model(), balancer)
+    const call = () => admits(wrapped, ask(), { principal: 'ann' })
+    expect([await call(), await call()]).toEqual([false, true])
+  })
+
   it('pauses a provider on every route, and no other that has its place in a route', async () => {
     const limiter = createRateLimitMiddleware({ maxRequestsPerMinute: 100 })
     const [a, b] = [throttledOnce({ id: 'a' }), model(undefined, { id: 'b' })]

@@ -93,7 +93,8 @@ impl RateLimit {
 
     /// A call that may move on to another provider is not held back by the pause of the first.
     fn minds_pauses(&self, call: &Call) -> bool {
-        self.counts == Counts::Attempts || call.plan.alternatives().next().is_none()
+        let has_one_provider = || call.plan.alternatives().next().is_none() && call.plan.order.wrap_attempt.is_empty();
+        self.counts == Counts::Attempts || has_one_provider()
     }
 
     async fn demand(&self, applicant: Applicant<'_>, may_be_paused: bool) -> Result<(Demand, RequestSize), Failure> {
