@@ -44,10 +44,14 @@ export const mostReserved = ({ topics, maxTokens = UNKNOWN_REPLY_TOKENS }) =>
   OVERHEAD_TOKENS + Math.max(...topics.map(({ promptWords, replyWords }) => promptWords + 2 * replyWords)) + maxTokens
 
 /** The most that may be charged for an attempt that has ended, by what a client can know of it. */
-export function mostCharged(/** @type {Attempt} */ attempt, /** @type {World} */ world) {
-  if (attempt.trouble in STATUSES && !attempt.cut) return 0
-  if (!attempt.cut && (attempt.trouble === null || attempt.trouble === 'late')) return billOf(attempt)
-  const isTextKnown = attempt.stream || (!attempt.cut && attempt.trouble !== 'reset')
+export function mostCharged(/** @type {Attempt} */ attempt, /** @type {History} */ { world, turnOf }) {
+  // The end of a reply may have been sent and never read.
+  const { error, endedAt } = turnOf(attempt)
+  const cut =
+    attempt.cut || (error !== undefined && (attempt.stream || (error.code === 'GAVE_UP' && endedAt <= attempt.endedAt)))
+  if (attempt.trouble in STATUSES && !cut) return 0
+  if (!cut && (attempt.trouble === null || attempt.trouble === 'late')) return billOf(attempt)
+  const isTextKnown = attempt.stream || (!cut && attempt.trouble !== 'reset')
   return isTextKnown ? OVERHEAD_TOKENS + 1.5 * billOf(attempt) : mostReserved(world)
 }
 

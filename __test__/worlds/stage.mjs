@@ -26,13 +26,14 @@ function connector({ store }, { folder, redisUrl }, name) {
 }
 
 /** The turns that answer a turn's pause. @param {World} world @param {Turn} turn */
-function answersTo(world, { caller, principal, topic, pause }) {
+function answersTo(world, { caller, principal, topic, pause, pauses = 0 }) {
   return world.callers[caller].answers.map(({ afterMs, approved, misuse, ...conduct }, index) => {
     const saved = misuse === 'editedHistory' ? pause.saved.replaceAll('order-', 'order-edited-') : pause.saved
     return {
       ...conduct,
       caller,
       topic,
+      pauses: pauses + 1,
       principal: misuse === 'otherPrincipal' ? 'dee' : principal,
       at: clock.now() + afterMs,
       resumes: { saved, shown: pause.shown, approved, misuse },
@@ -52,7 +53,7 @@ export async function openStage(world, places, name, self) {
   clock.reset()
   resetIds(self)
   /** @type {Journal} */
-  const journal = { turns: [], attempts: [], runs: [], leftovers: [] }
+  const journal = { turns: [], attempts: [], runs: [], charges: [], leftovers: [] }
   const vendor = openVendor(world, journal)
   const tools = toolsOf(world, journal)
   const connect = connector(world, places, name)
@@ -80,7 +81,10 @@ export async function openStage(world, places, name, self) {
       const turn = { id: nextId(), ...planned, heard: '' }
       journal.turns.push(turn)
       inspections.push(await takeTurn(world, turn, entranceFor(turn)))
-      if (turn.pause && !isLast) answersTo(world, turn).forEach(schedule)
+      if (!turn.pause || isLast) return
+      if (turn.pauses >= world.topics[turn.topic].steps.length)
+        journal.leftovers.push(`turn ${turn.id} paused once more`)
+      else answersTo(world, turn).forEach(schedule)
     })
   }
 

@@ -1,6 +1,6 @@
 /** A world is plain data, and so is the journal of what happened in it. All times are virtual milliseconds. */
 
-import type { Middleware, Provider, Store } from 'hookline'
+import type { Middleware, Provider, Store, Usage } from 'hookline'
 import type { seeded } from '../support/random.mjs'
 
 export type Random = ReturnType<typeof seeded>
@@ -84,6 +84,8 @@ export interface Turn extends Conduct {
   topic: number
   at: number
   endedAt?: number
+  /** How many pauses led up to it. */
+  pauses?: number
   resumes?: Pause & Pick<Answer, 'approved' | 'misuse'>
   /** The text that reached the caller. */
   heard: string
@@ -125,7 +127,9 @@ export interface Journal {
   turns: Turn[]
   attempts: Attempt[]
   runs: ToolRun[]
-  /** Unhandled rejections, uncaught exceptions, and timers that outlived every call. */
+  /** What the engine's records say of each attempt. */
+  charges: (Usage & { principal: string })[]
+  /** Unhandled rejections, uncaught exceptions, pauses without end, and timers that outlived every call. */
   leftovers: string[]
 }
 

@@ -12,12 +12,22 @@ export function* isolation({ turns, attempts, runs, turnOf }) {
   for (const turn of turns) {
     const sent = attempts.filter((attempt) => attempt.turn === turn.id).map(({ body }) => body)
     const isNew = (kind) => (id) => !stampsIn(turn.resumes?.saved ?? '', kind).includes(id)
-    if (sent.some((body) => body.includes(AFTERTHOUGHT)))
+    // An agent's later calls may start after the change, and are then keyed with it.
+    if (
+      attempts.some(
+        ({ turn: id, provider, step, body }) =>
+          id === turn.id && provider !== 'helper' && step === 0 && body.includes(AFTERTHOUGHT) && !turn.resumes,
+      )
+    ) {
       yield `turn ${turn.id} sent what its caller added after the call`
+    }
 
     for (const id of stampsIn(turn.heard, 'reply').filter(isNew('reply'))) {
-      const { principal, topic } = attempts.find((attempt) => attempt.id === Number(id))
-      if (principal !== turn.principal || topic !== turn.topic) yield `turn ${turn.id} got the reply to attempt ${id}`
+      const attempt = attempts.find((each) => each.id === Number(id))
+      const isAltered =
+        attempt.body.includes(AFTERTHOUGHT) && turn.manner !== 'mutates' && turnOf(attempt).caller !== turn.caller
+      if (attempt.principal !== turn.principal || attempt.topic !== turn.topic || isAltered)
+        yield `turn ${turn.id} got the reply to attempt ${id}`
     }
     for (const text of [turn.heard, ...sent]) {
       for (const id of stampsIn(text, 'receipt').filter(isNew('receipt'))) {

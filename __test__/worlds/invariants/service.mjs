@@ -22,7 +22,7 @@ const isSound = (/** @type {Turn} */ { caller, resumes }, /** @type {History} */
 
 /** Says why a turn should not have failed. @param {Turn} turn @param {History} history */
 function faultIn(turn, history) {
-  const { code, message } = turn.error
+  const { code, message = 'it got only part of its answer' } = turn.error ?? {}
   const holdup = { turn, at: turn.endedAt, refused: true }
   if (Object.values(KINDS).some(({ codes }) => codes?.includes(code))) {
     return isExplained(holdup, history, code) ? undefined : `was refused without cause: ${code} ${message}`
@@ -38,11 +38,9 @@ function faultIn(turn, history) {
 }
 
 /** Says what is missing from a turn that ended well. @param {Turn} turn @param {History} history */
-function gapIn({ id, caller, heard, pause, resumes }, { attempts, runs, turns, turnOf }) {
+function gapIn({ caller, heard, resumes }, { attempts, runs, turns, turnOf }) {
   const replies = attempts.filter((attempt) => heard.includes(`reply-${attempt.id} `))
   if (new Set(replies.map(({ step }) => step)).size < replies.length) return 'got two replies to one request'
-  const isCutShort = attempts.findLast((attempt) => attempt.turn === id)?.trouble === 'errorFinish'
-  if (!pause && !heard.endsWith(LAST_WORD)) return `got ${isCutShort ? 'a failed reply as' : 'only part of'} its answer`
   // A yes that was cut off may have spent the approval before the tool started.
   const wasCutOff = turns.some((other) => other.caller === caller && other.resumes && other.error?.code === 'GAVE_UP')
   const hasRun = (call) => runs.some((run) => turnOf(run).caller === caller && isSameCall(run, call))
@@ -61,7 +59,9 @@ export function* service(history) {
       yield `turn ${turn.id} was kept waiting without cause`
 
     if (turn.error?.code === 'GAVE_UP' || (turn.error && turn.manner === 'stalls')) continue
-    const fault = turn.error ? faultIn(turn, history) : gapIn(turn, history)
+    // A failure can also come as a reply, with the finish reason 'error'.
+    const hasFailed = turn.error || !(turn.pause || turn.heard.endsWith(LAST_WORD))
+    const fault = hasFailed ? faultIn(turn, history) : gapIn(turn, history)
     if (fault) yield `turn ${turn.id} ${fault}`
   }
 }

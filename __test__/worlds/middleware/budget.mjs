@@ -40,7 +40,7 @@ export const budget = {
     const charged = history.attempts.filter((each) => isInScope(each) && each.at <= at && at <= each.endedAt + periodMs)
     // Others' reservations may delay a call, but not refuse it. A turn has up to two sub-agents at work.
     const reservations = 1 + (refused ? 0 : 2 * othersUnderWay(turn, at, history).filter(isInScope).length)
-    return sum(charged, (attempt) => mostCharged(attempt, world)) + reservations * mostReserved(world) > item.limit
+    return sum(charged, (attempt) => mostCharged(attempt, history)) + reservations * mostReserved(world) > item.limit
   },
   *excesses(item, history) {
     for (const attempts of groupsOf(history.attempts, (attempt) => scopeOf(item, attempt))) {

@@ -9,6 +9,7 @@ const HOOKS = {
     beforeRequest: (context) => work().then(() => ({ ...context, systemPrompt: 'Be brief.' })),
   }),
   wrapRequest: (work) => ({ streaming: 'live', wrapRequest: (_, next) => work().then(() => next()) }),
+  wrapAttempt: (work) => ({ wrapAttempt: (_, next) => work().then(() => next()) }),
   afterResponse: (work) => ({ streaming: 'hold', afterResponse: work }),
   onChunk: (work) => ({ onChunk: work }),
   onError: (work) => ({ onError: work }),

@@ -9,6 +9,7 @@ import { budget } from './budget.mjs'
 import { cache } from './cache.mjs'
 import { hook } from './hook.mjs'
 import { rateLimit } from './rate-limit.mjs'
+import { record } from './record.mjs'
 import { circuitBreaker, fallback, retry } from './resilience.mjs'
 
 const ignore = () => {}
@@ -23,6 +24,7 @@ export const KINDS = {
   rateLimit,
   budget,
   hook,
+  record,
   timeout: {
     draw: (random) =>
       random.pick([{ requestMs: 1000 }, { requestMs: 2000, toolMs: 1000 }, { requestMs: 5000, idleMs: 500 }]),

@@ -64,7 +64,7 @@ function mayBeFull(limiter, { turn, at }, history) {
   const hasFailed = (other) =>
     countsCalls(limiter) && other !== turn && other.error && isInScope(other) && isRecent(other)
   const unheard = admitsEarly ? history.turns.filter((other) => holders.includes(other) || hasFailed(other)) : []
-  const tokens = sum(recent, (attempt) => mostCharged(attempt, world)) + (holders.length + 1) * mostReserved(world)
+  const tokens = sum(recent, (attempt) => mostCharged(attempt, history)) + (holders.length + 1) * mostReserved(world)
   return (
     holders.length >= limiter.maxConcurrent ||
     unitsOf(limiter, recent, history).length + unheard.length >= limiter.maxRequestsPerMinute ||
