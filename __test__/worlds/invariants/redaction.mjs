@@ -16,7 +16,7 @@ export function* redaction({ world, attempts, runs, turns, turnOf }) {
     if (!note.includes(world.topics[turnOf(run).topic].secret)) yield `${run.name} got ${note} in run ${run.id}`
   }
   for (const { id, heard, pause } of turns) {
-    const [placeholder] = PLACEHOLDER.exec(heard + JSON.stringify(pause?.shown)) ?? []
+    const [placeholder] = PLACEHOLDER.exec(JSON.stringify([heard, pause?.shown])) ?? []
     if (placeholder) yield `turn ${id} was shown ${placeholder}`
   }
 }

@@ -97,8 +97,10 @@ export const rateLimit = {
   *excesses(limiter, history) {
     for (const attempts of groupsOf(ownAttempts(history), (attempt) => scopeOf(limiter, attempt))) {
       const units = unitsOf(limiter, attempts, history)
+      // A manual call gives its permit back when it reports a failure, because the app may not try again.
+      const holders = history.world.door === 'manual' ? attempts : units
       for (const { at } of units) {
-        const open = units.filter((unit) => unit.at <= at && at < unit.endedAt).length
+        const open = holders.filter((unit) => unit.at <= at && at < unit.endedAt).length
         const minute = units.filter((unit) => unit.at <= at && at < unit.earliestAt + MINUTE_MS - DRIFT_MS)
         const tokens = sum(minute, (unit) => unit.tokens)
         if (open > limiter.maxConcurrent) yield `${open} at once at ${at}, over ${limiter.maxConcurrent}`
