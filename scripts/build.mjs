@@ -50,6 +50,7 @@ const SHARED = {
   'js/index.ts': './index.cjs',
   'js/internal.ts': './core.cjs',
   'js/adapter/index.ts': './adapter.cjs',
+  'js/integrations/anthropic/schema-helper.ts': './anthropic-schema.cjs',
 }
 
 /**
@@ -102,6 +103,7 @@ async function buildSubpath(source, name) {
 }
 
 async function buildSubpaths() {
+  await bundle('js/integrations/anthropic/schema-helper.ts', 'anthropic-schema', 'cjs')
   for (const [subpath, target] of Object.entries(manifest.exports)) {
     const source = target.require?.types?.replace(/^\.\/dist\/types(.*)\.d\.ts$/, 'js$1.ts')
     if (subpath !== '.' && source && !(source in SHARED) && existsSync(source))

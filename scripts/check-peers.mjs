@@ -41,6 +41,13 @@ const AI_6 = [
   ['(await result.responseMessages)', '(await result.response).messages'],
 ]
 
+/** The helpers of openai 5 read only schemas of Zod 3. */
+const ZOD_3 = [
+  ["from 'zod'", "from 'zod/v4'"],
+  ["from 'openai/helpers/zod'", "$&\nimport { z as zod3 } from 'zod/v3'"],
+  [/Format\(CITY/g, 'Format(zod3.object({ city: zod3.string() })'],
+]
+
 const AI_TOOL_IMAGE = `
   import { createAnthropic } from '@ai-sdk/anthropic'
   import { generateText, stepCountIs, wrapLanguageModel } from 'ai'
@@ -58,7 +65,7 @@ const PROJECTS = [
   [['ai@5'], refuses('ai-sdk')],
   [['ai@6', '@ai-sdk/openai@3', '@ai-sdk/anthropic@3'], conforms('ai-sdk', AI_6), sendsToolImage],
   [['openai@4'], refuses('openai')],
-  [['openai@5', 'zod@3'], conforms('openai-client')],
+  [['openai@5', 'zod@3'], conforms('openai-client', ZOD_3)],
   [['openai@6'], conforms('openai-client')],
   [['@anthropic-ai/sdk@0.39'], refuses('anthropic')],
   [['@anthropic-ai/sdk@0.80.0'], conforms('anthropic-client')],
@@ -88,8 +95,11 @@ function conforms(driver, edits = []) {
       cpSync(join(ROOT, path), join(project, path), { recursive: true })
     const drivers = join(project, '__test__/adapters/drivers')
     for (const file of readdirSync(drivers)) if (file !== `${driver}.ts`) rmSync(join(drivers, file))
-    const source = readFileSync(join(drivers, `${driver}.ts`), 'utf8')
-    writeFiles(drivers, { [`${driver}.ts`]: edits.reduce((text, edit) => text.replace(...edit), source) })
+    const suite = join(drivers, '..')
+    for (const file of readdirSync(suite, { recursive: true }).filter((each) => each.endsWith('.ts'))) {
+      const source = readFileSync(join(suite, file), 'utf8')
+      writeFiles(suite, { [file]: edits.reduce((text, edit) => text.replace(...edit), source) })
+    }
     // The server's rules follow the SDKs beside it, and must stay those of the present APIs.
     const server = '__test__/support/model-server'
     rmSync(join(project, server), { recursive: true })

@@ -1,9 +1,9 @@
 /** A request for JSON, in Anthropic's API. */
 
-import { jsonSchemaOutputFormat } from '@anthropic-ai/sdk/helpers/json-schema'
 import { Data } from '../../adapter/index.js'
 import type { ResponseFormat } from '../../index.js'
 import type { Fields } from '../clients/protocol.js'
+import { schemaHelper } from './schema-helper.js'
 import { asBlocks } from './turns.js'
 
 export function readFormat({ output_config: config, output_format: older }: Fields): ResponseFormat | undefined {
@@ -17,6 +17,7 @@ const OPEN_OBJECT = /"(additionalProperties":(true|\{)|patternProperties":)/
 /** The SDK's helper cuts a schema down to what the API enforces, and throws for one that it cannot. */
 function enforceable(schema: ResponseFormat['schema']): unknown {
   if (schema === undefined || OPEN_OBJECT.test(JSON.stringify(schema))) return undefined
+  const { jsonSchemaOutputFormat } = schemaHelper()
   try {
     return jsonSchemaOutputFormat(schema as { type: 'object' }).schema
   } catch {
