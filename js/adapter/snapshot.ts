@@ -16,8 +16,13 @@ export class Snapshot<Native> {
   private readonly form: MessageForm<Native>
 
   constructor(given: readonly Native[], form: MessageForm<Native>) {
-    const texts = given.map(form.plainText)
-    this.messages = given.map((message, at) => (texts[at] === undefined ? form.copy(message) : message))
+    const messages = given.slice()
+    const texts = new Array<string | undefined>(messages.length)
+    for (let at = 0; at < messages.length; at++) {
+      texts[at] = form.plainText(messages[at] as Native)
+      if (texts[at] === undefined) messages[at] = form.copy(messages[at] as Native)
+    }
+    this.messages = messages
     this.texts = texts
     this.form = form
   }

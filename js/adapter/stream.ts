@@ -116,11 +116,11 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     this.mode ??= reading === undefined && chunk.delta.parts?.some(isEnvelope) ? 'replay' : 'live'
     if (this.mode === 'replay') return
     if (reading !== undefined) this.isVerbatim ||= this.isTransparent()
-    this.isNamed ||= reading !== undefined
-    if (!this.isNamed && chunk.model !== undefined) {
-      this.isNamed = true
-      this.writer.answeredBy?.(chunk.model)
+    if (!this.isNamed && reading === undefined) {
+      const model = chunk.model ?? this.call.setting.draft.provider?.model
+      if (model !== undefined) this.writer.answeredBy?.(model)
     }
+    this.isNamed = true
     const runnable = this.replies.runnable(chunk.delta)
     const isRefused = reading !== undefined && runnable !== chunk.delta
     const parts = chunk.delta.parts?.filter((part) => !isEnvelope(part))
