@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import {
+  Agent,
   composeMiddleware,
   createCacheMiddleware,
   createCircuitBreakerMiddleware,
@@ -94,6 +95,19 @@ it.each([false, true])('sends what was keyed, whatever the caller does meanwhile
   request.providerOptions.seed = 2
   await advance(60_000)
   expect([(await waiting).content, provider.calls[1].request.providerOptions]).toEqual(['short', { seed: 1 }])
+})
+
+it("sends what was keyed, although the caller edits an agent's input meanwhile", async () => {
+  const provider = model((request) => reply(request.messages[0].content))
+  const middleware = [createCacheMiddleware(), createRateLimitMiddleware({ maxRequestsPerMinute: 1, wait: true })]
+  const agent = new Agent({ provider, middleware })
+  await agent.run('first')
+  const { messages } = ask('short')
+  const waiting = agent.run(messages)
+  await advance(1000)
+  messages[0].content = 'edited'
+  await advance(60_000)
+  expect((await waiting).content).toBe('short')
 })
 
 it.each([1, 32, 33, 500])('lets a hook define the messages anew, with %i of them', async (count) => {

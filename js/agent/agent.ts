@@ -117,7 +117,7 @@ export class Agent {
       if (options !== undefined) checkOptions('agent.run', options, RUN_RULES)
       return new Run(
         extended(this.#setup, options?.middleware),
-        historyOf(input),
+        checkedInput(input),
         withCurrentPrincipal(options ?? {}),
       ).execute()
     } catch (error) {
@@ -133,7 +133,7 @@ export class Agent {
     return iterate<AgentEvent>(async (events, signal) => {
       const data = await new Run(
         extended(this.#setup, options.middleware),
-        historyOf(input),
+        checkedInput(input),
         { ...settled, signal },
         events,
       ).execute()
@@ -181,8 +181,8 @@ function extended(setup: Setup, middleware: MiddlewareList | undefined): Setup {
   return { ...setup, plan: new Plan('agent.run', [...setup.plan.list, ...added]), tools }
 }
 
-function historyOf(input: string | readonly Message[]): Message[] {
-  if (typeof input === 'string') return [{ role: 'user', content: input }]
+function checkedInput(input: string | readonly Message[]): string | Message[] {
+  if (typeof input === 'string') return input
   const problem = Array.isArray(input)
     ? messagesProblem(input)
     : `it must be a string or an array of messages, not ${kindOf(input)}`

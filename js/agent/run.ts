@@ -97,6 +97,8 @@ export class Run {
   isOver = false
   /** The input, if it may hold a paused turn. */
   private readonly unpaired: Message[] | undefined
+  /** Whether the history has messages that the caller could edit while a model call waits. */
+  private readonly isBorrowed: boolean
   private readonly events: Sink<AgentEvent> | undefined
   private toolResults: ToolResult[] | undefined
   private usage: Usage | undefined
@@ -107,7 +109,9 @@ export class Run {
   /** Where the results of the latest turn begin in `messages`. */
   private resultsAt = 0
 
-  constructor(setup: Setup, messages: Message[], options: RunOptions, events?: Sink<AgentEvent>) {
+  constructor(setup: Setup, input: string | Message[], options: RunOptions, events?: Sink<AgentEvent>) {
+    const messages: Message[] = typeof input === 'string' ? [{ role: 'user', content: input }] : input
+    this.isBorrowed = typeof input !== 'string' && setup.plan.order.decidesModel
     this.setup = setup
     this.options = { ...options, metadata: options.metadata ?? {} }
     this.messages = pairToolCalls(messages)
@@ -186,7 +190,13 @@ export class Run {
     const request: CompletionRequest = { ...settings, messages: this.memory?.trim(all) ?? all }
     if (tools.length > 0) request.tools = tools
     if (this.events !== undefined) request.stream = true
-    return { plan, provider, draft: new Draft(plan, request, this.options), mend: this.mend }
+    return {
+      plan,
+      provider,
+      draft: new Draft(plan, request, this.options),
+      mend: this.mend,
+      isBorrowed: this.isBorrowed,
+    }
   }
 
   /** However this ends, each call has one result in the history or is waiting. */
