@@ -6,7 +6,6 @@
 export { unwatch, watch } from './abort.js'
 export * from './adapter/index.js'
 export { untilAborted } from './bridge/call.js'
-export { resolvePeer } from './bridge/internal.js'
 export { settingFor } from './compose/wrap.js'
 export { copy, isRecord, MAX_DEPTH } from './data.js'
 export { describeError } from './driver/describe-error.js'
@@ -33,7 +32,7 @@ export {
   required,
   rule,
 } from './options.js'
-export { checkPeers } from './peers.js'
+export { checkPeers, resolvePeer } from './peers.js'
 export { providerOf, requestOf } from './pipeline/draft.js'
 export { Plan } from './pipeline/plan.js'
 export { isRefused } from './pipeline/routes.js'

@@ -55,3 +55,6 @@ export function checkPeers(subpath: string, ...names: (keyof typeof PEERS)[]): v
     process.emitWarning(`${subpath} has not been tested with ${name} ${version}. Look for a newer hookline`, warning)
   }
 }
+
+/** The path of a peer dependency, for another process to load. It throws if the peer is not installed. */
+export const resolvePeer = (name: string): string => createRequire(__filename).resolve(name)
