@@ -35,16 +35,23 @@ export function copy<T>(value: T, depth = 0): T {
   return twin as T
 }
 
+/** Reading `constructor` is far cheaper than asking for the prototype. */
+const hasOnlyFields = (value: unknown): value is Record<string, unknown> =>
+  isRecord(value) && (value.constructor === Object || isPlain(value))
+
 /** Whether `value` still equals a `copy` that was made of it. */
 export function equalsCopy(value: unknown, twin: unknown): boolean {
   if (Object.is(value, twin)) return true
   if (Array.isArray(twin)) {
-    return Array.isArray(value) && value.length === twin.length && twin.every((item, at) => equalsCopy(value[at], item))
+    if (!Array.isArray(value) || value.length !== twin.length) return false
+    for (let at = 0; at < twin.length; at++) if (!equalsCopy(value[at], twin[at])) return false
+    return true
   }
-  if (!isRecord(value) || !isRecord(twin) || !isPlain(value) || !isPlain(twin)) return false
+  if (!hasOnlyFields(value) || !hasOnlyFields(twin)) return false
   let surplus = 0
   for (const key in twin) {
-    if (!equalsCopy(value[key], twin[key])) return false
+    const field = twin[key]
+    if (value[key] !== field && !equalsCopy(value[key], field)) return false
     surplus--
   }
   for (const _ in value) surplus++

@@ -99,19 +99,13 @@ export class ToolChain {
   aim(name: string, earlierRole?: Role, layersPassed = 0, unreadable = false): Tool | undefined {
     const { site } = this
     const tool = this.find(name)
-    const routeIn = ({ routes }: Plan): Route => {
-      if (tool !== undefined) return routes.toTool(name, tool, layersPassed, site.role, earlierRole)
-      const lookup = site.withholds?.(name) ? 'withheld' : 'unknown'
-      return routes.ask({
-        name,
-        layersPassed,
-        lookup,
-        toolset: site.toolsetFor?.(name),
-        unreadable,
-        givenRole: site.role,
-      })
+    if (tool !== undefined) {
+      this.route = site.plan.routes.toTool(name, tool, layersPassed, site.role, earlierRole)
+    } else {
+      const [lookup, toolset] = [site.withholds?.(name) ? 'withheld' : 'unknown', site.toolsetFor?.(name)] as const
+      this.route = site.plan.routes.ask({ name, layersPassed, lookup, toolset, unreadable, givenRole: site.role })
     }
-    this.route = this.rules?.map(routeIn).find(isForbidden) ?? routeIn(site.plan)
+    if (this.rules !== undefined) this.route = this.refusalBy(this.rules, name, layersPassed) ?? this.route
     return tool
   }
 
@@ -151,6 +145,11 @@ export class ToolChain {
   inputFor(tool: Tool, args: Args): Args {
     const checked = this.checkedFor(tool, args)
     return checked === undefined ? args : inputBehind(args, checked)
+  }
+
+  private refusalBy(rules: readonly Plan[], name: string, layersPassed: number): Route | undefined {
+    const naming = { name, layersPassed, lookup: 'found', unreadable: false, givenRole: this.role } as const
+    return rules.map(({ routes }) => routes.ask(naming)).find(isForbidden)
   }
 
   private enter(at: number, tool: Tool, input: Args): unknown {
