@@ -81,15 +81,28 @@ const bundle = (source, name, format) =>
     plugins: [shareSources],
   })
 
-async function namesIn(source) {
+/** What a source exports, and the packages that it imports. */
+async function outlineOf(source) {
   const { metafile } = await build({ ...common, entryPoints: [source], format: 'esm', write: false, metafile: true })
-  return Object.values(metafile.outputs)[0].exports.join(', ')
+  const { exports, imports } = Object.values(metafile.outputs)[0]
+  const packages = imports.filter(({ kind, path }) => kind === 'import-statement' && !path.startsWith('node:'))
+  return { names: exports.join(', '), peers: [...new Set(packages.map(({ path }) => path))] }
+}
+
+/**
+ * A missing peer must fail as an `import`. If the CommonJS file throws instead, Node 20 reports an unhandled rejection
+ * even to a program that catches the error.
+ */
+async function buildReExport(source, name) {
+  const { names, peers } = await outlineOf(source)
+  const imports = peers.map((peer) => `import '${peer}'\n`).join('')
+  writeFileSync(`dist/${name}.mjs`, `${imports}export { ${names} } from './${name}.cjs'\n`)
 }
 
 async function buildCore() {
   await build({ ...common, entryPoints: ['js/internal.ts'], format: 'cjs', outfile: 'dist/core.cjs' })
   for (const [name, source] of Object.entries(IN_CORE)) {
-    const names = await namesIn(source)
+    const { names } = await outlineOf(source)
     writeFileSync(`dist/${name}.cjs`, `const { ${names} } = require('./core.cjs')\nmodule.exports = { ${names} }\n`)
     writeFileSync(`dist/${name}.mjs`, `export { ${names} } from './${name}.cjs'\n`)
   }
@@ -99,7 +112,7 @@ async function buildSubpath(source, name) {
   const format = BUILT_ONCE[name]
   await Promise.all((format ? [format] : ['esm', 'cjs']).map((each) => bundle(source, name, each)))
   if (format === 'esm') writeFileSync(`dist/${name}.cjs`, `module.exports = require('./${name}.mjs')\n`)
-  if (format === 'cjs') writeFileSync(`dist/${name}.mjs`, `export { ${await namesIn(source)} } from './${name}.cjs'\n`)
+  if (format === 'cjs') await buildReExport(source, name)
 }
 
 async function buildSubpaths() {

@@ -43,7 +43,7 @@ const AI_6 = [
 
 /** The helpers of openai 5 read only schemas of Zod 3. */
 const ZOD_3 = [
-  ["from 'zod'", "from 'zod/v4'"],
+  ["from 'zod'", "from 'zod4'"],
   ["from 'openai/helpers/zod'", "$&\nimport { z as zod3 } from 'zod/v3'"],
   [/Format\(CITY/g, 'Format(zod3.object({ city: zod3.string() })'],
 ]
@@ -65,7 +65,7 @@ const PROJECTS = [
   [['ai@5'], refuses('ai-sdk')],
   [['ai@6', '@ai-sdk/openai@3', '@ai-sdk/anthropic@3'], conforms('ai-sdk', AI_6), sendsToolImage],
   [['openai@4'], refuses('openai')],
-  [['openai@5', 'zod@3'], conforms('openai-client', ZOD_3)],
+  [['openai@5', 'zod@3', 'zod4@npm:zod@4'], conforms('openai-client', ZOD_3)],
   [['openai@6'], conforms('openai-client')],
   [['@anthropic-ai/sdk@0.39'], refuses('anthropic')],
   [['@anthropic-ai/sdk@0.80.0'], conforms('anthropic-client')],
