@@ -481,6 +481,8 @@ export interface ScopeEffects<Call> {
 export interface TaskEffects {
   /** Makes an error, cancels the effect under way with it, and throws it. */
   raise(refusal: string): Later<void>
+  /** Gives the caller the task's result or failure now, ahead of its end. */
+  answerCaller(failure: { error: unknown } | undefined): Later<void>
 }
 
 export interface ToolEffects {
@@ -698,6 +700,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [308574, {
     perform: (task, wire) => (task as unknown as TaskEffects).raise(wire.text()),
+    answer(task, wire, value: void) { },
+  }],
+  [1442143, {
+    perform: (task, wire) => (task as unknown as TaskEffects).answerCaller(wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
     answer(task, wire, value: void) { },
   }],
   [941066, {

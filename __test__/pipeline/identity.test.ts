@@ -110,6 +110,17 @@ it("sends what was keyed, although the caller edits an agent's input meanwhile",
   expect((await waiting).content).toBe('short')
 })
 
+it('hands back what was keyed, to a caller by hand who went on with their messages', async () => {
+  const limit = createRateLimitMiddleware({ maxRequestsPerMinute: 1, wait: true })
+  const pipeline = composeMiddleware([createCacheMiddleware(), limit])
+  await pipeline.runBeforeRequest(contextOf('first'))
+  const given = contextOf('short')
+  const waiting = pipeline.runBeforeRequest(given)
+  given.messages.push({ role: 'user', content: 'longer' })
+  await advance(60_000)
+  expect(await waiting).toMatchObject({ ...ask('short'), request: ask('short') })
+})
+
 it.each([1, 32, 33, 500])('lets a hook define the messages anew, with %i of them', async (count) => {
   const provider = model()
   const replace = (context) => void Object.defineProperty(context, 'messages', { value: ask('Other').messages })

@@ -142,6 +142,25 @@ describe('onSettled', () => {
     expect(seen.records[1]).toMatchObject({ outcome: 'failed', error })
   })
 
+  it('waits for a request that a layer has left behind, without keeping the caller', async () => {
+    const seen = audit()
+    const impatient = { name: 'impatient', wrapRequest: (_, next) => Promise.race([next(), reply('Later')]) }
+    const provider = model(() => sleep(500).then(() => reply('Hi', { usage: usage(3, 4) })))
+    expect([(await through([seen, impatient], provider).complete(ask())).content, seen.records]).toEqual(['Later', []])
+    await advance(500)
+    expect(seen.records).toMatchObject([{ outcome: 'ok', usage: usage(3, 4) }])
+  })
+
+  it('estimates a call by hand that is aborted, once', async () => {
+    const seen = audit()
+    const controller = new AbortController()
+    const pipeline = composeMiddleware([seen])
+    const context = await pipeline.runBeforeRequest(contextOf('Hello', { signal: controller.signal }))
+    controller.abort()
+    await failureOf(pipeline.runOnError(controller.signal.reason, context))
+    expect(seen.records).toMatchObject([{ outcome: 'aborted', usage: { estimated: true } }])
+  })
+
   it('can neither fail nor hold up a call', async () => {
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
     const seen = audit()

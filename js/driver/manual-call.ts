@@ -3,7 +3,7 @@
 import type { Entry } from '../binding.js'
 import { sameItems } from '../data.js'
 import { native } from '../native.js'
-import { withSystemPrompt } from '../pipeline/draft.js'
+import { snapshot, withSystemPrompt } from '../pipeline/draft.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
@@ -46,6 +46,8 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
   private readonly final: MiddlewareContext | undefined
   readonly givenPrincipal: string | undefined
   private report: Report | undefined
+  /** Set once the request has been read, and unset once the caller can no longer change it. */
+  private isBorrowed: boolean | undefined
   /** For the record of a call that is never reported. */
   private caller: CallOptions = {}
 
@@ -81,6 +83,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     const { request, systemPrompt, messages, tools } = this.final ?? this.context
     const problem = messagesProblem(messages)
     if (problem !== undefined) throw invalidRequest(problem)
+    this.isBorrowed ??= true
     return { ...request, messages: withSystemPrompt(systemPrompt, messages), tools }
   }
 
@@ -121,6 +124,28 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
   redact(placeholders: Placeholders, redaction: Redaction): void {
     this.current = { ...placeholders.redact(this.context, rewriteContext, redaction, this.principal) }
     placeholders.messages = this.current.messages
+  }
+
+  /** What has been keyed and measured must be what the caller gets back to send. */
+  protected override willWait(): void {
+    const context = this.current
+    if (!this.isBorrowed || context === undefined || this.report !== undefined) return
+    this.isBorrowed = false
+    try {
+      const { messages } = snapshot({ messages: context.messages })
+      const given = context.request.messages ?? []
+      const isSame = sameItems(given, context.messages)
+      const request = snapshot({ ...context.request, messages: isSame ? [] : given })
+      if (isSame) request.messages = messages.slice()
+      this.current = { ...context, messages, request, tools: context.tools.slice() }
+    } catch {
+      // What cannot be copied cannot be keyed either.
+    }
+  }
+
+  /** A report on a call that was aborted has had its record. */
+  protected override startsAborted(): boolean {
+    return this.report === undefined && super.startsAborted()
   }
 
   protected override ended(): void {

@@ -81,7 +81,7 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
   }
 
   protected override startsAborted(): boolean {
-    return this.parent === undefined && this.plan.onSettled.length > 0
+    return this.parent === undefined && this.plan.order.keepsRecord
   }
 
   protected failureOf(failure: { error: unknown } | undefined): { error: unknown } | undefined {

@@ -81,6 +81,12 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
     return undefined
   }
 
+  answerCaller(failure: { error: unknown } | undefined): void {
+    if (this.aborted) return
+    if (failure === undefined) this.resolve(this.result())
+    else this.reject(failure.error)
+  }
+
   raise(refusal: string): never {
     throw fromRefusal(refusal)
   }
@@ -227,6 +233,8 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
     }
     cancel?.(this.abortReason)
     if (!(answer instanceof Promise)) return this.answer(answer, this.now())
+    // A task that outlives an abort must not go on in the async context of whoever aborted it.
+    if (this.timed && this.signals !== undefined) this.asyncContext ??= new AsyncResource('hookline')
     this.willWait()
     const serial = this.serial
     answer.then(

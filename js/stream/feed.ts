@@ -104,9 +104,11 @@ export class Feed {
         this.waitingSince = undefined
         assembly.add(chunk)
         flowing = assembly.reply.finishReason === undefined && (flowing || hasContent(chunk))
+        const isFirst = !received.begun && hasContent(chunk)
         if (hasContent(chunk)) received.begun = true
         else received.unseen++
-        const lacksModel = chunk.finishReason && assembly.reply.model === undefined && provider.model !== undefined
+        const lacksModel =
+          (isFirst || chunk.finishReason) && assembly.reply.model === undefined && provider.model !== undefined
         held.push(lacksModel ? { ...chunk, model: provider.model } : chunk)
         if (flowing) {
           for (const each of held) this.broadcast(each)

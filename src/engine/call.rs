@@ -28,6 +28,8 @@ pub enum Mode {
 pub struct CallState {
     pub started_at: Millis,
     pub notes: Notes,
+    /// Each task that a layer has started holds one of these.
+    pub(super) inner_tasks: Rc<Holds>,
     /// How often the `wrapAttempt` layers have run, and what failed beneath them.
     pub(super) attempts_begun: Cell<u32>,
     pub(super) failures_beneath: RefCell<Vec<Failure>>,
@@ -59,6 +61,14 @@ impl Holds {
     pub fn any(&self) -> bool {
         self.count.get() > 0
     }
+
+    pub async fn released(&self) {
+        poll_fn(|context| {
+            self.task.set(Some(context.waker().clone()));
+            if self.any() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
 }
 
 impl Drop for Hold {
@@ -79,7 +89,8 @@ pub struct Call {
     pub attempts: Rc<Attempts>,
     /// The providers that fallbacks have left behind.
     pub failed_providers: RefCell<Vec<ProviderId>>,
-    size: OnceCell<RequestSize>,
+    pub(super) size: OnceCell<RequestSize>,
+    _inner_task: Option<Hold>,
 }
 
 impl Call {
@@ -87,14 +98,15 @@ impl Call {
         let enclosing = enclosing.map(|call| call.state.clone());
         let state = Rc::new(CallState { started_at: host.now(), enclosing, ..CallState::default() });
         let (holds, attempts, failed_providers, size) = Default::default();
-        Self { host, plan, state, mode, holds, attempts, failed_providers, size }
+        Self { host, plan, state, mode, holds, attempts, failed_providers, size, _inner_task: None }
     }
 
     /// A task that one of this call's layers starts.
     pub fn inner(&self, host: Rc<dyn Host>, plan: Rc<Plan>, mode: Mode) -> Self {
         let (state, attempts) = (self.state.clone(), Rc::new(Attempts::inside(self.attempts.clone())));
         let (holds, failed_providers, size) = Default::default();
-        Self { host, plan, state, mode, holds, attempts, failed_providers, size }
+        let _inner_task = Some(state.inner_tasks.hold());
+        Self { host, plan, state, mode, holds, attempts, failed_providers, size, _inner_task }
     }
 
     /// Runs `work` until it ends or nobody wants it any more. Dropping it releases whatever it holds.

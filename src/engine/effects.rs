@@ -12,6 +12,8 @@ effects! {
     const TASK: TaskEffects by Task {
         /// Makes an error, cancels the effect under way with it, and throws it.
         Raise { refusal: String } -> ();
+        /// Gives the caller the task's result or failure now, ahead of its end.
+        AnswerCaller { failure: Option<ErrorId> } -> ();
     }
 
     const CALL: CallEffects by Task {

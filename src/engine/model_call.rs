@@ -129,6 +129,10 @@ impl<'a> Next<'a> {
 }
 
 async fn attempt(call: &Call, provider: ProviderId) -> Outcome {
+    if call.mode == Mode::Manual && call.plan.order.reads_usage {
+        // Once the request has been handed over, the host no longer has it.
+        call.request_size().await?;
+    }
     call.checkpoint().await;
     let sending = Sending::start(call, provider);
     let outcome = match call.mode {
@@ -137,7 +141,8 @@ async fn attempt(call: &Call, provider: ProviderId) -> Outcome {
     };
     sending.end(outcome).await;
     let reply = outcome?;
-    // Gateways report the failure of the server behind them this way, with status 200.
+    // Gateways report the failure of the server behind them this way, with status 200. A reply with content may
+    // only have ended for a reason that its provider does not know.
     let is_failure = reply.finish == FinishReason::Error && reply.empty;
     if is_failure && call.mode != Mode::Manual && call.plan.needs.contains(Needs::FAILURES) {
         let name = call.provider(provider).await?.name.clone();

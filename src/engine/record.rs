@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::effects::{DescribeEnd, DescribeProvider, MeasureRequest, RunOnSettled};
+use super::effects::{AnswerCaller, DescribeEnd, DescribeProvider, MeasureRequest, RunOnSettled};
 use super::{Attempt, Call, Charge, Event, Failure, FinishReason, Origin, Outcome, RequestSize, Usage};
 use crate::prices::Money;
 use crate::store::Millis;
@@ -152,7 +152,7 @@ impl Call {
     }
 }
 
-/// Makes the record of a call that has ended, if anyone reads it. Nothing here can fail the call, or wait.
+/// Makes the record of a call that has ended, if anyone reads it. Nothing here can fail the call, or delay it.
 pub(super) async fn settle(call: &Call, outcome: Outcome) {
     if !call.plan.order.keeps_record {
         return;
@@ -160,6 +160,11 @@ pub(super) async fn settle(call: &Call, outcome: Outcome) {
     // The future is large, and most lists have no need of it.
     Box::pin(async {
         let failure = outcome.err().filter(|failure| failure.origin != Origin::Aborted).map(|failure| failure.error);
+        // A request that a layer has left behind, or that goes on for followers, is still this call's to pay for.
+        if call.state.inner_tasks.any() {
+            let _ = call.host.perform(AnswerCaller { failure }).await;
+            call.state.inner_tasks.released().await;
+        }
         let ending = call.host.perform(DescribeEnd { failure }).await.unwrap_or_default();
         let record = make(call, outcome, ending).await;
         call.announce(Event::Settled(&record)).await;
@@ -172,9 +177,12 @@ pub(super) async fn settle(call: &Call, outcome: Outcome) {
 
 async fn make(call: &Call, outcome: Outcome, ending: Ending) -> CallRecord {
     let attempts = call.attempts.since(0);
-    let size = match attempts.iter().any(|attempt| matches!(attempt.charge.get(), Charge::Unreported { .. })) {
-        true if call.plan.order.reads_usage => call.host.perform(MeasureRequest {}).await.unwrap_or_default(),
-        _ => RequestSize::default(),
+    let is_estimated = attempts.iter().any(|attempt| matches!(attempt.charge.get(), Charge::Unreported { .. }));
+    let size = match call.size.get() {
+        None if is_estimated && call.plan.order.reads_usage => {
+            call.host.perform(MeasureRequest {}).await.unwrap_or_default()
+        }
+        size => size.copied().unwrap_or_default(),
     };
     let (mut timeline, mut cost) = (Vec::new(), Some(Money::default()));
     for (index, attempt) in attempts.iter().enumerate() {
