@@ -38,8 +38,8 @@ function codeOf(error) {
   return typeof error.code === 'string' ? error.code : codeOf(error.cause ?? error.lastError ?? error.error)
 }
 
-/** @param {Turn} turn @returns {Visit['read']} */
-const readerFor = (turn) => async (events, textOf) => {
+/** @param {Turn} turn @param {() => Promise<void>} askAgain @returns {Visit['read']} */
+const readerFor = (turn, askAgain) => async (events, textOf) => {
   const iterator = events[Symbol.asyncIterator]()
   const unclosable = { [Symbol.asyncIterator]: () => ({ next: () => iterator.next() }) }
   for await (const event of turn.manner === 'abandons' ? unclosable : { [Symbol.asyncIterator]: () => iterator }) {
@@ -47,7 +47,7 @@ const readerFor = (turn) => async (events, textOf) => {
     if (!text) continue
     const isFirst = turn.heard === ''
     turn.heard += text
-    if (isFirst && turn.manner === 'stalls') await sleep(turn.ms)
+    if (isFirst && turn.manner === 'stalls') await (turn.asksMeanwhile ? askAgain() : sleep(turn.ms))
     if ((turn.manner === 'leaves' || turn.manner === 'abandons') && now() >= turn.at + turn.ms / 8) throw gaveUp()
   }
 }
@@ -63,8 +63,12 @@ const lenderFor = (turn) => (messages) => {
   return lent
 }
 
-/** Fills in how the turn ended. @param {World} world @param {Turn} turn @param {ReturnType<Door>} enter */
-export async function takeTurn(world, turn, enter) {
+/**
+ * Fills in how the turn ended. What it returns counts the signal's listeners, once the world is at rest.
+ *
+ * @param {World} world @param {Turn} turn @param {ReturnType<Door>} enter @param {() => Promise<void>} askAgain
+ */
+export async function takeTurn(world, turn, enter, askAgain) {
   const { ambient } = world.callers[turn.caller]
   const controller = new AbortController()
   const deadline = turn.manner === 'aborts' ? after(turn.ms, () => controller.abort(gaveUp())) : undefined
@@ -74,7 +78,7 @@ export async function takeTurn(world, turn, enter) {
     stream: turn.stream,
     signal: controller.signal,
     principal: ambient ? undefined : turn.principal,
-    read: readerFor(turn),
+    read: readerFor(turn, askAgain),
     lend: lenderFor(turn),
   }
   try {

@@ -5,10 +5,17 @@ const json = (/** @type {unknown} */ value) => JSON.stringify(value).replaceAll(
 
 /** @param {Journal} journal @returns {[at: number, line: string][]} */
 const eventsOf = ({ turns, attempts, runs }) => [
-  ...turns.map(({ id, at, caller, principal, topic, manner, ms, stream, process, resumes }) => [
+  ...turns.map(({ id, at, caller, principal, topic, manner, ms, asksMeanwhile, stream, process, resumes }) => [
     at,
     `turn ${id}: caller ${caller} as ${principal} ${resumes ? (resumes.approved ? 'approves' : 'denies') : 'asks'} ` +
-      json({ topic, manner, ms: manner === 'waits' ? undefined : ms, stream, process, misuse: resumes?.misuse }),
+      json({
+        topic,
+        manner,
+        ...(manner !== 'waits' && (asksMeanwhile ? { asksMeanwhile } : { ms })),
+        stream,
+        process,
+        misuse: resumes?.misuse,
+      }),
   ]),
   ...attempts.map(({ id, at, turn, body, principal, topic, ...rest }) => [
     at,

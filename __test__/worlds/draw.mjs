@@ -11,7 +11,7 @@ export const LAST_WAVE_AT = 1_200_000
 
 const PRINCIPALS = ['ann', 'bob', 'cy']
 const STORES = { none: 500, memory: 480, sqlite: 8, redis: 12 }
-const MANNERS = { waits: 12, aborts: 3, stalls: 1, leaves: 2, abandons: 1, mutates: 1 }
+const MANNERS = { waits: 12, aborts: 3, stalls: 2, leaves: 2, abandons: 1, mutates: 1 }
 const TROUBLES = {
   overloaded: 4,
   throttled: 2,
@@ -76,6 +76,7 @@ function drawConduct(random, world) {
   return {
     manner,
     ms: random.pick(manner === 'stalls' ? [500, 3000, 30_000] : [50, 100, 200, 400, 1000, 3000]),
+    asksMeanwhile: manner === 'stalls' && random.chance(0.4),
     stream: ['stalls', 'leaves', 'abandons'].includes(manner) || random.chance(0.35),
     process: random.below(world.processes),
   }

@@ -75,17 +75,20 @@ export async function openStage(world, places, name, self) {
     return entrances[key]
   }
 
-  function schedule({ isLast, ...planned }) {
-    if (world.forks && planned.process !== self) return void outbox.push({ isLast, ...planned })
-    clock.after(planned.at - clock.now(), async () => {
-      const turn = { id: nextId(), ...planned, heard: '' }
-      journal.turns.push(turn)
-      inspections.push(await takeTurn(world, turn, entranceFor(turn)))
-      if (!turn.pause || isLast) return
-      if (turn.pauses >= world.topics[turn.topic].steps.length)
-        journal.leftovers.push(`turn ${turn.id} paused once more`)
-      else answersTo(world, turn).forEach(schedule)
-    })
+  async function take({ isLast, ...planned }) {
+    const turn = { id: nextId(), ...planned, heard: '' }
+    const askAgain = () =>
+      take({ ...planned, at: clock.now(), manner: 'waits', stream: false, resumes: undefined, pauses: 0, isLast: true })
+    journal.turns.push(turn)
+    inspections.push(await takeTurn(world, turn, entranceFor(turn), askAgain))
+    if (!turn.pause || isLast) return
+    if (turn.pauses >= world.topics[turn.topic].steps.length) journal.leftovers.push(`turn ${turn.id} paused once more`)
+    else answersTo(world, turn).forEach(schedule)
+  }
+
+  function schedule(planned) {
+    if (world.forks && planned.process !== self) outbox.push(planned)
+    else clock.after(planned.at - clock.now(), () => take(planned))
   }
 
   const report = (error) => journal.leftovers.push(`nobody caught ${error?.stack ?? error}`)

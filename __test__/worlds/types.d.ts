@@ -49,6 +49,8 @@ export interface Conduct {
   manner: 'waits' | 'aborts' | 'stalls' | 'leaves' | 'abandons' | 'mutates'
   /** When it aborts or mutates, or how long it stalls. */
   ms: number
+  /** Whether it stalls by making another call from inside its loop, and waiting for that. */
+  asksMeanwhile: boolean
   stream: boolean
   process: number
 }

@@ -16,7 +16,8 @@ logger.init({ debug() {}, info() {}, warn() {}, error() {} })
 export default ({ world, list, tools: given, connection }) => {
   const ai = genkit({ plugins: [openAICompatible({ name: 'vendor', ...connection })] })
   const tools = given.map(({ name, execute }) => ai.defineTool({ name, description: name, inputSchema }, execute))
-  const use = [toGenkitMiddleware(list, { id: 'main' })]
+  // Middleware cannot see a plugin's key, so the id has to tell the accounts apart.
+  const use = [toGenkitMiddleware(list, { id: `main-${connection.apiKey}` })]
 
   return async ({ prompt, resumes, stream, signal, principal, read }) => {
     const { messages, interrupts } = JSON.parse(resumes?.saved ?? '{}')
