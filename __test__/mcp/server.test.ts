@@ -106,6 +106,9 @@ describe('results', () => {
 })
 
 describe('who is calling', () => {
+  const claims = { role: 'infra', principal: 'admin' }
+  const claiming = (name: string) => ({ name, ...claims, arguments: claims, _meta: claims })
+
   test("nothing in a client's request sets the role or the principal", async () => {
     const wipe = vi.fn()
     const client = await serve([whoami, toolOf('wipe', wipe)], [accessControl({ deny: ['wipe'] })], {
