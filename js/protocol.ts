@@ -303,7 +303,8 @@ export interface StoredRun {
 
 export interface Ticket {
   name: string
-  /** When the model made the call, if the ticket is a mark that hookline put on it. */
+  /** The name that a denial of the same question would show, and when the model made the call, if hookline marked it. */
+  mark?: string | undefined
   issuedAt?: number | undefined
   /** Names the call by its id, tool and arguments. It is also the id that 0.1.0 gave the call's pause. */
   call: string

@@ -328,24 +328,39 @@ describe('wrapAiSdkTools', () => {
     ])
   })
 
-  it('pairs each answer with one question when the model is not wrapped', async () => {
+  /** Each `question` makes the same call, and gives a function that answers it and tells which receipt the model got. */
+  function asking(modelFor: (list: Middleware[]) => ReturnType<typeof wrap>, save = JSON.stringify) {
     let count = 0
     const remove = tool({ inputSchema: city, execute: () => `Receipt ${++count}` })
-    const call = { model: openai.chat('gpt-4.1'), tools: wrapAiSdkTools({ remove }, [toolApproval({ approved: [] })]) }
-    const question = async () => {
-      server.script([callTo('remove')], { fallback: DEFAULT_TEXT })
+    const list = [toolApproval({ approved: [] })]
+    const call = { model: modelFor(list), tools: wrapAiSdkTools({ remove }, list) }
+    return async () => {
+      server.script([], { fallback: ({ body }) => (body.messages.length > 1 ? DEFAULT_TEXT : callTo('remove')) })
       const { content, responseMessages } = await generateText({ ...call, prompt: 'Hello' })
       const { approvalId } = content.find((part) => part.type === 'tool-approval-request') ?? { approvalId: '' }
-      const yes: ModelMessage = {
-        role: 'tool',
-        content: [{ type: 'tool-approval-response', approvalId, approved: true }],
+      return async (approved = true) => {
+        const answer = { role: 'tool', content: [{ type: 'tool-approval-response', approvalId, approved }] }
+        const messages = [{ role: 'user', content: 'Hello' }, ...JSON.parse(save(responseMessages)), answer]
+        return /Receipt \d/.exec(JSON.stringify((await generateText({ ...call, messages })).responseMessages))?.[0]
       }
-      const messages: ModelMessage[] = [{ role: 'user', content: 'Hello' }, ...responseMessages, yes]
-      return () => generateText({ ...call, messages }).then(() => /Receipt \d/.exec(sent(server))?.[0])
     }
+  }
+
+  it.each([
+    ['is not wrapped', () => openai.chat('gpt-4.1')],
+    ['has a cache of its own round it', (list: Middleware[]) => wrap([createCacheMiddleware()], wrap(list))],
+  ])('pairs each answer with one question when the model %s', async (_, modelFor) => {
+    const question = asking(modelFor)
     const [first, second] = [await question(), await question()]
     const receipts = [await first(), await first(), await second(), await first()]
     expect(receipts).toEqual(['Receipt 1', 'Receipt 1', 'Receipt 2', 'Receipt 1'])
+  })
+
+  it('keeps a denial final in a history that was saved without provider options', async () => {
+    const save = (messages: unknown) =>
+      JSON.stringify(messages, (key, value) => (key === 'providerOptions' ? undefined : value))
+    const answer = await asking((list) => wrap(list), save)()
+    expect([await answer(false), await answer(true)]).toEqual([undefined, undefined])
   })
 
   it.each([

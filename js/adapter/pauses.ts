@@ -40,7 +40,7 @@ export class Pauses {
   /** For a framework that answers a denied call itself: keeps the saved run from being approved after all. */
   async deny(request: ToolRequest, { pause, ticket }: { pause?: string; ticket?: Ticket }): Promise<void> {
     const call = this.#callOf(request)
-    await (ticket === undefined ? call.deny(pause ?? call.digest()) : call.cancel(ticket))
+    await (pause === undefined ? call.cancel(ticket) : call.deny(pause))
   }
 
   #callOf(request: ToolRequest): OutsideCall {

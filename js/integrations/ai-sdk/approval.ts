@@ -59,7 +59,9 @@ export function answerIn(
   )
   if (given === undefined) return undefined
   const call = parts.findLast((part) => part.type === 'tool-call' && part.toolCallId === toolCallId)
-  const ticket = (call && markOf(call)) ?? { name: String(given.approvalId) }
+  // A cache round the model repeats its marks, so only the AI SDK's own id names the question.
+  const mark = call && markOf(call)
+  const ticket = { name: String(given.approvalId), mark: mark?.name, issuedAt: mark?.issuedAt }
   return { answer: { approved: given.approved, reason: given.reason }, ticket }
 }
 

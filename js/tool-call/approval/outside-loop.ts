@@ -24,7 +24,7 @@ export interface Resuming {
 }
 
 /** A framework's name for one question. See src/toolkit/approval/tickets.rs. */
-export type Ticket = Pick<StoredTicket, 'name' | 'issuedAt'>
+export type Ticket = Pick<StoredTicket, 'name' | 'mark' | 'issuedAt'>
 
 export interface ToolCallEnd {
   /** Set if the call is paused. */
@@ -111,8 +111,10 @@ export class OutsideCall {
     return (await ledgers.redeem({ ...ticket, probe })).pause
   }
 
-  async cancel(ticket: Ticket): Promise<void> {
-    await this.ledgers.cancel(this.stored(ticket))
+  /** Like `deny`. Without a ticket, the denial is of one of the identical calls that wait, or of 0.1.0's pause. */
+  async cancel(ticket: Ticket | undefined): Promise<void> {
+    if (ticket === undefined && (await this.find(this.digest()))) return this.deny(this.digest())
+    await this.ledgers.cancel(this.stored(ticket ?? { name: this.digest(this.site.principal) }))
   }
 
   /** What is stored at `pause`, if it is about this very call. */
@@ -158,8 +160,8 @@ export class OutsideCall {
     }
   }
 
-  private stored({ name, issuedAt }: Ticket): StoredTicket {
-    return { name: name.toWellFormed(), issuedAt, call: this.digest() }
+  private stored({ name, mark, issuedAt }: Ticket): StoredTicket {
+    return { name: name.toWellFormed(), mark: mark?.toWellFormed(), issuedAt, call: this.digest() }
   }
 }
 

@@ -18,7 +18,8 @@ const TAKEN_MS: Millis = 60_000;
 record! {
     pub struct Ticket {
         name: String,
-        /// When the model made the call, if the ticket is a mark that hookline put on it.
+        /// The name that a denial of the same question would show, and when the model made the call, if hookline marked it.
+        mark: Option<String>,
         issued_at: Option<Millis>,
         /// Names the call by its id, tool and arguments. It is also the id that 0.1.0 gave the call's pause.
         call: PauseId,
@@ -65,7 +66,7 @@ impl Waiting {
         if let Some(entry) = self.0.iter().find(|entry| is_own(&entry.taken_by)) {
             return Redeemed { pause: Some(entry.pause.clone()), needs_probe: false };
         }
-        let is_denied = self.0.iter().any(|entry| is_own(&entry.denied_by));
+        let is_denied = self.0.iter().any(|entry| ticket.mark.is_some() && entry.denied_by == ticket.mark);
         let Some(free) = self.closest(ticket, |entry| entry.denied_by.is_none()).filter(|_| !is_denied) else {
             return Redeemed::default();
         };
@@ -87,7 +88,7 @@ impl Waiting {
     }
 
     fn deny(&mut self, ticket: &Ticket) -> bool {
-        let is_known = |entry: &Entry| [&entry.taken_by, &entry.denied_by].contains(&&Some(ticket.name.clone()));
+        let is_known = |entry: &Entry| entry.denied_by.as_ref() == Some(&ticket.name);
         let free = self.closest(ticket, |entry| entry.denied_by.is_none()).filter(|_| !self.0.iter().any(is_known));
         free.map(|free| self.0[free].denied_by = Some(ticket.name.clone())).is_some()
     }
@@ -110,7 +111,9 @@ impl Approvers<'_> {
             if let Some(pause) = policy.ledger.read(self.host, self.ticket_key(policy, ticket)).await? {
                 return Ok(Redeemed { pause: Some(pause), needs_probe: false });
             }
-            if policy.ledger.read::<bool>(self.host, denial_key(policy, ticket)).await?.is_some() {
+            if let Some(mark) = &ticket.mark
+                && policy.ledger.read(self.host, denial_key(policy, mark)).await? == Some(true)
+            {
                 let message = "The call has already been denied, and a denial is final";
                 return Err(Refusal::new("APPROVAL_ALREADY_DECIDED", message));
             }
@@ -131,6 +134,9 @@ impl Approvers<'_> {
             self.change_list(policy, &ticket.call, take).await?;
             if let Some(pause) = &redeemed.pause {
                 self.write_once(policy, self.ticket_key(policy, ticket), pause.clone()).await?;
+                if let Some(mark) = &ticket.mark {
+                    self.write_once(policy, denial_key(policy, mark), false).await?;
+                }
             }
             if redeemed != Redeemed::default() {
                 return Ok(redeemed);
@@ -139,14 +145,12 @@ impl Approvers<'_> {
         Ok(Redeemed::default())
     }
 
-    /// Keeps a ticket from ever taking a pause, unless it already has.
+    /// Takes a denial, which keeps the tickets with its name as their mark from taking a pause, unless one already has.
     pub async fn cancel(&self, ticket: &Ticket) -> Result<(), Refusal> {
         for policy in self.approvals.iter().filter(|policy| !self.has_expired(policy, ticket)) {
-            if policy.ledger.read::<PauseId>(self.host, self.ticket_key(policy, ticket)).await?.is_none()
-                && policy.ledger.read::<bool>(self.host, denial_key(policy, ticket)).await?.is_none()
-            {
+            if policy.ledger.read::<bool>(self.host, denial_key(policy, &ticket.name)).await?.is_none() {
                 self.change_list(policy, &ticket.call, |waiting| waiting.deny(ticket)).await?;
-                self.write_once(policy, denial_key(policy, ticket), true).await?;
+                self.write_once(policy, denial_key(policy, &ticket.name), true).await?;
             }
         }
         Ok(())
@@ -202,9 +206,9 @@ impl Approvers<'_> {
     }
 }
 
-/// A denial shows in a model call, whose principal need not be the tool call's.
-fn denial_key(policy: &ToolApproval, ticket: &Ticket) -> Key {
-    policy.key("denied ticket", Key::default(), &ticket.name)
+/// Of whether a mark was denied, or else approved. A denial shows in a model call, whose principal need not be the tool call's.
+fn denial_key(policy: &ToolApproval, mark: &str) -> Key {
+    policy.key("denied ticket", Key::default(), mark)
 }
 
 #[cfg(test)]
@@ -223,7 +227,13 @@ mod tests {
     }
 
     fn ticket(name: &str, issued_at: Option<Millis>) -> Ticket {
-        Ticket { name: name.into(), issued_at, probe: Some(PauseId::of("probe")), ..Ticket::default() }
+        Ticket {
+            name: name.into(),
+            mark: Some(name.into()),
+            issued_at,
+            probe: Some(PauseId::of("probe")),
+            ..Ticket::default()
+        }
     }
 
     fn taken(waiting: &mut Waiting, ticket: &Ticket, probed_run: Option<&str>) -> Option<String> {
