@@ -13,7 +13,6 @@ export default (fittings) => {
       let response = context.metadata.__cachedResponse
       try {
         response ??= await fittings.provider.complete({ ...context.request, messages: context.messages }, { signal })
-        if (response.finishReason === 'error') throw Object.assign(new Error('The reply failed'), { status: 502 })
       } catch (error) {
         await pipeline.runOnError(error, context)
         if (context.metadata.__shouldRetry) continue

@@ -8,17 +8,15 @@ const stampsIn = (text, kind) => Array.from(text.matchAll(new RegExp(`${kind}-(\
  *
  * @param {import('../types.js').History} history
  */
-export function* isolation({ turns, attempts, runs, turnOf }) {
+export function* isolation({ world, turns, attempts, runs, turnOf }) {
+  // A call that is keyed after the change may have it: an agent's later one, or a manual one behind a slow hook.
+  const isFirstCallKeyedAtOnce = world.door !== 'manual' || !world.list.some(({ delayMs }) => delayMs > 0)
   for (const turn of turns) {
-    const sent = attempts.filter((attempt) => attempt.turn === turn.id).map(({ body }) => body)
+    const own = attempts.filter((attempt) => attempt.turn === turn.id)
+    const sent = own.map(({ body }) => body)
     const isNew = (kind) => (id) => !stampsIn(turn.resumes?.saved ?? '', kind).includes(id)
-    // An agent's later calls may start after the change, and are then keyed with it.
-    if (
-      attempts.some(
-        ({ turn: id, provider, step, body }) =>
-          id === turn.id && provider !== 'helper' && step === 0 && body.includes(AFTERTHOUGHT) && !turn.resumes,
-      )
-    ) {
+    const first = turn.resumes ? [] : own.filter(({ provider, step }) => provider !== 'helper' && step === 0)
+    if (isFirstCallKeyedAtOnce && first.some(({ body }) => body.includes(AFTERTHOUGHT))) {
       yield `turn ${turn.id} sent what its caller added after the call`
     }
 

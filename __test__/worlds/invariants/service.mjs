@@ -32,8 +32,9 @@ function faultIn(turn, history) {
   const call = callsOf(ownAttempts(history).filter((attempt) => attempt.turn === turn.id)).at(-1)
   const last = call?.at(-1)
   if (!last || !isTroubled(last)) return `failed with a healthy provider: ${code} ${message}`
-  // A reply that has content is passed on with its finish reason, even if that is 'error'.
-  const hasGoneOut = last.completionTokens > 0 && (last.stream || last.trouble === 'errorFinish')
+  // A reply that has content, or that the app fetched itself, is passed on even if its finish reason is 'error'.
+  const isPassedOn = last.trouble === 'errorFinish' && (last.completionTokens > 0 || history.world.door === 'manual')
+  const hasGoneOut = isPassedOn || (last.stream && last.completionTokens > 0)
   const owing = history.world.list.find((item) => KINDS[item.kind].owesAttempt?.(item, call, history))
   if (owing && !hasGoneOut && !isExplained(holdup, history)) return `got no help from ${owing.kind}: ${last.trouble}`
 }
