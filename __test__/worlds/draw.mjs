@@ -10,7 +10,7 @@ import { SECRETS } from './vendor/model.mjs'
 export const LAST_WAVE_AT = 1_200_000
 
 const PRINCIPALS = ['ann', 'bob', 'cy']
-const STORES = { none: 500, memory: 480, sqlite: 8, redis: 12 }
+const STORES = { none: 500, memory: 484, sqlite: 4, redis: 12 }
 const MANNERS = { waits: 12, aborts: 3, stalls: 2, leaves: 2, abandons: 1, mutates: 1 }
 const TROUBLES = {
   overloaded: 4,

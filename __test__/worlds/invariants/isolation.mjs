@@ -16,6 +16,8 @@ export function* isolation({ world, turns, attempts, runs, turnOf }) {
     const sent = own.map(({ body }) => body)
     const isNew = (kind) => (id) => !stampsIn(turn.resumes?.saved ?? '', kind).includes(id)
     const first = turn.resumes ? [] : own.filter(({ provider, step }) => provider !== 'helper' && step === 0)
+    // A manual retry is a new call, from the app's own messages.
+    if (world.door === 'manual') first.splice(1)
     if (isFirstCallKeyedAtOnce && first.some(({ body }) => body.includes(AFTERTHOUGHT))) {
       yield `turn ${turn.id} sent what its caller added after the call`
     }
