@@ -16,6 +16,9 @@ export { createRateLimitMiddleware, type RateLimitOptions } from './builtins/rat
 export { createRedactionMiddleware, type RedactionOptions, type SensitiveKind } from './builtins/redaction.js'
 export { createRetryMiddleware, type RetryInfo, type RetryOptions } from './builtins/retry.js'
 export { createTimeoutMiddleware, type TimeoutOptions } from './builtins/timeout.js'
+export { type ToolCacheMiddleware, type ToolCacheOptions, toolCache } from './builtins/tool-cache.js'
+export { type ToolLimitOptions, toolLimit } from './builtins/tool-limit.js'
+export { type ToolRetryOptions, toolRetry } from './builtins/tool-retry.js'
 export { composeMiddleware, type Pipeline } from './compose/pipeline.js'
 export type { WrappedProvider } from './compose/wrap.js'
 export {

@@ -100,6 +100,14 @@ export interface KeyParts {
   isCacheable: boolean
 }
 
+/** The way by which a call has come to its tool. */
+export interface Lineage {
+  /** The names that hooks and layers have replaced. */
+  earlierNames: Array<string>
+  /** Whether the built-in has met the call under this name already, in a list round this bridge. */
+  isAppliedOutside: boolean
+}
+
 export const LookupValues = ['unknown', 'withheld', 'found'] as const
 export type Lookup = (typeof LookupValues)[number]
 
@@ -275,6 +283,8 @@ export interface RunFacts {
   name: string
   role: Role
   principal?: string | undefined
+  /** Whether the call has been renamed, or has come through another list. */
+  hasLineage: boolean
 }
 
 /** What the ledgers hold about one pause. */
@@ -324,6 +334,18 @@ export interface Times {
   /** From the start of the call to the first content of a stream. */
   firstChunkMs?: number | undefined
   totalMs: number
+}
+
+/** What has happened in a call so far, besides its result. */
+export interface Traces {
+  /** Whether it runs on an approval, here or in a bridge above or beneath. */
+  isApproved: boolean
+  /** Whether it has given something that a saved result would lack, such as stdout. */
+  hasSideOutput: boolean
+  /** Whether output has gone to a reader, or an argument is a stream. */
+  hasUsedStreams: boolean
+  /** Whether the tool's latest run threw a `ToolError` that blames the call. */
+  isRejected: boolean
 }
 
 export interface Usage {
@@ -495,6 +517,13 @@ export interface ToolEffects {
 
 export interface ToolRunEffects {
   describeToolRun(): Later<RunFacts>
+  /** `at` is the place of the built-in that asks. */
+  describeLineage(at: number): Later<Lineage>
+  describeTraces(): Later<Traces>
+  /** Answers once the call's runs that were cut off have ended. */
+  awaitTool(): Later<void>
+  /** Gives the caller the run's failure now, and then waits like `AwaitTool`, without keeping the process alive. */
+  outlastCaller(failure: { error: unknown } | undefined, maxMs: number): Later<void>
   /** The arguments as a text that is the same for equal ones. There is none unless they are data. */
   writeArguments(): Later<string | undefined>
   /** Runs the tool on a copy of the arguments, and tells whether that paused the call, in a bridge beneath. */
@@ -721,7 +750,23 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [14323058, {
     perform: (task, wire) => (task as unknown as ToolRunEffects).describeToolRun(),
-    answer(task, wire, value: RunFacts) { wire.putText(value.name); wire.putNumber(RoleValues.indexOf(value.role)); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } },
+    answer(task, wire, value: RunFacts) { wire.putText(value.name); wire.putNumber(RoleValues.indexOf(value.role)); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } wire.putNumber(value.hasLineage ? 1 : 0); },
+  }],
+  [12565329, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).describeLineage(wire.number()),
+    answer(task, wire, value: Lineage) { wire.putJson(value); },
+  }],
+  [10586122, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).describeTraces(),
+    answer(task, wire, value: Traces) { wire.putNumber(value.isApproved ? 1 : 0); wire.putNumber(value.hasSideOutput ? 1 : 0); wire.putNumber(value.hasUsedStreams ? 1 : 0); wire.putNumber(value.isRejected ? 1 : 0); },
+  }],
+  [21523, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).awaitTool(),
+    answer(task, wire, value: void) { },
+  }],
+  [9589677, {
+    perform: (task, wire) => (task as unknown as ToolRunEffects).outlastCaller(wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }, wire.number()),
+    answer(task, wire, value: void) { },
   }],
   [15038722, {
     perform: (task, wire) => (task as unknown as ToolRunEffects).writeArguments(),

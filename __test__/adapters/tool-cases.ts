@@ -11,6 +11,9 @@ import {
   skills,
   type ToolResult,
   toolApproval,
+  toolCache,
+  toolLimit,
+  toolRetry,
   withPrincipal,
 } from 'hookline'
 import { expect, onTestFinished } from 'vitest'
@@ -89,6 +92,35 @@ export const TOOL_CASES: Cases = {
       expect(stopped).toBe(true)
       expect(sent(server)).toContain('200')
     },
+    async 'toolCache answers a repeated call, for the same principal only'({ server, connect }) {
+      const { cities, tools } = weatherTool()
+      const run = connect([toolCache({ tools: ['weather'] })], { tools })
+      for (const principal of ['ann', 'ann', 'bob']) {
+        server.script([callTo('weather')])
+        await run({ principal })
+        expect(sent(server)).toContain('Sunny in Paris')
+      }
+      expect(cities).toHaveLength(2)
+    },
+    async 'toolCache keeps no failure'({ server, connect }) {
+      const { cities, tools } = weatherTool(() => Promise.reject(new Error('No data')))
+      const run = connect([toolCache({ tools: ['weather'] })], { tools })
+      for (const _ of [1, 2]) {
+        server.script([callTo('weather')])
+        await run().catch(() => {})
+      }
+      expect(cities).toHaveLength(2)
+    },
+    async 'toolLimit counts the turns of a run, and starts again with the next run'({ server, connect }) {
+      const { cities, tools } = weatherTool()
+      const run = connect([toolLimit({ maxCallsPerRun: 1 })], { tools })
+      for (const runs of [1, 2]) {
+        server.script([callTo('weather'), callTo('weather', { city: 'Rome' }, 'call_2')])
+        expect((await run()).text).toBe(DEFAULT_TEXT)
+        expect(cities).toEqual(Array(runs).fill('Paris'))
+        expect(sent(server)).toContain('Tool limit exceeded')
+      }
+    },
     async "abort fires the tool's signal"({ server, connect }) {
       server.script([callTo('weather')])
       const controller = new AbortController()
@@ -103,6 +135,13 @@ export const TOOL_CASES: Cases = {
     },
   },
   toolErrors: {
+    async 'toolRetry hides a transient failure from the model'({ server, connect }) {
+      server.script([callTo('weather')])
+      const busy = Object.assign(new Error('Busy'), { status: 503 })
+      const { cities, tools } = weatherTool(() => (cities.length < 3 ? Promise.reject(busy) : 'Sunny at last'))
+      await connect([toolRetry({ tools: ['weather'], baseDelayMs: 1 })], { tools })()
+      expect(sent(server)).toContain('Sunny at last')
+    },
     async 'onToolResult sees a throw, and can turn it into a result'({ server, connect }) {
       server.script([callTo('weather')])
       const seen: ToolResult[] = []

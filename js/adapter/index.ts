@@ -18,6 +18,7 @@ import {
 } from '../options.js'
 import { checkPeers } from '../peers.js'
 import { invalidReply, invalidRequest } from '../pipeline/shapes.js'
+import { noteSideOutput } from '../tool-call/call-info.js'
 import { checkTools } from '../tools/tool.js'
 import { usageOf } from '../usage.js'
 import { readArguments } from './arguments.js'
@@ -97,6 +98,7 @@ export const Tools = {
   hosted: hostedTool,
   write: writeTools,
   execute: executeOwn,
+  keepFromCache: noteSideOutput,
   parseCall,
   callWith,
   readArguments,

@@ -1,3 +1,4 @@
+import type { NativeCache } from '../binding.js'
 import { copy, load, save } from '../data.js'
 import { fingerprint } from '../driver/fingerprint.js'
 import { runJob } from '../driver/job.js'
@@ -37,10 +38,20 @@ export interface CacheStats {
   bytes?: number
 }
 
-export interface CacheMiddleware extends ModelBuiltin {
+export interface CacheControls {
   /** In memory it takes effect at once. */
   clear(): Promise<void>
   stats(): CacheStats
+}
+
+export interface CacheMiddleware extends ModelBuiltin, CacheControls {}
+
+export const CACHE_RULES = {
+  ttlMs: aDuration,
+  maxSize: anInteger(0),
+  maxBytes: anInteger(0),
+  store: aStore,
+  name: aName,
 }
 
 /**
@@ -50,20 +61,19 @@ export interface CacheMiddleware extends ModelBuiltin {
  * createCacheMiddleware({ ttlMs: 60_000, maxSize: 1000 })
  */
 export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddleware {
-  checkOptions('createCacheMiddleware', options, {
-    ttlMs: aDuration,
-    maxSize: anInteger(0),
-    maxBytes: anInteger(0),
-    keyFn: aFunction,
-    store: aStore,
-    name: aName,
-  })
+  checkOptions('createCacheMiddleware', options, { ...CACHE_RULES, keyFn: aFunction })
   const { store, keyFn, name = 'cache', ...bounds } = options
   const cache = callNative(
     () => new native.NativeCache(encodeOptions({ ...bounds, name: options.name }), handleOf(store)),
   )
   return {
     ...asMiddleware(name, { handle: cache.builtin(), effects: effectsOf(name, keyFn) }, MODEL_HOOKS),
+    ...controlsOf(cache),
+  }
+}
+
+export function controlsOf(cache: Pick<NativeCache, 'clear' | 'stats'>): CacheControls {
+  return {
     async clear() {
       await runJob(cache.clear())
     },

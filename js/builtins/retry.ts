@@ -23,6 +23,14 @@ export interface RetryOptions {
   onRetry?(error: Error, info: RetryInfo): unknown
 }
 
+export const RETRY_RULES = {
+  maxRetries: anInteger(0),
+  baseDelayMs: aDuration,
+  maxDelayMs: aDuration,
+  shouldRetry: aFunction,
+  onRetry: aFunction,
+}
+
 /**
  * Calls the provider again after a transient failure. Nothing is retried once content has gone out.
  *
@@ -30,16 +38,13 @@ export interface RetryOptions {
  * createRetryMiddleware({ maxRetries: 5, onRetry: (error, { delayMs }) => console.warn(error.message, delayMs) })
  */
 export function createRetryMiddleware(options: RetryOptions = {}): BuiltinMiddleware<'onError'> {
-  checkOptions('createRetryMiddleware', options, {
-    maxRetries: anInteger(0),
-    baseDelayMs: aDuration,
-    maxDelayMs: aDuration,
-    shouldRetry: aFunction,
-    onRetry: aFunction,
-  })
-  const { shouldRetry, onRetry } = options
+  checkOptions('createRetryMiddleware', options, RETRY_RULES)
   const handle = makeBuiltin('retry', { ...options, maxRetries: capped(options.maxRetries) })
-  const effects: RetryEffects<Call<unknown>> = {
+  return asMiddleware('retry', { handle, effects: retryEffects(options) }, ['onError'])
+}
+
+export function retryEffects({ shouldRetry, onRetry }: RetryOptions): RetryEffects<Call<unknown>> {
+  return {
     shouldRetry: async (_, error) => Boolean(await shouldRetry?.(error as Error)),
     async onRetry(_, error, attempt, delayMs) {
       await onRetry?.(error as Error, { attempt, delayMs })
@@ -49,5 +54,4 @@ export function createRetryMiddleware(options: RetryOptions = {}): BuiltinMiddle
       Object.assign(context.metadata, { __retryCount: retry, __shouldRetry: true })
     },
   }
-  return asMiddleware('retry', { handle, effects }, ['onError'])
 }

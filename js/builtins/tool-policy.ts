@@ -2,10 +2,17 @@
 
 import { BUILTIN } from '../brand.js'
 import { ConfigurationError } from '../errors.js'
+import { aListOf, aName, rule } from '../options.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import type { Builtin } from '../pipeline/plan.js'
 import { ownChain } from '../tool-call/call-info.js'
 import { asMiddleware, type BuiltinMiddleware } from './builtin.js'
+
+/** The option `tools`. An empty list would make a policy that does nothing. */
+export const someTools = rule(
+  'an array of one or more names or globs',
+  (value) => aListOf(aName).test(value) && (value as string[]).length > 0,
+)
 
 /**
  * A plan leaves these hooks out, and has the engine do the work. They run only where the engine does not know the

@@ -24,6 +24,12 @@ export function ownChain(call: Partial<ToolCallInfo> | undefined, what: string):
   return chain
 }
 
+/** Says that a call has given more than its result, or a failure in the guise of one, so that no cache keeps it. */
+export function noteSideOutput(call: ToolCallInfo): void {
+  const whole = chainOf(call)?.whole
+  if (whole !== undefined) whole.sideOutputs = (whole.sideOutputs ?? 0) + 1
+}
+
 /** For a call that nothing can abort. A signal costs microseconds, so it is made only for a tool that asks. */
 class UnabortableInfo implements ToolCallInfo {
   readonly id: string

@@ -29,6 +29,10 @@ export interface WholeCall {
   readonly site: ToolSite
   review?: Review | undefined
   artifacts?: Artifact[]
+  /** Counts what it has given besides its result and artifacts, such as writes to stdout. */
+  sideOutputs?: number
+  /** The runs of its tools that were told to stop. */
+  cutOff?: unknown[]
 }
 
 /**
@@ -41,6 +45,10 @@ export class ToolChain {
   /** The engine's task for the whole call, if it needs one. */
   readonly task: Task<unknown> | undefined
   outputs: Outputs | undefined
+  /** The names that hooks and layers have replaced. */
+  earlierNames: readonly string[] | undefined
+  /** The tool that it has taken through the built-ins. */
+  guarded: Tool | undefined
   private readonly root: ToolChain
   private route!: Route
   private ownInfo: ToolCallInfo | undefined
@@ -225,6 +233,7 @@ export class ToolChain {
     }
     if (this.isRejectedAt(at)) return this.through(at + 1, name, args)
     const branch = this.branch(detour)
+    if (name !== from) branch.earlierNames = [...(this.earlierNames ?? []), from]
     const isSameTool = name === from && branch.tools === this.tools
     const tool = isSameTool ? branch.find(name) : branch.aim(name, this.role, at + 1)
     return tool === undefined ? branch.through(at + 1, name, args) : branch.enter(at + 1, tool, args)
@@ -236,6 +245,7 @@ export class ToolChain {
     branch.outputs = outputs
     branch.tools = tools
     branch.rules = this.rules
+    branch.earlierNames = this.earlierNames
     branch.checked = checked
     return branch
   }
@@ -253,6 +263,7 @@ export class ToolChain {
     if (this.root.pause !== undefined) throw this.root.pause
     this.site.signal?.throwIfAborted()
     if (!this.site.plan.order.guardsTools) return tool.execute(args, this.info)
+    this.guarded = tool
     // A built-in may wait, and a layer that still holds the arguments must not change what it has let through.
     return new GuardedRun(this, tool, copy(args)).runOrPause()
   }

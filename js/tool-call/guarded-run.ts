@@ -1,10 +1,11 @@
 /** One run of a tool with valid arguments, through the built-ins that stand round it. See src/engine/tool_run.rs. */
 
+import { BUILTIN } from '../brand.js'
 import { load, save } from '../data.js'
 import { Call } from '../driver/call.js'
 import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
-import type { Rejection, RunCount, RunFacts, ToolRunEffects } from '../protocol.js'
+import type { Lineage, Rejection, RunCount, RunFacts, ToolRunEffects, Traces } from '../protocol.js'
 import { type Tool, ToolOutput } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
 import type { Part } from '../types.js'
@@ -24,6 +25,12 @@ export interface SavedResult {
 /** For the runs and turns whose sites keep no counters. */
 const COUNTERS = new WeakMap<object, Record<string, number>>()
 
+/** The error results, ours and the frameworks', of calls that never reached their tool. */
+const NOT_RUN =
+  /^(\w*Error: )?(Invalid (arguments|input) for tool|Access denied: tool|(Tool|Rate) limit exceeded: |A person denied)/
+
+const isStream = (value: unknown): boolean => Symbol.asyncIterator in Object(value)
+
 export class GuardedRun extends Call<unknown> implements ToolRunEffects {
   readonly chain: ToolChain
   readonly tool: Tool
@@ -33,6 +40,12 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
   pausedBy: { error: unknown } | undefined
   /** Called when the tool starts, and when the run ends. */
   release: (() => void) | undefined
+  /** The tool's latest run, which goes on after it is cut off if the tool ignores its signal. */
+  private running: Promise<unknown> | undefined
+  private isRejected = false
+  /** What the call had when the tool last started. */
+  private artifactsBefore = 0
+  private sideOutputsBefore: number | undefined
 
   constructor(chain: ToolChain, tool: Tool, args: Record<string, unknown>) {
     super(chain.site.plan, native.Entry.InnerTool, chain.task)
@@ -51,8 +64,11 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
 
   /** The result in the form that is stored. */
   get savedResult(): SavedResult {
-    const { value, chain } = this
-    const artifacts = storable(chain.whole.artifacts ?? [])
+    return this.resultWith(storable(this.chain.whole.artifacts ?? []))
+  }
+
+  private resultWith(artifacts: Artifact[]): SavedResult {
+    const { value } = this
     return value instanceof ToolOutput
       ? { result: value.result, parts: value.parts, artifacts }
       : { result: value, artifacts }
@@ -70,7 +86,44 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
   }
 
   describeToolRun(): RunFacts {
-    return { name: this.tool.name, role: this.chain.role, principal: this.principal }
+    const { role, earlierNames, site } = this.chain
+    const hasLineage = earlierNames !== undefined || site.outer !== undefined
+    return { name: this.tool.name, role, principal: this.principal, hasLineage }
+  }
+
+  describeLineage(at: number): Lineage {
+    const builtin = this.plan.builtinAt(at)
+    const applies = (outer: ToolChain | undefined): boolean =>
+      outer !== undefined &&
+      ((outer.guarded?.name === this.tool.name && outer.site.plan.list.some((item) => item[BUILTIN] === builtin)) ||
+        applies(outer.site.outer))
+    const earlierNames = (this.chain.earlierNames ?? []).map((name) => String(name).toWellFormed())
+    return { earlierNames, isAppliedOutside: applies(this.chain.site.outer) }
+  }
+
+  describeTraces(): Traces {
+    const { whole, outputs } = this.chain
+    const hasSideOutput = whole.sideOutputs !== this.sideOutputsBefore
+    return {
+      isApproved: Boolean(whole.review?.approvedRuns.size),
+      hasSideOutput,
+      hasUsedStreams: (hasSideOutput && outputs !== undefined) || Object.values(this.args ?? {}).some(isStream),
+      isRejected: this.isRejected,
+    }
+  }
+
+  async awaitTool(): Promise<void> {
+    await Promise.allSettled([this.running, ...(this.chain.whole.cutOff ?? [])])
+  }
+
+  outlastCaller(failure: { error: unknown } | undefined, maxMs: number): Promise<void> {
+    if (failure !== undefined) this.settle(Promise.reject(failure.error))
+    this.stopped = true
+    this.release?.()
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, maxMs).unref()
+      void this.awaitTool().then(() => resolve(clearTimeout(timer)))
+    })
   }
 
   writeArguments(): string | undefined {
@@ -83,25 +136,37 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
     let { info } = chain
     if (this.plan.order.cancelsTools) {
       const controller = new AbortController()
-      this.cancel = (reason) => controller.abort(reason)
+      this.cancel = (reason) => {
+        chain.whole.cutOff = [...(chain.whole.cutOff ?? []), this.running]
+        controller.abort(reason)
+      }
       info = infoFor(chain, controller.signal)
     }
     const earlierPause = chain.paused
+    this.isRejected = false
+    this.artifactsBefore = chain.whole.artifacts?.length ?? 0
+    this.sideOutputsBefore = chain.whole.sideOutputs
     const takeValue = (value: unknown): boolean => {
       this.value = value
       return false
     }
     const takeError = (error: unknown): boolean => {
       const isPause = chain.paused !== undefined && (error instanceof ToolPausedError || chain.paused !== earlierPause)
+      this.isRejected = error instanceof ToolError && error.kind !== 'invalid-result' && error.kind !== 'custom-error'
       if (!isPause) throw error
       this.pausedBy = { error }
       return true
     }
-    return this.whenDone(Promise.resolve(this.tool.execute(copyArguments(this.args), info)), takeValue, takeError)
+    try {
+      this.running = Promise.resolve(this.tool.execute(copyArguments(this.args), info))
+    } catch (error) {
+      return takeError(error)
+    }
+    return this.whenDone(this.running, takeValue, takeError)
   }
 
   saveResult(): string | undefined {
-    return save(this.savedResult)
+    return save(this.resultWith(this.chain.whole.artifacts?.slice(this.artifactsBefore) ?? []))
   }
 
   loadResult(saved: string): void {
@@ -123,7 +188,8 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
     counters[key] = count
     const messages = owner === site.turn ? site.context.messages : []
     const since = messages.slice(messages.findLastIndex(({ role }) => role === 'user') + 1)
-    const answered = new Set(since.flatMap(({ toolCallId, isError }) => (isError ? [] : (toolCallId ?? []))))
+    const ran = since.filter(({ isError, content }) => !(isError && NOT_RUN.test(content)))
+    const answered = new Set(ran.flatMap(({ toolCallId }) => toolCallId ?? []))
     const earlier = since.slice(0, since.findLastIndex(({ role }) => role === 'tool') + 1)
     const calls = earlier.flatMap(({ toolCalls = [] }) => toolCalls.filter(({ id }) => answered.has(id)))
     return { count, earlierCalls: calls.map(({ name }) => name.toWellFormed()) }

@@ -92,6 +92,7 @@ export class ToolCallTask extends Call<ToolCallTask> implements ToolEffects {
     const { site, toolCall } = this
     const earlierRole = toolCall.name === this.calledAs ? site.outer?.role : 'tool'
     this.chain = new ToolChain(site, this.id, this)
+    if (toolCall.name !== this.calledAs) this.chain.earlierNames = [this.calledAs]
     if (this.givenReview !== undefined) this.chain.whole.review = this.givenReview
     let outcome: unknown
     try {

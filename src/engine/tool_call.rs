@@ -147,11 +147,12 @@ impl Plan {
 
 /// What the innermost layer runs with each call of `next`, once the arguments are valid.
 pub async fn inner(call: &Call) -> ToolOutcome {
-    call.unless_abandoned(async {
-        let run = ToolRun::of(call).await?;
-        NextTool { policies: &call.plan.tool_policies, run: &run }.run(call).await
-    })
-    .await
+    let run = call.unless_abandoned(ToolRun::of(call)).await?;
+    let outcome = call.unless_abandoned(NextTool { policies: &call.plan.tool_policies, run: &run }.run(call)).await;
+    if let Err(failure) = outcome {
+        run.outlast(call, failure).await;
+    }
+    outcome
 }
 
 /// The policies that are still ahead, and then the tool. It may be run any number of times.

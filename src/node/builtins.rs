@@ -12,7 +12,8 @@ use super::{json, parse};
 use crate::engine::{Builtin, Refusal};
 use crate::policies::KINDS;
 use crate::policies::cache::Cache;
-use crate::store::MemoryStore;
+use crate::store::{MemoryStore, Pending};
+use crate::tools::cache::ToolCache;
 
 /// Makes a built-in of a registered kind. One that keeps no state needs no store.
 #[napi(
@@ -47,14 +48,43 @@ impl NativeCache {
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
     pub fn clear(&self) -> External<Job> {
-        let cleared = self.0.clear();
-        Job::of(async |_| {
-            cleared.await.map(|()| String::new()).map_err(|error| Refusal::store_unavailable("cache", &error))
-        })
+        clearing(self.0.clear())
     }
 
     #[napi(catch_unwind)]
     pub fn stats(&self, now: f64) -> String {
-        json(&self.0.stats(now as u64))
+        json(&self.0.entries.stats(now as u64))
     }
+}
+
+#[napi]
+pub struct NativeToolCache(Rc<ToolCache>);
+
+#[napi]
+impl NativeToolCache {
+    #[napi(constructor, catch_unwind, ts_args_type = "options: string, store: Handle<'store'>")]
+    pub fn new(options: String, store: &StoreHandle) -> Result<Self> {
+        Ok(Self(Rc::new(ToolCache::new(parse(&options)?, Rc::clone(store))?)))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'builtin'>")]
+    pub fn builtin(&self) -> External<Builtin> {
+        self.0.clone().into_builtin().into()
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn clear(&self) -> External<Job> {
+        clearing(self.0.clear())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn stats(&self, now: f64) -> String {
+        json(&self.0.entries.stats(now as u64))
+    }
+}
+
+fn clearing(cleared: Pending<()>) -> External<Job> {
+    Job::of(async |_| {
+        cleared.await.map(|()| String::new()).map_err(|error| Refusal::store_unavailable("cache", &error))
+    })
 }

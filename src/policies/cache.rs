@@ -1,22 +1,23 @@
 //! Answers a repeated request from a store, and lets identical calls in flight share one provider call.
 
+mod entries;
 mod flights;
 mod misses;
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures_lite::future::or;
-use serde::{Deserialize, Serialize};
 
-use self::flights::{Flights, Following};
+pub use self::entries::{CacheOptions, CacheStats, Entries};
+pub use self::flights::Flights;
+use self::flights::Following;
 use self::misses::{Misses, RequestParts};
 use crate::engine::{
-    Activity, Builtin, BuiltinKind, CacheMiss, Call, Event, Failure, FinishReason, Mode, ModelPolicy, ModelStage,
-    Needs, Next, Origin, Outcome, Position, Reply, parse,
+    Activity, Builtin, BuiltinKind, CacheMiss, Call, Failure, FinishReason, Mode, ModelPolicy, ModelStage, Needs, Next,
+    Origin, Outcome, Position, Reply, parse,
 };
-use crate::store::{CacheSpec, Key, Millis, NameClash, Pending, Registration, Store, StoreError};
+use crate::store::{Key, NameClash, Pending, Store};
 use crate::wire::{ErrorId, Units, effects, record};
 
 pub const KIND: BuiltinKind = BuiltinKind {
@@ -89,68 +90,26 @@ impl KeyParts {
 /// one after another, and the last would sit through the waits of them all.
 const MAX_LEADERS: usize = 2;
 
-#[derive(Debug, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CacheOptions {
-    pub name: Option<String>,
-    pub ttl_ms: Millis,
-    pub max_size: u64,
-    pub max_bytes: u64,
-}
-
-impl Default for CacheOptions {
-    fn default() -> Self {
-        Self { name: None, ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20 }
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct CacheStats {
-    pub hits: u64,
-    pub misses: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub size: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub bytes: Option<u64>,
-}
-
 pub struct Cache {
-    name: String,
-    store: Rc<dyn Store>,
-    registration: Registration,
-    spec: CacheSpec,
+    pub entries: Entries,
     flights: Flights,
     reasons: Misses,
-    /// Counts the clears, so that a reply to a request from before one is not stored after it.
-    generation: Cell<u64>,
-    hits: Cell<u64>,
-    misses: Cell<u64>,
 }
 
 impl Cache {
     pub fn new(options: CacheOptions, store: Rc<dyn Store>) -> Result<Self, NameClash> {
-        let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes } = options;
-        let registration = store.registry().register(KIND.name, name.as_deref(), (ttl_ms, max_entries, max_bytes))?;
-        let name = name.unwrap_or_else(|| KIND.name.into());
-        let spec = CacheSpec { space: registration.state.space, ttl_ms, max_entries, max_bytes };
-        let (flights, reasons, generation, hits, misses) = Default::default();
-        Ok(Self { name, store, registration, spec, flights, reasons, generation, hits, misses })
+        let (flights, reasons) = Default::default();
+        Ok(Self { entries: Entries::new(KIND.name, &[], options, store)?, flights, reasons })
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {
-        Builtin { registration: Some(self.registration), ..Builtin::model(self).needing(Needs::SHARED_ATTEMPTS) }
+        let registration = Some(self.entries.registration);
+        Builtin { registration, ..Builtin::model(self).needing(Needs::SHARED_ATTEMPTS) }
     }
 
     pub fn clear(&self) -> Pending<()> {
-        self.generation.update(|generation| generation + 1);
         self.flights.clear();
-        self.store.clear(self.spec)
-    }
-
-    pub fn stats(&self, now: Millis) -> CacheStats {
-        let held = self.store.size(self.spec, now);
-        let (size, bytes) = (held.map(|held| held.entries), held.map(|held| held.bytes));
-        CacheStats { hits: self.hits.get(), misses: self.misses.get(), size, bytes }
+        self.entries.clear()
     }
 
     async fn key(call: &Call, at: Position) -> Result<Option<Key>, Failure> {
@@ -183,8 +142,7 @@ impl Cache {
             None if may_leave && call.ask(at, Unfollow {}).await? => None,
             None => landing().await?,
         };
-        self.hits.update(|hits| hits + u64::from(reply.is_some()));
-        Ok(reply)
+        Ok(reply.inspect(|_| self.entries.count_hit()))
     }
 
     async fn lead(&self, call: &Call, at: Position, key: Key, next: Next<'_>) -> Outcome {
@@ -204,26 +162,26 @@ impl Cache {
     }
 
     async fn recall_or_call(&self, call: &Call, at: Position, key: Key, next: Next<'_>) -> Outcome {
-        let generation = self.generation.get();
-        let recalled = self.or_miss(call, self.store.recall(self.spec, key, call.host.now()).await).await;
-        let is_down = recalled.is_none();
+        let generation = self.entries.generation();
+        let recalled = self.entries.recall(call, key).await;
+        let is_down = recalled.is_err();
         // An entry that does not load is a miss.
-        if let Some(saved) = recalled.flatten()
+        if let Ok(Some(saved)) = recalled
             && let Ok(reply) = call.ask(at, LoadReply { saved }).await
         {
-            self.hits.update(|hits| hits + 1);
+            self.entries.count_hit();
             return Ok(reply);
         }
-        self.misses.update(|misses| misses + 1);
+        self.entries.count_miss();
         let mut question = None;
         if call.plan.order.keeps_record {
             let parts = call.ask(at, DescribeRequest {}).await?;
-            let (reason, asked) = self.reasons.explain(key, &parts, self.spec.ttl_ms, call.host.now());
+            let (reason, asked) = self.reasons.explain(key, &parts, self.entries.spec.ttl_ms, call.host.now());
             call.state.notes.cache_miss.set(Some(if is_down { CacheMiss::StoreDown } else { reason }));
             question = Some(asked);
         }
         let reply = next.run(call).await?;
-        let is_kept = generation == self.generation.get() && self.keep(call, at, key, reply).await?;
+        let is_kept = generation == self.entries.generation() && self.keep(call, at, key, reply).await?;
         if let Some(question) = question.filter(|_| is_kept) {
             self.reasons.note_stored(question, key, call.host.now());
         }
@@ -233,21 +191,10 @@ impl Cache {
     /// Stores a reply that may be given again, and tells whether it did.
     async fn keep(&self, call: &Call, at: Position, key: Key, reply: Reply) -> Result<bool, Failure> {
         let whole = matches!(reply.finish, FinishReason::Stop | FinishReason::ToolCalls) && !reply.garbled;
-        if !whole || reply.cached || self.spec.max_entries == 0 || self.spec.ttl_ms == 0 {
+        if !whole || reply.cached || !self.entries.has_room() {
             return Ok(false);
         }
-        let saved = call.ask(at, SaveReply {}).await?;
-        let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.spec.max_bytes) else { return Ok(false) };
-        // The copy has no spare capacity, which the byte cap would not count.
-        let kept = self.store.keep(self.spec, key, saved.as_str().into(), call.host.now()).await;
-        Ok(self.or_miss(call, kept).await.is_some())
-    }
-
-    async fn or_miss<T>(&self, call: &Call, result: Result<T, StoreError>) -> Option<T> {
-        if let Err(error) = &result {
-            call.announce(Event::Degraded(&format!("\"{}\" cannot reach its store: {error}", self.name))).await;
-        }
-        result.ok()
+        Ok(self.entries.keep(call, key, call.ask(at, SaveReply {}).await?).await)
     }
 }
 

@@ -58,6 +58,18 @@ impl Default for Retry {
 impl Retry {
     /// Waits until the next retry is due, or returns the failure if there is to be none.
     async fn back_off(&self, call: &Call, at: Position, failure: Failure, retries_made: u32) -> Result<(), Failure> {
+        let delay_ms = self.delay_after(call, at, failure, retries_made).await?;
+        self.wait(call, at, failure, retries_made + 1, delay_ms).await
+    }
+
+    /// The delay before the next retry, or the failure if there is to be none.
+    pub async fn delay_after(
+        &self,
+        call: &Call,
+        at: Position,
+        failure: Failure,
+        retries_made: u32,
+    ) -> Result<Millis, Failure> {
         if !failure.is_attempt() || failure.delivered || retries_made >= self.max_retries {
             return Err(failure);
         }
@@ -70,7 +82,18 @@ impl Retry {
         if !wanted || hint_ms > self.max_delay_ms {
             return Err(failure);
         }
-        let (retry, delay_ms) = (retries_made + 1, self.delay_ms(retries_made).max(hint_ms));
+        Ok(self.delay_ms(retries_made).max(hint_ms))
+    }
+
+    /// Announces the retry with that number, and waits until it is due.
+    pub async fn wait(
+        &self,
+        call: &Call,
+        at: Position,
+        failure: Failure,
+        retry: u32,
+        delay_ms: Millis,
+    ) -> Result<(), Failure> {
         call.announce(Event::Retry { retry, delay_ms }).await;
         if self.on_retry {
             call.ask(at, OnRetry { error: failure.error, attempt: retry, delay_ms }).await?;

@@ -66,8 +66,21 @@ impl Registry {
         name: Option<&str>,
         options: impl Debug,
     ) -> Result<Registration, NameClash> {
-        let state =
-            StateId { location: self.location, space: Key::of(&[kind.as_bytes(), name.unwrap_or(kind).as_bytes()]) };
+        self.register_for(kind, &[], name, options)
+    }
+
+    /// For a policy that has a `subject`, such as a list of tools. Without a name, it is known by that as well.
+    pub fn register_for(
+        &self,
+        kind: &'static str,
+        subject: &[String],
+        name: Option<&str>,
+        options: impl Debug,
+    ) -> Result<Registration, NameClash> {
+        let mut parts: Vec<_> = subject.iter().filter(|_| name.is_none()).map(String::as_bytes).collect();
+        parts.sort_unstable();
+        parts.extend([kind.as_bytes(), name.unwrap_or(kind).as_bytes()]);
+        let state = StateId { location: self.location, space: Key::of(&parts) };
         let options = Key::of(&[format!("{options:?}").as_bytes()]);
         let new = Registration { state, kind, options, is_named: name.is_some() };
         if name.is_none_or(|name| name == kind) {

@@ -60,6 +60,7 @@ export class Writers {
   private readonly toolName: string
   private readonly declared: readonly OutputName[]
   private readonly signal: () => AbortSignal | undefined
+  private readonly onWrite: () => void
   private open: Partial<Record<OutputName, Writer>> | undefined
   private hasEnded = false
 
@@ -68,12 +69,14 @@ export class Writers {
     declared: readonly OutputName[],
     to: Outputs | undefined,
     signal: () => AbortSignal | undefined,
+    onWrite: () => void,
   ) {
     const sinkOf = (name: OutputName) => (to !== undefined && declared.includes(name) ? to[name] : NOWHERE)
     this.sinks = { stdout: sinkOf('stdout'), stderr: sinkOf('stderr') }
     this.toolName = toolName
     this.declared = declared
     this.signal = signal
+    this.onWrite = onWrite
   }
 
   /** A new stream follows one that was closed, so that several sources can be piped in one after another. */
@@ -106,6 +109,7 @@ export class Writers {
     if (!this.declared.includes(name)) {
       throw new HooklineError('INVALID_OUTPUT', `"${this.toolName}" does not list ${name} in its \`outputs\``)
     }
+    this.onWrite()
     return this.sinks[name].write(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength))
   }
 }

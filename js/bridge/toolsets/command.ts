@@ -1,6 +1,6 @@
 /** A command of a toolset at run time: the tool that stands for it, and the `call` that it gets. */
 
-import { CHAIN, chainOf } from '../../tool-call/call-info.js'
+import { CHAIN, chainOf, noteSideOutput } from '../../tool-call/call-info.js'
 import type { ToolChain } from '../../tool-call/chain.js'
 import type { OutputName } from '../../tool-call/sink.js'
 import type { Schema } from '../../tools/schema.js'
@@ -78,7 +78,13 @@ export class WritingCall implements ToolCallInfo {
 }
 
 export const writersFor = (toolName: string, declared: readonly OutputName[] = [], call: ToolCallInfo): Writers =>
-  new Writers(toolName, declared, chainOf(call)?.outputs, () => call.signal)
+  new Writers(
+    toolName,
+    declared,
+    chainOf(call)?.outputs,
+    () => call.signal,
+    () => noteSideOutput(call),
+  )
 
 export function makeCommand(family: Family, name: string, spec: CommandSpec): Command {
   const command = { family, name, spec } as Command

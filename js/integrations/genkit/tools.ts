@@ -7,7 +7,7 @@ import {
   type ToolRequestPart,
   type ToolResponsePart,
 } from 'genkit'
-import { type Adapter, Blocks, Data, type FrameworkTool, type Resuming } from '../../adapter/index.js'
+import { type Adapter, Blocks, Data, type FrameworkTool, type Resuming, Tools } from '../../adapter/index.js'
 import { type CallOptions, ConfigurationError, type Schema, ToolOutput } from '../../index.js'
 import { PARTS } from './blocks.js'
 import { readMessages } from './request.js'
@@ -52,10 +52,11 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
   let parts: ToolOutput['parts'] | undefined
   const tool: FrameworkTool = {
     check: Data.isRecord(input) ? adapter.checkAhead(await run.schemaOf(name)) : undefined,
-    async run(args, { signal }) {
+    async run(args, call) {
       const changed = Data.isRecord(input) || !('input' in args) ? args : args.input
       const toolRequest = { ...part.toolRequest, input: Data.equals(args, argumentsOf(input)) ? input : changed }
-      response = await next({ ...part, toolRequest }, { ...context, abortSignal: signal })
+      response = await next({ ...part, toolRequest }, { ...context, abortSignal: call.signal })
+      if (Object.keys(response?.metadata ?? {}).length > 0) Tools.keepFromCache(call)
       const { output, content } = response?.toolResponse ?? {}
       parts = content && Blocks.read(PARTS, content).parts
       return parts ? new ToolOutput(output, parts) : output

@@ -10,6 +10,7 @@ import {
   type FrameworkTool,
   type PersonsAnswer,
   type ToolRequest,
+  Tools,
 } from '../../adapter/index.js'
 import { ConfigurationError, type Interrupt, type Schema, ToolOutput } from '../../index.js'
 import { BLOCKS, blocksOf, writeFields } from './blocks.js'
@@ -94,6 +95,7 @@ export async function runTool(
         const answer = await handler({ ...native, tool: timed, toolCall: { ...toolCall, name: wanted, args } })
         if (!ToolMessage.isInstance(answer)) return answer
         if (answer.status === 'error') throw new Failure(answer)
+        if (answer.artifact !== undefined) Tools.keepFromCache(call)
         const { content, parts } = Blocks.read(BLOCKS, blocksOf(answer), '\n')
         latest = { answer, content, parts }
         return parts ? new ToolOutput(content, structuredClone(parts)) : content

@@ -42,6 +42,14 @@ struct Flight {
     patience_ms: Millis,
     /// When the request began that a caller has given up on.
     given_up: Option<Millis>,
+    /// The followers who wait here for its end, by arrival.
+    watchers: BTreeMap<u64, Waker>,
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.watchers).into_values().for_each(Waker::wake);
+    }
 }
 
 impl Flight {
@@ -68,7 +76,8 @@ impl Flights {
         let flights = &mut by_key.entry(key).or_default().flights;
         let (holds, attempts) = (call.holds.clone(), call.attempts.clone());
         let patience_ms = PATIENCE_MS << flights.len().min(8);
-        flights.push(Flight { leader: call.host.task(), holds, attempts, patience_ms, given_up: None });
+        let watchers = BTreeMap::new();
+        flights.push(Flight { leader: call.host.task(), holds, attempts, patience_ms, given_up: None, watchers });
         Leading(Member { flights: self, call, key, leader: call.host.task() })
     }
 
@@ -80,7 +89,7 @@ impl Flights {
         let flight = crowd.flights.iter().rfind(|flight| (flight.stalls_at(now) <= now) == stalled)?;
         self.arrivals.update(|arrivals| arrivals + 1);
         let member = Member { flights: self, call, key, leader: flight.leader };
-        Some(Following { member, arrival: self.arrivals.get(), _hold: flight.holds.hold() })
+        Some(Following { member, arrival: self.arrivals.get(), hold: Some(flight.holds.hold()) })
     }
 
     /// No later call joins a flight that is under way now.
@@ -99,6 +108,10 @@ struct Member<'a> {
 impl Member<'_> {
     fn with_crowd<T>(&self, work: impl FnOnce(&mut Crowd) -> T) -> Option<T> {
         self.flights.by_key.borrow_mut().get_mut(&self.key).map(work)
+    }
+
+    fn with_flight<T>(&self, work: impl FnOnce(&mut Flight) -> T) -> Option<T> {
+        self.with_crowd(|crowd| crowd.flights.iter_mut().find(|flight| flight.leader == self.leader).map(work))?
     }
 
     fn give_up(&self) {
@@ -159,12 +172,27 @@ impl Drop for Leading<'_> {
 pub struct Following<'a> {
     member: Member<'a>,
     arrival: u64,
-    _hold: Hold,
+    hold: Option<Hold>,
 }
 
 impl Following<'_> {
     pub fn leader(&self) -> u32 {
         self.member.leader
+    }
+
+    /// Lets the leader's call end with its own caller.
+    pub fn without_hold(mut self) -> Self {
+        self.hold.take();
+        self
+    }
+
+    /// Ends with its flight, however that does.
+    pub async fn ended(&self) {
+        poll_fn(|context| {
+            let watch = |flight: &mut Flight| flight.watchers.insert(self.arrival, context.waker().clone());
+            self.member.with_flight(watch).map_or(Poll::Ready(()), |_| Poll::Pending)
+        })
+        .await;
     }
 
     /// Ends when every flight for the key is stalled, and it is this follower's turn to send a request.
@@ -203,6 +231,7 @@ impl Following<'_> {
 impl Drop for Following<'_> {
     fn drop(&mut self) {
         self.stand_down();
+        self.member.with_flight(|flight| flight.watchers.remove(&self.arrival));
         if self.member.call.host.is_aborted() {
             self.member.give_up();
         }

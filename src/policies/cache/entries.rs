@@ -1,0 +1,109 @@
+//! A cache's part of a store, whatever it holds. A store that is down costs a miss, and never fails a call.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Call, Event};
+use crate::store::{CacheSpec, Key, Millis, NameClash, Pending, Registration, Store, StoreError};
+
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CacheOptions {
+    pub name: Option<String>,
+    pub ttl_ms: Millis,
+    pub max_size: u64,
+    pub max_bytes: u64,
+}
+
+impl Default for CacheOptions {
+    fn default() -> Self {
+        Self { name: None, ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20 }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct CacheStats {
+    pub hits: u64,
+    pub misses: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+}
+
+pub struct Entries {
+    name: String,
+    store: Rc<dyn Store>,
+    pub registration: Registration,
+    pub spec: CacheSpec,
+    /// Counts the clears, so that the answer to a call from before one is not stored after it.
+    generation: Cell<u64>,
+    hits: Cell<u64>,
+    misses: Cell<u64>,
+}
+
+impl Entries {
+    /// `subject` tells apart the caches of one kind that have no name.
+    pub fn new(
+        kind: &'static str,
+        subject: &[String],
+        options: CacheOptions,
+        store: Rc<dyn Store>,
+    ) -> Result<Self, NameClash> {
+        let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes } = options;
+        let bounds = (ttl_ms, max_entries, max_bytes);
+        let registration = store.registry().register_for(kind, subject, name.as_deref(), bounds)?;
+        let spec = CacheSpec { space: registration.state.space, ttl_ms, max_entries, max_bytes };
+        let (generation, hits, misses) = Default::default();
+        Ok(Self { name: name.unwrap_or_else(|| kind.into()), store, registration, spec, generation, hits, misses })
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.generation.get()
+    }
+
+    pub fn clear(&self) -> Pending<()> {
+        self.generation.update(|generation| generation + 1);
+        self.store.clear(self.spec)
+    }
+
+    pub fn count_hit(&self) {
+        self.hits.update(|hits| hits + 1);
+    }
+
+    pub fn count_miss(&self) {
+        self.misses.update(|misses| misses + 1);
+    }
+
+    pub fn stats(&self, now: Millis) -> CacheStats {
+        let held = self.store.size(self.spec, now);
+        let (size, bytes) = (held.map(|held| held.entries), held.map(|held| held.bytes));
+        CacheStats { hits: self.hits.get(), misses: self.misses.get(), size, bytes }
+    }
+
+    /// Whether its bounds let it hold anything.
+    pub fn has_room(&self) -> bool {
+        self.spec.max_entries > 0 && self.spec.ttl_ms > 0
+    }
+
+    pub async fn recall(&self, call: &Call, key: Key) -> Result<Option<String>, StoreError> {
+        self.noting_outage(call, self.store.recall(self.spec, key, call.host.now()).await).await
+    }
+
+    /// Stores what was `saved` if it fits, and tells whether it did.
+    pub async fn keep(&self, call: &Call, key: Key, saved: Option<String>) -> bool {
+        let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.spec.max_bytes) else { return false };
+        // The copy has no spare capacity, which the byte cap would not count.
+        let kept = self.store.keep(self.spec, key, saved.as_str().into(), call.host.now()).await;
+        self.noting_outage(call, kept).await.is_ok()
+    }
+
+    async fn noting_outage<T>(&self, call: &Call, result: Result<T, StoreError>) -> Result<T, StoreError> {
+        if let Err(error) = &result {
+            call.announce(Event::Degraded(&format!("\"{}\" cannot reach its store: {error}", self.name))).await;
+        }
+        result
+    }
+}
