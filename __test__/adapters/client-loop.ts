@@ -41,7 +41,7 @@ export interface Conversation<Reply, Item> {
   runner?: {
     runToolCalls(
       reply: Reply,
-      options: { signal?: AbortSignal; resume?: Decision[] },
+      options: { signal?: AbortSignal; resume?: Decision[]; run?: object },
     ): Promise<{ messages: Item[]; interrupts: Interrupt[] }>
   }
 }
@@ -66,7 +66,11 @@ export function loop<Reply, Item>(setup: Setup, start: (input: Input) => Convers
       visible.push(reply)
       const outcome = { text, structured, streamed, visible }
       if (calls.length === 0) return outcome
-      const { messages, interrupts } = (await runner?.runToolCalls(reply, { signal: input.signal, resume })) ?? {
+      const { messages, interrupts } = (await runner?.runToolCalls(reply, {
+        signal: input.signal,
+        resume,
+        run: visible,
+      })) ?? {
         messages: answer(await Promise.all(calls.map(runByHand))),
         interrupts: [],
       }

@@ -6,6 +6,8 @@ import {
   type Middleware,
   type ToolResult,
   toolApproval,
+  toolCache,
+  toolRetry,
 } from 'hookline'
 import { wrapModel, wrapTools } from 'hookline/openai-agents'
 import { scriptedProvider } from 'hookline/testing'
@@ -46,6 +48,19 @@ it.each([false, true])('keeps principals apart in a model that is wrapped twice 
     await (stream ? (await runner.run(agent, 'Hello', { stream })).completed : runner.run(agent, 'Hello'))
   }
   expect(server.requests).toHaveLength(2)
+})
+
+it("caches no answer of a tool's own errorFunction, and retries a tool that has none", async () => {
+  let runs = 0
+  const execute = async () => (++runs % 2 ? Promise.reject(new Error('503 Service Unavailable')) : 'Sunny')
+  const runsAfter = async (errorFunction: (() => string) | null, list: Middleware[]) => {
+    server.script([callTo('weather')])
+    await runner.run(agentWith(list, [tool({ ...weather, execute, errorFunction })]), 'Hello')
+    return runs
+  }
+  const cache = [toolCache({ tools: ['weather'] })]
+  for (const expected of [1, 2, 2]) expect(await runsAfter(() => 'Sorry', cache)).toBe(expected)
+  expect(await runsAfter(null, [toolRetry({ tools: ['weather'], baseDelayMs: 1 })])).toBe(4)
 })
 
 it('follows a handoff from the cache', async () => {

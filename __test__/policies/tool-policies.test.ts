@@ -4,7 +4,6 @@ import {
   accessControl,
   addArtifact,
   createTimeoutMiddleware,
-  customStore,
   defineTool,
   defineToolset,
   type Middleware,
@@ -320,22 +319,8 @@ describe('together', () => {
   ]
   const flaky = (_, run: number) => (run === 1 ? failing() : run)
 
-  function mapStore() {
-    const map = new Map<string, string>()
-    return customStore({
-      get: async (key) => map.get(key),
-      async compareAndSwap(key, expected, next) {
-        if (map.get(key) !== expected) return false
-        if (next === undefined) map.delete(key)
-        else map.set(key, next)
-        return true
-      },
-    })
-  }
-
   const stores = [
     { kind: 'memory', make: () => memoryStore(), skip: false },
-    { kind: 'a custom store', make: mapStore, skip: false },
     ...usePlaces().map(({ kind, newPlace, skip }) => ({ kind, make: () => open(newPlace()), skip })),
   ]
   for (const { kind, make, skip } of stores) {

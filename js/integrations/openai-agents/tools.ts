@@ -19,11 +19,10 @@ import {
   type ToolCall,
   toJsonSchema,
 } from '../../index.js'
+import { type Details, detailsFor, isStockFailure } from './failures.js'
 import { addNote, isRejected, notesOf } from './pauses.js'
 
 const WHERE = 'wrapTools'
-
-type Details = Parameters<FunctionTool['invoke']>[2]
 
 /** A tool's schema is the one object of it that a model is shown, so each wrapped tool gets a copy of its own. */
 const WRAPPED = Symbol.for('hookline.wrapped')
@@ -39,13 +38,6 @@ function outputOf(result: unknown, parts: Part[] | undefined): unknown {
     return part.type === 'file' ? [{ type: 'file', file: Blocks.urlOf(part) }] : []
   })
   return media.length > 0 ? [{ type: 'text', text: Data.textOf(result) }, ...media] : result
-}
-
-/** The SDK keeps its own fields on `details` out of sight of a spread. */
-function withSignal(details: Details, signal: AbortSignal): Details {
-  if (details?.signal === signal) return details
-  const descriptors = Object.getOwnPropertyDescriptors(details ?? {})
-  return Object.defineProperties({}, { ...descriptors, signal: { value: signal, enumerable: true } })
 }
 
 class Wrapper {
@@ -139,9 +131,12 @@ class Wrapper {
       if (tool === undefined || !this.tools.includes(tool)) return undefined
       return {
         check: this.adapter.checkAhead(tool.parameters as JsonSchema),
-        run(args, { signal }) {
+        async run(args, call) {
           const json = input !== undefined && Data.equals(args, toolCall.arguments) ? input : JSON.stringify(args)
-          return tool.invoke(context, json, withSignal(details, signal))
+          const noteFailure = (): void => Tools.keepFromCache(call)
+          const output = await tool.invoke(context, json, detailsFor(details, call.signal, noteFailure))
+          if (isStockFailure(output)) noteFailure()
+          return output
         },
       }
     }
