@@ -51,6 +51,7 @@ export function loop<Reply, Item>(setup: Setup, start: (input: Input) => Convers
     const { opening, ask, read, answer, runner } = start(input)
     const { streamed, hear } = listener(input)
     const visible: unknown[] = []
+    const run = {}
 
     async function runByHand({ id, name, json }: { id: string; name: string; json: string }): Promise<Result> {
       try {
@@ -69,7 +70,7 @@ export function loop<Reply, Item>(setup: Setup, start: (input: Input) => Convers
       const { messages, interrupts } = (await runner?.runToolCalls(reply, {
         signal: input.signal,
         resume,
-        run: visible,
+        run,
       })) ?? {
         messages: answer(await Promise.all(calls.map(runByHand))),
         interrupts: [],
