@@ -6,6 +6,7 @@
 export { unwatch, watch } from './abort.js'
 export * from './adapter/index.js'
 export { untilAborted } from './bridge/call.js'
+export { redactorFor } from './builtins/redaction.js'
 export { settingFor } from './compose/wrap.js'
 export { copy, isRecord, MAX_DEPTH } from './data.js'
 export { describeError } from './driver/describe-error.js'
@@ -33,8 +34,9 @@ export {
   rule,
 } from './options.js'
 export { checkPeers, resolvePeer } from './peers.js'
-export { providerOf, requestOf } from './pipeline/draft.js'
+export { type Draft, draftOf, requestOf } from './pipeline/draft.js'
 export { Plan } from './pipeline/plan.js'
+export { sourceOf } from './pipeline/record.js'
 export { isRefused } from './pipeline/routes.js'
 export { chunksOf } from './stream/assembly.js'
 export { chainOf } from './tool-call/call-info.js'

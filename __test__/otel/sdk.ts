@@ -4,7 +4,8 @@ import { context, metrics, trace } from '@opentelemetry/api'
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks'
 import {
   AggregationTemporality,
-  type HistogramMetricData,
+  type DataPoint,
+  type Histogram,
   InMemoryMetricExporter,
   MeterProvider,
   PeriodicExportingMetricReader,
@@ -27,19 +28,20 @@ export function startSdk({ global = true } = {}) {
     for (const api of [context, trace, metrics]) api.disable()
     await meterProvider.shutdown()
   })
+  async function points<Value>(name: string) {
+    await meterProvider.forceFlush()
+    const all = exporter
+      .getMetrics()
+      .at(-1)
+      ?.scopeMetrics.flatMap((scope) => scope.metrics)
+    return (all?.find(({ descriptor }) => descriptor.name === name)?.dataPoints ?? []) as DataPoint<Value>[]
+  }
   return {
     providers: { tracerProvider, meterProvider },
     /** In the order in which they ended. */
     spans: () => spanExporter.getFinishedSpans(),
-    async histogram(name: string) {
-      await meterProvider.forceFlush()
-      const all =
-        exporter
-          .getMetrics()
-          .at(-1)
-          ?.scopeMetrics.flatMap((scope) => scope.metrics) ?? []
-      const metric = all.find(({ descriptor }) => descriptor.name === name) as HistogramMetricData | undefined
-      return metric?.dataPoints.map(({ attributes, value: { count, sum } }) => ({ attributes, count, sum })) ?? []
-    },
+    histogram: async (name: string) =>
+      (await points<Histogram>(name)).map(({ attributes, value: { count, sum } }) => ({ attributes, count, sum })),
+    counter: async (name: string) => (await points<number>(name)).map(({ value }) => value),
   }
 }

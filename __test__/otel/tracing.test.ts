@@ -7,21 +7,24 @@ import {
   createCacheMiddleware,
   createFallbackMiddleware,
   createRateLimitMiddleware,
+  createRedactionMiddleware,
   createRetryMiddleware,
   defineTool,
   type Provider,
   ToolBridge,
   toolApproval,
+  toolCache,
 } from 'hookline'
 import { createTracingMiddleware, type TracingOptions } from 'hookline/otel'
 import { type ScriptedReply, scriptedProvider } from 'hookline/testing'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
 import { startSdk } from './sdk.js'
 
 const KEY = `sk-proj-${'a1B2c3D4'.repeat(6)}`
 const usage = { promptTokens: 7, completionTokens: 3, totalTokens: 10 }
 const CHAT = { 'gen_ai.operation.name': 'chat', 'gen_ai.provider.name': 'openai', 'gen_ai.request.model': 'small' }
+const ANSWERED = { ...CHAT, 'gen_ai.response.model': 'small' }
 const CALL = { toolCalls: [{ id: 'c1', name: 'weather', arguments: { city: 'Paris' } }], usage }
 const HELLO = { messages: [{ role: 'user' as const, content: 'Hello' }] }
 
@@ -51,7 +54,14 @@ describe('spans', () => {
       ['chat small', SpanKind.CLIENT],
     ])
     expect(sdk.spans()[0]?.attributes).toEqual({
-      ...CHAT,
+      ...ANSWERED,
+      'hookline.call_id': expect.any(String),
+      'hookline.outcome': 'ok',
+      'hookline.attempts': 1,
+      'hookline.time.hooks_ms': expect.any(Number),
+      'hookline.time.queue_ms': 0,
+      'hookline.time.backoff_ms': 0,
+      'hookline.time.provider_ms': expect.any(Number),
       'gen_ai.request.temperature': 0,
       'gen_ai.request.max_tokens': 50,
       'gen_ai.response.id': 'reply_1',
@@ -100,7 +110,11 @@ describe('spans', () => {
       middleware: [createRetryMiddleware({ baseDelayMs: 1 })],
     }).run('Hi')
     const event = { name: 'hookline.attempt.failed', attributes: { 'error.type': '503' } }
-    expect(sdk.spans()).toMatchObject([{ status: { code: SpanStatusCode.UNSET }, events: [event, event] }])
+    const attempts = ['failed', 'failed', 'ok'].map((outcome) => ({
+      name: 'hookline.attempt',
+      attributes: { 'hookline.attempt.outcome': outcome },
+    }))
+    expect(sdk.spans()).toMatchObject([{ status: { code: SpanStatusCode.UNSET }, events: [event, event, ...attempts] }])
   })
 
   test('a failure passes through as the same object, and its key reaches no span', async () => {
@@ -151,9 +165,105 @@ describe('spans', () => {
     const agent = agentOf([CALL, 'Done'], {}, { attributes: ({ principal }) => ({ 'enduser.id': principal }) })
     await agent.run('Hi', { principal: 'tenant-1' })
     expect(sdk.spans().map(({ attributes }) => attributes['enduser.id'])).toEqual(Array(3).fill('tenant-1'))
-    expect(await sdk.histogram('gen_ai.client.operation.duration')).toEqual([
-      { attributes: CHAT, count: 2, sum: expect.any(Number) },
+    expect(await sdk.histogram('gen_ai.client.inference.duration')).toEqual([
+      { attributes: ANSWERED, count: 2, sum: expect.any(Number) },
     ])
+  })
+})
+
+describe('the record', () => {
+  test('a span says where its nine seconds went, hooks included', async () => {
+    const sdk = startSdk()
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] })
+    onTestFinished(() => void vi.useRealTimers())
+    const after = <T>(ms: number, value?: T) => new Promise<T>((resolve) => setTimeout(resolve, ms, value))
+    const slow = { name: 'slow', beforeRequest: () => after<undefined>(1000) }
+    const throttled = Object.assign(new Error('Slow down'), { status: 429, headers: { 'retry-after': '5' } })
+    const middleware = [slow, createRetryMiddleware()]
+    const run = agentOf([throttled, () => after(3000, 'Done')], { middleware }).run('Hi')
+    await vi.advanceTimersByTimeAsync(9000)
+    await run
+    const [{ attributes, duration, events, startTime }] = sdk.spans()
+    expect(duration).toEqual([9, 0])
+    expect(attributes).toMatchObject({
+      'hookline.time.hooks_ms': 1000,
+      'hookline.time.backoff_ms': 5000,
+      'hookline.time.provider_ms': 3000,
+    })
+    const attempts = events.filter(({ name }) => name === 'hookline.attempt')
+    expect(attempts.map(({ time }) => time[0] - startTime[0])).toEqual([1, 6])
+  })
+
+  test('a span says why the cache missed', async () => {
+    const sdk = startSdk()
+    const middleware = [createCacheMiddleware()]
+    const provider = model(['One', 'Two'])
+    for (const systemPrompt of ['A', 'B', 'B']) await agentOf([], { provider, middleware, systemPrompt }).run('Hi')
+    expect(sdk.spans().map(({ attributes }) => attributes['hookline.cache_miss'])).toEqual([
+      'new',
+      'system-changed',
+      undefined,
+    ])
+  })
+
+  test('a span names the model that answered, its server, the request and the bill', async () => {
+    const sdk = startSdk()
+    const counts = { ...usage, cacheReadTokens: 4, cacheWriteTokens: 2, reasoningTokens: 1 }
+    const reply = { id: 'r', content: 'Hi', finishReason: 'stop' as const, usage: counts }
+    const provider = {
+      name: 'openai',
+      model: 'gpt-4o',
+      url: 'https://user:dummy-secret@api.openai.com/v1?key=dummy-secret',
+      complete: async () => ({ ...reply, model: 'gpt-4o-2024-08-06', requestId: 'req_1' }),
+    }
+    const onSettled = vi.fn()
+    await agentOf([], { provider, middleware: [{ name: 'audit', onSettled }] }).run('Hi')
+    const [{ attributes }] = sdk.spans()
+    expect(attributes).toMatchObject({
+      'gen_ai.request.model': 'gpt-4o',
+      'gen_ai.response.model': 'gpt-4o-2024-08-06',
+      'server.address': 'api.openai.com',
+      'server.port': 443,
+      'hookline.request_id': 'req_1',
+      'hookline.call_id': onSettled.mock.calls[0][0].callId,
+      'hookline.cost': onSettled.mock.calls[0][0].cost,
+      'gen_ai.usage.cache_read.input_tokens': 4,
+      'gen_ai.usage.cache_write.input_tokens': 2,
+      'gen_ai.usage.reasoning.output_tokens': 1,
+    })
+    expect(attributes['hookline.cost']).toBeGreaterThan(0)
+    expect(JSON.stringify(attributes)).not.toContain('dummy-secret')
+    expect(await sdk.counter('gen_ai.client.inference.usage.cache_read.input_tokens')).toEqual([4])
+  })
+
+  test('a call that a hook refuses, or that is made by hand, has a span too', async () => {
+    const sdk = startSdk()
+    const guard = { name: 'guard', beforeRequest: () => Promise.reject(new RangeError('No')) }
+    await expect(agentOf([], { middleware: [guard] }).run('Hi')).rejects.toThrow('No')
+    const pipeline = composeMiddleware([createTracingMiddleware()])
+    const context = await pipeline.runBeforeRequest({ ...HELLO, tools: [], request: HELLO, metadata: {} })
+    await pipeline.runAfterResponse({ id: 'r', content: 'Hi', finishReason: 'stop', usage }, context)
+    expect(sdk.spans().map(({ attributes }) => attributes)).toMatchObject([
+      { 'error.type': 'RangeError', 'hookline.attempts': 0 },
+      { 'gen_ai.usage.input_tokens': 7 },
+    ])
+  })
+
+  test('a layer further out that calls next twice makes one span', async () => {
+    const sdk = startSdk()
+    const twice = { name: 'twice', wrapRequest: (context, next) => next(context).then(() => next(context)) }
+    await composeMiddleware([twice, createTracingMiddleware()])
+      .wrap(model(['One', 'Two']))
+      .complete(HELLO)
+    expect(sdk.spans()).toMatchObject([{ attributes: { 'hookline.attempts': 2 } }])
+  })
+
+  test("a tool's span says that a cache answered", async () => {
+    const sdk = startSdk()
+    const middleware = [createTracingMiddleware(), toolCache({ tools: ['weather'] })]
+    const bridge = new ToolBridge({ tools: [weatherTool()], middleware })
+    for (const _ of [1, 2]) await bridge.call('weather', { city: 'Paris' })
+    expect(sdk.spans().map(({ attributes }) => attributes['hookline.cached'])).toEqual([undefined, true])
   })
 })
 
@@ -190,7 +300,7 @@ describe('streams', () => {
       'gen_ai.response.time_to_first_chunk': expect.any(Number),
       'gen_ai.usage.output_tokens': 3,
     })
-    expect(await sdk.histogram('gen_ai.client.operation.time_to_first_chunk')).toMatchObject([{ count: 1 }])
+    expect(await sdk.histogram('gen_ai.client.inference.time_to_first_chunk')).toMatchObject([{ count: 1 }])
   })
 
   test('leaving a stream early ends its span', async () => {
@@ -208,13 +318,14 @@ describe('metrics', () => {
     const agent = agentOf([{ content: 'Done', usage }], { middleware: [createCacheMiddleware()] })
     await Promise.all([agent.run('Hi'), agent.run('Hi')])
     for await (const _ of agent.stream('Hi'));
-    expect(await sdk.histogram('gen_ai.client.token.usage')).toEqual([
-      { attributes: { ...CHAT, 'gen_ai.token.type': 'input' }, count: 1, sum: 7 },
-      { attributes: { ...CHAT, 'gen_ai.token.type': 'output' }, count: 1, sum: 3 },
-    ])
+    for (const [type, sum] of Object.entries({ input: 7, output: 3 })) {
+      const requests = await sdk.histogram(`gen_ai.client.inference.operation.${type}_tokens`)
+      expect(requests).toEqual([{ attributes: ANSWERED, count: 1, sum }])
+      expect(await sdk.counter(`gen_ai.client.inference.usage.${type}_tokens`)).toEqual([sum])
+    }
     const hits = sdk.spans().filter(({ attributes }) => attributes['hookline.cached'])
     expect(hits.map(({ attributes }) => attributes['gen_ai.usage.input_tokens'])).toEqual([undefined, undefined])
-    const durations = await sdk.histogram('gen_ai.client.operation.duration')
+    const durations = await sdk.histogram('gen_ai.client.inference.duration')
     expect(durations.map(({ attributes, count }) => [attributes['hookline.cached'], count]).sort()).toEqual([
       [undefined, 1],
       [true, 2],
@@ -226,12 +337,12 @@ describe('metrics', () => {
     const spare = model([{ content: 'Done', usage }], { name: 'google.generative-ai', model: 'large' })
     await agentOf([unavailable()], { middleware: [createFallbackMiddleware({ providers: [spare] })] }).run('Hi')
     const attributes = { 'gen_ai.provider.name': 'gcp.gemini', 'gen_ai.request.model': 'large' }
-    expect(await sdk.histogram('gen_ai.client.token.usage')).toMatchObject([{ attributes }, { attributes }])
+    expect(await sdk.histogram('gen_ai.client.inference.operation.input_tokens')).toMatchObject([{ attributes }])
     expect(sdk.spans()).toMatchObject([
       {
         name: 'chat large',
         attributes: { ...attributes, 'hookline.fallback_from': 'small' },
-        events: [{ attributes: CHAT }],
+        events: [{ attributes: CHAT }, { attributes: CHAT }, { attributes: { 'gen_ai.response.model': 'large' } }],
       },
     ])
   })
@@ -267,7 +378,25 @@ describe('content', () => {
     expect(parsed(tool, 'gen_ai.tool.call.arguments')).toEqual({ city: 'Paris' })
     expect(parsed(tool, 'gen_ai.tool.call.result')).toBe('Sunny')
     const names = sdk.spans().flatMap(({ attributes }) => Object.keys(attributes))
-    expect(Object.values(conventions)).toEqual(expect.arrayContaining(names))
+    expect(Object.values(conventions)).toEqual(
+      expect.arrayContaining(names.filter((name) => !name.startsWith('hookline.'))),
+    )
+  })
+
+  test.each([false, true])('no redacted value reaches a span (content: %s)', async (content) => {
+    const sdk = startSdk()
+    const [email, password] = ['ann.lee@example.com', 'Zq8kLm2vXw9p']
+    const call = {
+      content: `Using ${password}`,
+      toolCalls: [{ id: 'c1', name: 'weather', arguments: { city: email } }],
+    }
+    const tools = [weatherTool(() => Promise.reject(new Error(`No mailbox ${email}`)))]
+    const middleware = [createRedactionMiddleware()]
+    const agent = agentOf([call, new Error(`Bad login ${email} ${password}`)], { tools, middleware }, { content })
+    await expect(agent.run(`I am ${email}, and DB_PASSWORD=${password}`)).rejects.toThrow('Bad login')
+    const all = JSON.stringify(sdk.spans().map(({ attributes, status, events }) => [attributes, status, events]))
+    expect([all.includes('Bad login'), all.includes('No mailbox')]).toEqual([true, content])
+    expect(all).not.toMatch(new RegExp(`${email}|${password}`))
   })
 
   test('it shows the request as the hooks left it', async () => {
@@ -307,14 +436,14 @@ describe('set-up', () => {
     const sdk = startSdk()
     await agent.run('Hi')
     expect(sdk.spans()).toHaveLength(1)
-    expect(await sdk.histogram('gen_ai.client.operation.duration')).toMatchObject([{ count: 1 }])
+    expect(await sdk.histogram('gen_ai.client.inference.duration')).toMatchObject([{ count: 1 }])
   })
 
   test('providers that are given take the place of the global ones', async () => {
     const [global, own] = [startSdk(), startSdk({ global: false })]
     await agentOf(['Done'], {}, own.providers).run('Hi')
     expect([global.spans().length, own.spans().length]).toEqual([0, 1])
-    expect(await own.histogram('gen_ai.client.operation.duration')).toHaveLength(1)
+    expect(await own.histogram('gen_ai.client.inference.duration')).toHaveLength(1)
   })
 
   test('a wrong option is named', () => {

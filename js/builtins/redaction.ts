@@ -2,7 +2,7 @@ import { BUILTIN } from '../brand.js'
 import { isRecord } from '../data.js'
 import { Placeholders, type Redaction } from '../driver/placeholders.js'
 import type { Rewritable } from '../driver/request-call.js'
-import { rewriteNative } from '../driver/texts.js'
+import { rewriteData, rewriteNative } from '../driver/texts.js'
 import { callNative, native } from '../native.js'
 import { aBoolean, aListOf, aName, checkOptions, oneOf, rule } from '../options.js'
 import type { Plan } from '../pipeline/plan.js'
@@ -75,11 +75,19 @@ export function createRedactionMiddleware(options: RedactionOptions = {}): Model
   return asMiddleware('redaction', { handle: engine.builtin(), effects }, MODEL_HOOKS)
 }
 
-/** Redacts data in a vendor's shape that is sent outside any model call, such as the input of an embedding. */
-export function redactAlone<T>({ list }: Plan, principal: string | undefined, value: T): T {
+/** Redacts data that leaves outside any model call. A value that it has found once is known in all later data. */
+export function redactorFor(
+  plans: readonly Plan[],
+  principal: string | undefined,
+  walk: typeof rewriteNative = rewriteData,
+): <T>(value: T) => T {
   const placeholders = new Placeholders()
-  return list.reduce((each, item) => {
-    const { redaction } = (item[BUILTIN]?.effects ?? {}) as { redaction?: Redaction }
-    return redaction ? placeholders.redact(each, rewriteNative, redaction, principal) : each
-  }, value)
+  const redactions = plans
+    .flatMap(({ list }) => list)
+    .flatMap((item) => ((item[BUILTIN]?.effects ?? {}) as { redaction?: Redaction }).redaction ?? [])
+  return (value) => redactions.reduce((each, redaction) => placeholders.redact(each, walk, redaction, principal), value)
 }
+
+/** For data in a vendor's shape, such as the input of an embedding. */
+export const redactAlone = <T>(plan: Plan, principal: string | undefined, value: T): T =>
+  redactorFor([plan], principal, rewriteNative)(value)

@@ -3,7 +3,7 @@
 import type { Entry } from '../binding.js'
 import { copy } from '../data.js'
 import { native } from '../native.js'
-import { snapshot } from '../pipeline/draft.js'
+import { type Draft, snapshot } from '../pipeline/draft.js'
 import { runRequestLayers } from '../pipeline/layers.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { withoutRefusedTools } from '../pipeline/routes.js'
@@ -163,6 +163,15 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     ending.firstChunkAt = this.setting.outlet?.firstChunkAt
     ending.interrupted = this.interruption !== undefined
     return ending
+  }
+
+  protected override start(slot: number, now: number): number {
+    this.setting.draft.startedAt ??= now
+    return super.start(slot, now)
+  }
+
+  protected override ownDraft(): Draft {
+    return this.setting.draft
   }
 
   protected override failureOf(failure: { error: unknown } | undefined): { error: unknown } | undefined {

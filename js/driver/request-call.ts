@@ -1,6 +1,7 @@
 /** The effects on a request and its reply, whoever ends up calling the provider. */
 
 import { native } from '../native.js'
+import type { Draft } from '../pipeline/draft.js'
 import { runHooks } from '../pipeline/hooks.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { runOnSettled } from '../pipeline/record.js'
@@ -77,7 +78,11 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
 
   runOnSettled(record: protocol.CallRecord, given: { error: unknown } | undefined): void {
     const { principal, metadata = {} } = this
-    runOnSettled(this.plan, record, { principal, metadata, ...this.failureOf(given) })
+    runOnSettled(this.plan, record, { principal, metadata, ...this.failureOf(given) }, this.ownDraft())
+  }
+
+  protected ownDraft(): Draft | undefined {
+    return undefined
   }
 
   protected override startsAborted(): boolean {

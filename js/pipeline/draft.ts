@@ -12,8 +12,7 @@ const DRAFT: unique symbol = Symbol('hookline.draft')
 
 export type PlannedContext = MiddlewareContext & { [PLAN]?: Plan; [DRAFT]?: Draft }
 
-/** The provider that a call's attempts go to. Once `next` has settled, it is the one that answered or failed last. */
-export const providerOf = (context: PlannedContext): Provider | undefined => context[DRAFT]?.provider
+export const draftOf = (context: PlannedContext): Draft | undefined => context[DRAFT]
 
 /** The request that a context stands for. */
 export const requestOf = (context: PlannedContext): CompletionRequest | undefined => context[DRAFT]?.close(context)
@@ -45,8 +44,11 @@ export class Draft {
   /** The caller's own messages, by which the cache remembers digests. */
   readonly originals: readonly Message[]
   readonly options: CallOptions
+  /** Where the call's attempts go. Once it has ended, that is the one that answered or failed last. */
   provider: Provider | undefined
-  private readonly plan: Plan
+  /** When the engine began the call. The times in its record count from then. */
+  startedAt: number | undefined
+  readonly plan: Plan
   private system: Message | undefined
   /** The messages after the system prompt, as hooks got them. */
   private given: Message[] = []

@@ -5,6 +5,7 @@ import { messageOf } from '../errors.js'
 import type * as protocol from '../protocol.js'
 import type { Usage } from '../types.js'
 import { usageOf } from '../usage.js'
+import type { Draft } from './draft.js'
 import type { Plan } from './plan.js'
 
 export type { CacheMiss, CallOutcome, Times } from '../protocol.js'
@@ -26,6 +27,17 @@ export interface CallRecord extends Omit<protocol.CallRecord, 'usage' | 'timelin
   error?: unknown
 }
 
+/** The call that a record is of. A call by hand has no draft. */
+export interface RecordSource {
+  plan: Plan
+  draft: Draft | undefined
+}
+
+const SOURCES = new WeakMap<CallRecord, RecordSource>()
+
+/** For a middleware that finishes in `onSettled` what it began in `wrapRequest`. Other lists do not pay for it. */
+export const sourceOf = (record: CallRecord): RecordSource | undefined => SOURCES.get(record)
+
 const whole = (usage: protocol.Usage): Usage =>
   usageOf(usage) ?? { promptTokens: 0, completionTokens: 0, totalTokens: 0 }
 
@@ -34,6 +46,7 @@ export function runOnSettled(
   plan: Plan,
   record: protocol.CallRecord,
   ofCaller: Pick<CallRecord, 'principal' | 'metadata' | 'error'>,
+  draft: Draft | undefined,
 ): void {
   plan.onSettled.forEach(({ owner, hook }, index) => {
     const warn = (error: unknown): void =>
@@ -45,6 +58,7 @@ export function runOnSettled(
     const timeline = record.timeline.map((attempt) => ({ ...attempt, usage: whole(attempt.usage) }))
     try {
       const own = { ...record, ...ofCaller, usage: whole(record.usage), timeline, times: { ...record.times } }
+      if (plan.wrapRequest.length > 0) SOURCES.set(own, { plan, draft })
       const returned = hook.call(owner, own)
       if (isPromiseLike(returned)) returned.then(undefined, warn)
     } catch (error) {

@@ -31,6 +31,8 @@ export interface WholeCall {
   artifacts?: Artifact[]
   /** Counts what it has given besides its result and artifacts, such as writes to stdout. */
   sideOutputs?: number
+  /** Whether a cache has answered for its tool. */
+  isCached?: boolean
   /** The runs of its tools that were told to stop. */
   cutOff?: unknown[]
 }

@@ -171,6 +171,7 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
 
   loadResult(saved: string): void {
     this.savedResult = load(saved) as SavedResult
+    this.chain.whole.isCached = true
   }
 
   rejectRun({ kind, message }: Rejection): never {

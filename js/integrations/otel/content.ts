@@ -6,27 +6,10 @@ import {
   describeSchema,
   type Message,
   type MiddlewareContext,
-  native,
   type Part,
   requestOf,
 } from '../../internal.js'
-
-/** The key goes along, because a password is known only by its field's name. */
-function scrubbed(key: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return String(value)
-  if (typeof value !== 'string') return value
-  const label = `${native.scrub(key)}: `
-  return native.scrub(label + value).slice(label.length)
-}
-
-/** JSON without credentials. A value that has no JSON form is left out of the span, and never fails the call. */
-export function encode(value: unknown): string | undefined {
-  try {
-    return JSON.stringify(value, scrubbed)
-  } catch {
-    return undefined
-  }
-}
+import type { Recorder } from './recorder.js'
 
 /** Media are named, without their bytes. Signatures and opaque data are left out. */
 function describePart(part: Part): object[] {
@@ -44,7 +27,7 @@ function partsOf({ content, parts = [], toolCalls = [], toolCallId }: Omit<Messa
   return [...others, ...(content === '' ? [] : [{ type: 'text', content }]), ...calls]
 }
 
-export function requestContent(context: MiddlewareContext): Attributes {
+export function requestContent(context: MiddlewareContext, recorder: Recorder): Attributes {
   const { messages, tools } = requestOf(context) ?? context.request
   const system = messages[0]?.role === 'system' ? messages[0] : undefined
   const history = messages.slice(system ? 1 : 0).map((message) => ({ role: message.role, parts: partsOf(message) }))
@@ -53,13 +36,15 @@ export function requestContent(context: MiddlewareContext): Attributes {
     return { type: 'function', name, description, parameters: schema instanceof Error ? undefined : schema }
   })
   return {
-    'gen_ai.system_instructions': encode(system && partsOf(system)),
-    'gen_ai.input.messages': encode(history),
-    'gen_ai.tool.definitions': encode(definitions),
+    'gen_ai.system_instructions': recorder.json(system && partsOf(system)),
+    'gen_ai.input.messages': recorder.json(history),
+    'gen_ai.tool.definitions': recorder.json(definitions),
   }
 }
 
-export function replyContent(reply: CompletionResponse): Attributes {
+export function replyContent(reply: CompletionResponse, recorder: Recorder): Attributes {
   const reason = reply.finishReason === 'tool_calls' ? 'tool_call' : reply.finishReason
-  return { 'gen_ai.output.messages': encode([{ role: 'assistant', parts: partsOf(reply), finish_reason: reason }]) }
+  return {
+    'gen_ai.output.messages': recorder.json([{ role: 'assistant', parts: partsOf(reply), finish_reason: reason }]),
+  }
 }

@@ -6,11 +6,14 @@ import {
   aFunction,
   checkOptions,
   checkPeers,
+  type Draft,
+  draftOf,
   isRecord,
   type Middleware,
   type MiddlewareContext,
   type Rule,
   rule,
+  sourceOf,
   WATCHES,
 } from '../../internal.js'
 import { instrumentsOf } from './metrics.js'
@@ -35,7 +38,7 @@ const having = (method: string): Rule =>
 
 /**
  * Gives each model call and tool call a span, under the caller's own, and records durations and token usage.
- * List it first, so that its spans cover the rest of the list.
+ * List it first, so that the span is active in the rest of the list.
  *
  * @example
  * new Agent({ provider, middleware: [createTracingMiddleware(), createRetryMiddleware()] })
@@ -53,9 +56,8 @@ export function createTracingMiddleware(options: TracingOptions = {}): Middlewar
     content,
     attributes: attributes?.({ principal, metadata }),
   })
-  /** On the context that the inner layers get, which is also the one that `onChunk` and `onError` get. */
-  const SPAN = Symbol('hookline.span')
-  type TracedContext = MiddlewareContext & { [SPAN]?: ModelSpan }
+  /** By the draft, which is the one object that every hook of a call can reach. */
+  const spans = new WeakMap<Draft, ModelSpan>()
 
   const handle: NonNullable<Middleware['handle']> = (name, args, _, next, call) =>
     traceTool(tracingOf(call), name, args, next, call)
@@ -64,12 +66,29 @@ export function createTracingMiddleware(options: TracingOptions = {}): Middlewar
     name: 'tracing',
     streaming: 'live',
     wrapRequest(context, next) {
-      const span = new ModelSpan(tracingOf(context), instrumentsOf(meterProvider), context)
-      const traced: TracedContext = { ...context, [SPAN]: span }
-      return span.around(() => next(traced))
+      const draft = draftOf(context)
+      if (draft?.provider === undefined) return next(context)
+      const { plan, provider, startedAt = Date.now() } = draft
+      const call = { plan, draft, provider, principal: context.principal, startedAt }
+      // A layer further out may call `next` again, and that is still the same call.
+      const span = spans.get(draft) ?? new ModelSpan(tracingOf(context), call)
+      spans.set(draft, span)
+      return span.around(context, () => next(context))
     },
-    onChunk: (_, context: TracedContext) => context[SPAN]?.noteChunk(),
-    onError: (error, context: TracedContext) => context[SPAN]?.noteFailure(error),
+    onError(error, context) {
+      const draft = draftOf(context)
+      if (draft !== undefined) spans.get(draft)?.noteFailure(error)
+    },
+    onSettled(record) {
+      const source = sourceOf(record)
+      if (source === undefined) return
+      const { plan, draft } = source
+      const provider = draft?.provider ?? { name: record.provider, model: record.model }
+      const call = { plan, draft, provider, principal: record.principal, startedAt: Date.now() - record.times.totalMs }
+      // A call that ended before it reached the layer, or that was made by hand, gets its span now.
+      const span = (draft && spans.get(draft)) ?? new ModelSpan(tracingOf(record), call)
+      span.end(record, instrumentsOf(meterProvider))
+    },
     // The mark tells an adapter that a tool which is not wrapped escapes no policy.
     handle: Object.assign(handle, { [WATCHES]: true }),
   }

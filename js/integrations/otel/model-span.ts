@@ -1,124 +1,120 @@
-/** The span and the measurements of one model call, with all its attempts. */
+/** The span and the measurements of one model call. Its figures are those of the engine's record. */
 
 import { type Attributes, type Span, SpanKind, SpanStatusCode } from '@opentelemetry/api'
-import { type CompletionResponse, type MiddlewareContext, type Provider, providerOf } from '../../internal.js'
+import type {
+  CallRecord,
+  CompletionRequest,
+  CompletionResponse,
+  Draft,
+  MiddlewareContext,
+  Plan,
+} from '../../internal.js'
+import { describeAttempt, describeCall, identify, type Named, present } from './attributes.js'
 import { replyContent, requestContent } from './content.js'
 import type { Instruments } from './metrics.js'
+import { Recorder } from './recorder.js'
 import { describeFailure, type Tracing, within } from './span.js'
 
-/** The conventions' names, by the names that SDKs and frameworks give their providers. The first match counts. */
-const PROVIDER_NAMES: [RegExp, string][] = [
-  [/vertex/i, 'gcp.vertex_ai'],
-  [/^(google|gemini)/i, 'gcp.gemini'],
-  [/bedrock/i, 'aws.bedrock'],
-  [/^azure/i, 'azure.ai.openai'],
-  [/^openai(\.|$)/i, 'openai'],
-  [/^anthropic(\.|$)/i, 'anthropic'],
-  [/^mistral/i, 'mistral_ai'],
-  [/^xai(\.|$)/i, 'x_ai'],
-]
+const spanName = ({ model }: Named): string => (model ? `chat ${model}` : 'chat')
 
-const spanName = (provider: Provider | undefined): string => (provider?.model ? `chat ${provider.model}` : 'chat')
+const settingsOf = ({ temperature, maxTokens, stream }: CompletionRequest): Attributes => ({
+  'gen_ai.request.temperature': temperature,
+  'gen_ai.request.max_tokens': maxTokens,
+  'gen_ai.request.stream': stream || undefined,
+})
 
-function identify(provider: Provider | undefined): Attributes {
-  const name = provider?.name ?? 'unknown'
-  return {
-    'gen_ai.operation.name': 'chat',
-    'gen_ai.provider.name': PROVIDER_NAMES.find(([pattern]) => pattern.test(name))?.[1] ?? name,
-    ...(provider?.model && { 'gen_ai.request.model': provider.model }),
-  }
+export interface ModelCallFacts {
+  plan: Plan
+  /** A call by hand has none. */
+  draft: Draft | undefined
+  provider: Named
+  principal: string | undefined
+  startedAt: number
 }
 
 export class ModelSpan {
   private readonly span: Span
-  private readonly instruments: Instruments
-  private readonly context: MiddlewareContext
+  private readonly call: ModelCallFacts
   private readonly content: boolean
-  private readonly firstProvider: Provider | undefined
-  private readonly startedAt = performance.now()
-  private firstChunkSeconds: number | undefined
+  private readonly recorder: Recorder
+  private hasEnded = false
 
-  constructor({ tracer, content, attributes }: Tracing, instruments: Instruments, context: MiddlewareContext) {
-    const { temperature, maxTokens, stream } = context.request
-    this.instruments = instruments
-    this.context = context
-    this.firstProvider = providerOf(context)
-    this.span = tracer.startSpan(spanName(this.firstProvider), {
+  constructor({ tracer, content, attributes }: Tracing, call: ModelCallFacts) {
+    const { plan, draft, provider, principal, startedAt } = call
+    this.call = call
+    this.span = tracer.startSpan(spanName(provider), {
       kind: SpanKind.CLIENT,
-      attributes: {
-        ...identify(this.firstProvider),
-        'gen_ai.request.temperature': temperature,
-        'gen_ai.request.max_tokens': maxTokens,
-        'gen_ai.request.stream': stream || undefined,
-        ...attributes,
-      },
+      startTime: new Date(startedAt),
+      // The server is left for the end, because a fallback may have none.
+      attributes: { ...identify({ name: provider.name, model: provider.model }), ...attributes },
     })
-    this.content = content && this.span.isRecording()
+    this.content = content
+    this.recorder = new Recorder([plan], principal, () => draft?.source.messages)
   }
 
-  async around(call: () => Promise<CompletionResponse>): Promise<CompletionResponse> {
-    const { span } = this
-    try {
-      if (this.content) span.setAttributes(requestContent(this.context))
-      const reply = await within(span, call)
-      this.succeed(reply)
-      return reply
-    } catch (error) {
-      const { type, message } = describeFailure(error)
-      span.setStatus({ code: SpanStatusCode.ERROR, message })
-      this.measure({ 'error.type': type })
-      throw error
-    } finally {
-      span.end()
+  async around(context: MiddlewareContext, next: () => Promise<CompletionResponse>): Promise<CompletionResponse> {
+    const { span, recorder, content } = this
+    span.setAttributes(settingsOf(context.request))
+    if (content && span.isRecording()) span.setAttributes(requestContent(context, recorder))
+    const reply = await within(span, next)
+    if (span.isRecording()) {
+      span.setAttributes({ 'gen_ai.response.id': reply.id, ...(content && replyContent(reply, recorder)) })
     }
-  }
-
-  noteChunk(): undefined {
-    this.firstChunkSeconds ??= this.seconds()
+    return reply
   }
 
   noteFailure(error: unknown): void {
     if (!this.span.isRecording()) return
     const { type, message } = describeFailure(error)
-    const attributes = { ...identify(providerOf(this.context)), 'error.type': type, 'exception.message': message }
-    this.span.addEvent('hookline.attempt.failed', attributes)
+    const failure = { 'error.type': type, 'exception.message': this.recorder.text(message) }
+    this.span.addEvent('hookline.attempt.failed', present({ ...identify(this.provider), ...failure }))
   }
 
-  private succeed(reply: CompletionResponse): void {
-    const { span, instruments } = this
-    span.setAttributes({ 'gen_ai.response.id': reply.id, 'gen_ai.response.finish_reasons': [reply.finishReason] })
-    if (this.content) span.setAttributes(replyContent(reply))
-    const labels = this.measure(reply.cached ? { 'hookline.cached': true } : {})
-    // A hit carries the usage of the call that made it, which has been counted.
-    if (reply.cached || reply.usage === undefined) return
-    for (const [type, tokens] of Object.entries({
-      input: reply.usage.promptTokens,
-      output: reply.usage.completionTokens,
-    })) {
-      span.setAttribute(`gen_ai.usage.${type}_tokens`, tokens)
-      instruments.tokens.record(tokens, { ...labels, 'gen_ai.token.type': type })
+  end(record: CallRecord, instruments: Instruments): void {
+    if (this.hasEnded) return
+    this.hasEnded = true
+    const { span, provider, call } = this
+    const { outcome, timeline, times } = record
+    const isAnswered = outcome === 'ok' || outcome === 'cached'
+    const failure = isAnswered ? undefined : describeFailure(outcome === 'aborted' ? this.abortReason : record.error)
+    const route = present({ ...identify(provider), 'gen_ai.response.model': isAnswered ? record.model : undefined })
+    const labels = present({
+      ...route,
+      'error.type': failure?.type,
+      'hookline.cached': outcome === 'cached' || undefined,
+    })
+
+    instruments.duration.record(times.totalMs / 1000, labels)
+    if (times.firstChunkMs !== undefined) instruments.firstChunk.record(times.firstChunkMs / 1000, labels)
+    for (const { provider: name, model, usage } of timeline) {
+      const isOnRoute = name === record.provider && model === record.model
+      instruments.count(usage, isOnRoute ? route : identify({ name, model }))
     }
+
+    if (span.isRecording()) {
+      span.setAttributes({ ...labels, ...describeCall(record) })
+      if (failure) span.setStatus({ code: SpanStatusCode.ERROR, message: this.recorder.text(failure.message) })
+      if (provider !== call.provider) {
+        span.updateName(spanName(provider))
+        span.setAttribute('hookline.fallback_from', String(call.provider.model ?? call.provider.name))
+      }
+      timeline.forEach((attempt, index) => {
+        span.addEvent(
+          'hookline.attempt',
+          describeAttempt(attempt, index + 1),
+          new Date(call.startedAt + attempt.startMs),
+        )
+      })
+    }
+    span.end()
   }
 
-  /** Books the call on the provider that it ended at, and gives the attributes of its metrics. */
-  private measure(outcome: Attributes): Attributes {
-    const { span, instruments, firstChunkSeconds, firstProvider } = this
-    const provider = providerOf(this.context)
-    const labels = { ...identify(provider), ...outcome }
-    span.setAttributes(labels)
-    if (provider !== firstProvider) {
-      span.updateName(spanName(provider))
-      span.setAttribute('hookline.fallback_from', String(firstProvider?.model ?? firstProvider?.name))
-    }
-    instruments.duration.record(this.seconds(), labels)
-    if (firstChunkSeconds !== undefined) {
-      span.setAttribute('gen_ai.response.time_to_first_chunk', firstChunkSeconds)
-      instruments.firstChunk.record(firstChunkSeconds, labels)
-    }
-    return labels
+  /** The one that answered, or was tried last. */
+  private get provider(): Named {
+    return this.call.draft?.provider ?? this.call.provider
   }
 
-  private seconds(): number {
-    return (performance.now() - this.startedAt) / 1000
+  private get abortReason(): unknown {
+    return this.call.draft?.options.signal?.reason ?? new DOMException('The caller gave up', 'AbortError')
   }
 }

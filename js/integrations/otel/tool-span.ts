@@ -1,6 +1,6 @@
 import { SpanKind, SpanStatusCode } from '@opentelemetry/api'
-import { chainOf, type NextToolCall, type ToolCallInfo, ToolOutput } from '../../internal.js'
-import { encode } from './content.js'
+import { chainOf, type NextToolCall, type Plan, type ToolCallInfo, ToolOutput } from '../../internal.js'
+import { Recorder } from './recorder.js'
 import { describeFailure, type Tracing, within } from './span.js'
 
 export async function traceTool(
@@ -24,8 +24,11 @@ export async function traceTool(
       ...attributes,
     },
   })
+  const plans: Plan[] = []
+  for (let each = chain; each !== undefined; each = each.site.outer) plans.push(each.site.plan)
+  const recorder = new Recorder(plans, call.principal, () => chain?.site.context.messages)
   const record = (field: string, value: unknown): void => {
-    if (content && span.isRecording()) span.setAttributes({ [`gen_ai.tool.call.${field}`]: encode(value) })
+    if (content && span.isRecording()) span.setAttributes({ [`gen_ai.tool.call.${field}`]: recorder.json(value) })
   }
   try {
     record('arguments', args)
@@ -37,11 +40,12 @@ export async function traceTool(
       const { type, message } = describeFailure(error)
       span.setAttribute('error.type', type)
       // A tool's error is its result for the model, and often quotes the arguments.
-      span.setStatus({ code: SpanStatusCode.ERROR, message: content ? message : undefined })
+      span.setStatus({ code: SpanStatusCode.ERROR, message: content ? recorder.text(message) : undefined })
     }
     throw error
   } finally {
     if (chain?.paused !== undefined) span.setAttribute('hookline.paused', true)
+    if (chain?.whole.isCached) span.setAttribute('hookline.cached', true)
     span.end()
   }
 }
