@@ -346,6 +346,8 @@ export interface Traces {
   hasUsedStreams: boolean
   /** Whether the tool's latest run threw a `ToolError` that blames the call. */
   isRejected: boolean
+  /** Whether a bridge beneath has given up on a tool that is still at work. */
+  isRunningBeneath: boolean
 }
 
 export interface Usage {
@@ -758,7 +760,7 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [10586122, {
     perform: (task, wire) => (task as unknown as ToolRunEffects).describeTraces(),
-    answer(task, wire, value: Traces) { wire.putNumber(value.isApproved ? 1 : 0); wire.putNumber(value.hasSideOutput ? 1 : 0); wire.putNumber(value.hasUsedStreams ? 1 : 0); wire.putNumber(value.isRejected ? 1 : 0); },
+    answer(task, wire, value: Traces) { wire.putNumber(value.isApproved ? 1 : 0); wire.putNumber(value.hasSideOutput ? 1 : 0); wire.putNumber(value.hasUsedStreams ? 1 : 0); wire.putNumber(value.isRejected ? 1 : 0); wire.putNumber(value.isRunningBeneath ? 1 : 0); },
   }],
   [21523, {
     perform: (task, wire) => (task as unknown as ToolRunEffects).awaitTool(),

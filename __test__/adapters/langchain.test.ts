@@ -1,6 +1,6 @@
 import { Command, interrupt, MemorySaver } from '@langchain/langgraph'
 import { ChatOpenAI } from '@langchain/openai'
-import { createCacheMiddleware, createRedactionMiddleware, type Middleware, toolApproval } from 'hookline'
+import { createCacheMiddleware, createRedactionMiddleware, type Middleware, toolApproval, toolCache } from 'hookline'
 import { toLangChainMiddleware } from 'hookline/langchain'
 import {
   AIMessage,
@@ -174,6 +174,16 @@ it("lets a tool's own interrupt through a layer that catches everything", async 
   expect((await agent.invoke(hello, thread)).__interrupt__).toMatchObject([{ value: 'Which day?' }])
   await agent.invoke(new Command({ resume: 'Monday' }), thread)
   expect(sent(server)).toContain('Monday')
+})
+
+it("loses no tool's artifact to a cache hit", async () => {
+  const fields = { name: 'chart', description: 'Draws', schema, responseFormat: 'content_and_artifact' }
+  const tools = [tool(() => ['A chart', { points: 3 }], fields)]
+  const agent = createAgent({ model, tools, middleware: [toLangChainMiddleware([toolCache({ tools: ['chart'] })])] })
+  for (const _ of [1, 2]) {
+    server.script([callTo('chart')])
+    expect((await agent.invoke(hello)).messages[2]).toMatchObject({ artifact: { points: 3 } })
+  }
 })
 
 it("keeps a tool's artifact and its command", async () => {

@@ -135,6 +135,16 @@ export const TOOL_CASES: Cases = {
     },
   },
   toolErrors: {
+    async 'toolLimit counts calls that fail'({ server, connect }) {
+      server.script([callTo('weather'), callTo('weather', { city: 'Rome' }, 'call_2')])
+      const { cities, tools } = weatherTool(() => Promise.reject(new Error('No data')))
+      const mender: Middleware = {
+        name: 'mender',
+        onToolResult: (result) => ({ ...result, error: `${result.error}.` }),
+      }
+      await connect([toolLimit({ maxCallsPerRun: 1 }), mender], { tools })()
+      expect(cities).toEqual(['Paris'])
+    },
     async 'toolRetry hides a transient failure from the model'({ server, connect }) {
       server.script([callTo('weather')])
       const busy = Object.assign(new Error('Busy'), { status: 503 })

@@ -48,6 +48,20 @@ async function decided(bridge: ToolBridge, approved: boolean) {
   return verdict(bridge.resume(interrupt, { approved }))
 }
 
+function bridged(outer: Middleware[], inner: Middleware[], body) {
+  const bridge = new ToolBridge({ tools: setUp(inner, body).bridge.tools, middleware: outer })
+  return () => verdict(bridge.call('look', {}))
+}
+
+const timeout = createTimeoutMiddleware({ toolMs: 100 })
+
+/** Each gives a function that calls a tool under a policy and the timeout. */
+const TIMEOUT_PLACES: [string, (policy: Middleware, body) => () => Promise<unknown>][] = [
+  ['in its list', (policy, body) => setUp([policy, timeout], body).look],
+  ['round a bridge', (policy, body) => bridged([policy, timeout], [], body)],
+  ['in a bridge beneath', (policy, body) => bridged([policy], [timeout], body)],
+]
+
 /** The command `job_run`, which writes a line and then does `rest`. */
 function writing(middleware: Middleware[], rest: () => unknown) {
   const execute = vi.fn(async (_args, call) => {
@@ -194,14 +208,10 @@ describe('toolRetry', () => {
     expect(execute).toHaveBeenCalledTimes(1)
   })
 
-  test.each(['beside', 'beneath'])('after a timeout %s it, it retries only a tool that has stopped', async (where) => {
+  test.each(TIMEOUT_PLACES)('after a timeout %s, it retries only a tool that has stopped', async (_, arrange) => {
     fakeTime()
     const outcome = async (stopsAfterMs: number) => {
-      const timeout = createTimeoutMiddleware({ toolMs: 100 })
-      const list = where === 'beside' ? [retry(), timeout] : [timeout]
-      const inner = setUp(list, (_, run) => (run === 1 ? after(stopsAfterMs) : 'again')).bridge
-      const bridge = where === 'beside' ? inner : new ToolBridge({ tools: inner.tools, middleware: [retry()] })
-      const call = verdict(bridge.call('look', {}))
+      const call = arrange(retry(), (_, run) => (run === 1 ? after(stopsAfterMs) : 'again'))()
       await vi.runAllTimersAsync()
       return call
     }
@@ -257,6 +267,16 @@ describe('toolLimit', () => {
     expect(await first).toBe(cause === 'abort' ? 'Left' : 'TIMEOUT')
     await vi.advanceTimersByTimeAsync(freeAtMs - 101)
     expect(await look()).toBe('RATE_LIMITED')
+    await vi.advanceTimersByTimeAsync(1)
+    expect(await look()).toBe('ok')
+  })
+
+  test.each(TIMEOUT_PLACES)('after a timeout %s, no second run starts beside the first', async (_, arrange) => {
+    fakeTime()
+    const look = arrange(toolLimit({ maxConcurrent: 1 }), (_, run) => (run === 1 ? after(500) : 'ok'))
+    const first = look()
+    await vi.advanceTimersByTimeAsync(499)
+    expect([await first, await look()]).toEqual(['TIMEOUT', 'RATE_LIMITED'])
     await vi.advanceTimersByTimeAsync(1)
     expect(await look()).toBe('ok')
   })

@@ -33,8 +33,6 @@ export interface WholeCall {
   sideOutputs?: number
   /** Whether a cache has answered for its tool. */
   isCached?: boolean
-  /** The runs of its tools that were told to stop. */
-  cutOff?: unknown[]
 }
 
 /**
@@ -51,6 +49,8 @@ export class ToolChain {
   earlierNames: readonly string[] | undefined
   /** The tool that it has taken through the built-ins. */
   guarded: Tool | undefined
+  /** The tools at work in the bridges that that tool leads into. A bridge gives up at an abort, and they may not. */
+  beneath: Set<Promise<unknown>> | undefined
   private readonly root: ToolChain
   private route!: Route
   private ownInfo: ToolCallInfo | undefined
@@ -162,6 +162,18 @@ export class ToolChain {
     return rules.map(({ routes }) => routes.ask(naming)).find(isForbidden)
   }
 
+  /** Tells the chains whose built-ins stand round this one that its tool is at work, until `outcome` settles. */
+  noteWork<T>(outcome: T): T {
+    for (let { outer } = this.site; outer !== undefined; outer = outer.site.outer) {
+      if (outer.guarded === undefined || !(outcome instanceof Promise)) continue
+      outer.beneath ??= new Set()
+      const beneath = outer.beneath.add(outcome)
+      const forget = (): boolean => beneath.delete(outcome)
+      outcome.then(forget, forget)
+    }
+    return outcome
+  }
+
   private enter(at: number, tool: Tool, input: Args): unknown {
     if (this.route.rejection !== undefined && at >= this.route.openLayers) return this.through(at, tool.name, input)
     const checked = recheck(tool, input, this.checked)
@@ -264,7 +276,7 @@ export class ToolChain {
   private invoke(tool: Tool, args: Args): unknown {
     if (this.root.pause !== undefined) throw this.root.pause
     this.site.signal?.throwIfAborted()
-    if (!this.site.plan.order.guardsTools) return tool.execute(args, this.info)
+    if (!this.site.plan.order.guardsTools) return this.noteWork(tool.execute(args, this.info))
     this.guarded = tool
     // A built-in may wait, and a layer that still holds the arguments must not change what it has let through.
     return new GuardedRun(this, tool, copy(args)).runOrPause()

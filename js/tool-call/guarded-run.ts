@@ -109,11 +109,12 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
       hasSideOutput,
       hasUsedStreams: (hasSideOutput && outputs !== undefined) || Object.values(this.args ?? {}).some(isStream),
       isRejected: this.isRejected,
+      isRunningBeneath: Boolean(this.chain.beneath?.size),
     }
   }
 
   async awaitTool(): Promise<void> {
-    await Promise.allSettled([this.running, ...(this.chain.whole.cutOff ?? [])])
+    await Promise.allSettled([this.running, ...(this.chain.beneath ?? [])])
   }
 
   outlastCaller(failure: { error: unknown } | undefined, maxMs: number): Promise<void> {
@@ -136,10 +137,7 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
     let { info } = chain
     if (this.plan.order.cancelsTools) {
       const controller = new AbortController()
-      this.cancel = (reason) => {
-        chain.whole.cutOff = [...(chain.whole.cutOff ?? []), this.running]
-        controller.abort(reason)
-      }
+      this.cancel = (reason) => controller.abort(reason)
       info = infoFor(chain, controller.signal)
     }
     const earlierPause = chain.paused
@@ -158,7 +156,7 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
       return true
     }
     try {
-      this.running = Promise.resolve(this.tool.execute(copyArguments(this.args), info))
+      this.running = chain.noteWork(Promise.resolve(this.tool.execute(copyArguments(this.args), info)))
     } catch (error) {
       return takeError(error)
     }

@@ -63,6 +63,8 @@ record! {
         has_used_streams: bool,
         /// Whether the tool's latest run threw a `ToolError` that blames the call.
         is_rejected: bool,
+        /// Whether a bridge beneath has given up on a tool that is still at work.
+        is_running_beneath: bool,
     }
 
     pub struct RunCount {
@@ -114,7 +116,10 @@ impl ToolRun {
         self.starts.update(|starts| starts + 1);
         self.is_running.set(true);
         let is_paused = call.perform_as(Origin::Provider, RunTool {}).await;
-        self.note_end();
+        let holds_places = !self.kept.borrow().is_empty();
+        if !(holds_places && is_paused.is_err() && self.traces(call).await?.is_running_beneath) {
+            self.note_end();
+        }
         Ok(if is_paused? { ToolEnd::Paused } else { ToolEnd::Returned })
     }
 
