@@ -17,7 +17,9 @@ import { PARAMETERS } from './own-tools.mjs'
 export default ({ world, list, tools, connection }) => {
   const Model = world.seed % 2 ? OpenAIChatCompletionsModel : OpenAIResponsesModel
   const own = tools.map(({ name, execute }) => tool({ name, description: name, parameters: PARAMETERS, execute }))
-  const model = wrapModel(new Model(new OpenAI(connection), 'main'), list, { id: 'main' })
+  // The Chat Completions model hides its client, so there the id has to tell the accounts apart.
+  const id = Model === OpenAIResponsesModel ? 'main' : `main-${connection.apiKey}`
+  const model = wrapModel(new Model(new OpenAI(connection), 'main'), list, { id })
   const agent = new Agent({ name: 'Assistant', model, tools: wrapTools(own, list) })
 
   return async ({ prompt, resumes, stream, signal, principal, read }) => {

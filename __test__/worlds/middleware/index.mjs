@@ -11,6 +11,7 @@ import { hook } from './hook.mjs'
 import { rateLimit } from './rate-limit.mjs'
 import { record } from './record.mjs'
 import { circuitBreaker, fallback, retry } from './resilience.mjs'
+import { toolCache, toolLimit, toolRetry } from './tool-policies.mjs'
 
 const ignore = () => {}
 const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore }
@@ -25,6 +26,9 @@ export const KINDS = {
   budget,
   hook,
   record,
+  toolLimit,
+  toolCache,
+  toolRetry,
   timeout: {
     draw: (random) =>
       random.pick([{ requestMs: 1000 }, { requestMs: 2000, toolMs: 1000 }, { requestMs: 5000, idleMs: 500 }]),

@@ -18,9 +18,12 @@ import {
 } from '../attempts.mjs'
 import { RETRY_AFTER_MS } from '../vendor/vendor.mjs'
 
-const MINUTE_MS = 60_000
+export const MINUTE_MS = 60_000
 /** SQLite adds the real time of an operation to the virtual time. */
-const DRIFT_MS = 1000
+export const DRIFT_MS = 1000
+
+/** No minute ever passes in Redis, so a wait there ends only by running out. @type {Kind['draw']} */
+export const drawWait = (random, world) => random.chance(0.6) && (world.store === 'redis' ? { maxMs: 5000 } : true)
 
 /** @param {Item} limiter */
 const countsCalls = ({ counts, per }) => (counts ?? (per ? 'calls' : 'attempts')) === 'calls'
@@ -87,8 +90,7 @@ export const rateLimit = {
       ...random.pick(limits),
       per: random.pick([undefined, 'principal']),
       counts: random.pick([undefined, undefined, 'attempts', 'calls']),
-      // No minute ever passes in Redis, so a wait there ends only by running out.
-      wait: random.chance(0.6) && (world.store === 'redis' ? { maxMs: 5000 } : true),
+      wait: drawWait(random, world),
     }
   },
   make: ({ kind, ...options }, { store }) => createRateLimitMiddleware({ ...options, store }),
