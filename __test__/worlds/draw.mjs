@@ -145,5 +145,7 @@ export function drawWorld(seed, fixed = {}) {
   world.list = drawList(random, world)
   world.callers = drawCallers(random, world)
   addLastWave(world)
+  // In Genkit, a tool that throws ends the run.
+  world.toolsFail = random.chance(0.25) && door !== 'genkit'
   return world
 }

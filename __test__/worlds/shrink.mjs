@@ -27,6 +27,7 @@ const simplifications = ({ list, callers, topics, troubles }) => [
   ]).map((topics) => ({ topics })),
   { ownKeys: false },
   { reusesCallIds: false },
+  { toolsFail: false },
   { forks: false },
 ]
 

@@ -18,8 +18,9 @@ export const toolsOf = (world, journal) =>
     async execute(args) {
       const turn = currentTurn()
       const id = nextId()
-      journal.runs.push({ id, turn: turn.id, name, arguments: { ...args }, at: now() })
+      const count = journal.runs.push({ id, turn: turn.id, name, arguments: { ...args }, at: now() })
       await sleep(world.topics[turn.topic].toolMs)
+      if (world.toolsFail && count % 2 === 1) throw Object.assign(new Error('503 from the tool'), { status: 503 })
       return resultOf(id, turn.principal)
     },
   }))

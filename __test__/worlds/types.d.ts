@@ -18,6 +18,8 @@ export interface World {
   ownKeys: boolean
   /** Whether the model numbers its tool calls anew in each reply, as some do. */
   reusesCallIds: boolean
+  /** Whether every other run of a tool fails, in a way that passes. */
+  toolsFail: boolean
   maxTokens?: number
   list: Item[]
   /** By provider, what goes wrong with its first attempt, its second, and so on. */
