@@ -59,6 +59,9 @@ export function mostCharged(/** @type {Attempt} */ attempt, /** @type {History} 
 export const mostBilled = (/** @type {number} */ limit, /** @type {World} */ { maxTokens }) =>
   limit * (maxTokens === undefined ? 2 : 1.1)
 
+/** Whether a caller reads a stream as it comes. @param {Turn} turn */
+export const keepsUp = ({ manner }) => !['stalls', 'leaves', 'abandons'].includes(manner)
+
 /** How long after the vendor has finished a reader who does not keep up may still hold what the call held. */
 const READER_MS = 10_000
 /** How long a hook may take after admission, or another process to notice that something is free. */
@@ -66,8 +69,9 @@ export const NOTICE_MS = 250
 
 /** Whether an attempt may still hold a permit or a reservation. @param {Attempt} attempt @param {number} at @param {History} history */
 export function mayHold(attempt, at, history) {
-  const keepsUp = !['stalls', 'leaves', 'abandons'].includes(history.turnOf(attempt).manner)
-  return attempt.at <= at + NOTICE_MS && at <= attempt.endedAt + (keepsUp ? NOTICE_MS : READER_MS)
+  return (
+    attempt.at <= at + NOTICE_MS && at <= attempt.endedAt + (keepsUp(history.turnOf(attempt)) ? NOTICE_MS : READER_MS)
+  )
 }
 
 /** The other turns that may have a call under way. @param {Turn} turn @param {number} at @param {History} history */

@@ -1,9 +1,11 @@
 import { createCacheMiddleware } from 'hookline'
-import { isTroubled, ownAttempts } from '../attempts.mjs'
+import { isTroubled, keepsUp, ownAttempts } from '../attempts.mjs'
 import { RETRY_AFTER_MS } from '../vendor/vendor.mjs'
 
 /** How long hooks and backoff may keep a shared call going after an attempt has ended. */
 const HOOKS_MS = 250
+/** How long the end of a stream goes unseen if its reader has stopped. */
+const READ_AHEAD_MS = 1000
 
 /**
  * The attempts of others that a turn may have shared. It may not join one that hangs after its own caller has gone.
@@ -15,7 +17,8 @@ export const sharedWith = (turn, history) =>
     const owner = history.turnOf(attempt)
     const isAlike = owner.principal === turn.principal && owner.topic === turn.topic && owner.process === turn.process
     const isForsaken = attempt.trouble === 'late' && attempt.at < turn.at && owner.endedAt < turn.at
-    const goesOnMs = HOOKS_MS + (attempt.trouble === 'throttled' ? RETRY_AFTER_MS : 0)
+    const unseenMs = attempt.stream && !keepsUp(owner) ? READ_AHEAD_MS : 0
+    const goesOnMs = HOOKS_MS + unseenMs + (attempt.trouble === 'throttled' ? RETRY_AFTER_MS : 0)
     return owner !== turn && isAlike && attempt.endedAt + goesOnMs >= turn.at && !isForsaken
   })
 

@@ -29,12 +29,16 @@ export const drawWait = (random, world) => random.chance(0.6) && (world.store ==
 const countsCalls = ({ counts, per }) => (counts ?? (per ? 'calls' : 'attempts')) === 'calls'
 
 /**
- * What a limiter counts, each with the earliest time at which it can have been admitted.
+ * What a limiter counts, each with the earliest time at which it can have been admitted. With the manual methods,
+ * a retry is a new call.
  *
  * @param {Item} limiter @param {Attempt[]} attempts @param {History} history
  */
 const unitsOf = (limiter, attempts, history) =>
-  (countsCalls(limiter) ? callsOf(attempts) : attempts.map((attempt) => [attempt])).map((unit) => ({
+  (countsCalls(limiter) && history.world.door !== 'manual'
+    ? callsOf(attempts)
+    : attempts.map((attempt) => [attempt])
+  ).map((unit) => ({
     earliestAt: countsCalls(limiter) ? history.turnOf(unit[0]).at : unit[0].at,
     at: unit[0].at,
     endedAt: unit.at(-1).endedAt,
@@ -99,10 +103,8 @@ export const rateLimit = {
   *excesses(limiter, history) {
     for (const attempts of groupsOf(ownAttempts(history), (attempt) => scopeOf(limiter, attempt))) {
       const units = unitsOf(limiter, attempts, history)
-      // A manual call gives its permit back when it reports a failure, because the app may not try again.
-      const holders = history.world.door === 'manual' ? attempts : units
       for (const { at } of units) {
-        const open = holders.filter((unit) => unit.at <= at && at < unit.endedAt).length
+        const open = units.filter((unit) => unit.at <= at && at < unit.endedAt).length
         const minute = units.filter((unit) => unit.at <= at && at < unit.earliestAt + MINUTE_MS - DRIFT_MS)
         const tokens = sum(minute, (unit) => unit.tokens)
         if (open > limiter.maxConcurrent) yield `${open} at once at ${at}, over ${limiter.maxConcurrent}`

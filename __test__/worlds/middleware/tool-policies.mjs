@@ -1,9 +1,22 @@
-/** Limits, caching and retry of tool calls. @import { Kind } from '../types.js' */
+/** Limits, caching and retry of tool calls. @import { History, Holdup, Kind } from '../types.js' */
 
 import * as hookline from 'hookline'
-import { groupsOf, itemsOf, scopeOf } from '../attempts.mjs'
+import { groupsOf, itemsOf, lasting, scopeOf } from '../attempts.mjs'
 import { TICK_MS } from '../clock.mjs'
 import { DRIFT_MS, drawWait, MINUTE_MS } from './rate-limit.mjs'
+
+/**
+ * Whether a turn may have had its first reply from the cache, and be waiting for runs that began within `ms`.
+ *
+ * @param {Holdup} holdup @param {History} history @param {number} ms
+ */
+const mayWaitForRuns = ({ turn, at, refused }, { world, attempts, runs }, ms) =>
+  !refused &&
+  itemsOf(world, 'cache').length > 0 &&
+  attempts.some(
+    ({ principal, topic, endedAt }) => principal === turn.principal && topic === turn.topic && endedAt <= at,
+  ) &&
+  runs.some((run) => run.name === 'lookup' && run.at <= at && at <= run.at + ms)
 
 /** @type {Kind} */
 export const toolLimit = {
@@ -14,6 +27,8 @@ export const toolLimit = {
     wait: drawWait(random, world),
   }),
   make: ({ kind, ...options }, { store }) => hookline.toolLimit({ ...options, tools: ['look*'], store }),
+  explains: ({ wait }, holdup, history) =>
+    wait && mayWaitForRuns(holdup, history, lasting(history.world, MINUTE_MS + DRIFT_MS)),
   *excesses(limit, { world, runs, turnOf }) {
     const limited = runs.filter(({ name }) => name === 'lookup')
     for (const group of groupsOf(limited, (run) => scopeOf(limit, turnOf(run)))) {
@@ -37,6 +52,8 @@ export const toolCache = {
     const tools = itemsOf(world, 'toolApproval').length > 0 ? ['lookup', 'refund', 'wipe'] : ['lookup']
     return hookline.toolCache({ tools, ttlMs, store })
   },
+  explains: (_, holdup, history) =>
+    mayWaitForRuns(holdup, history, history.world.topics[holdup.turn.topic].toolMs + 250),
 }
 
 /** @type {Kind} */
