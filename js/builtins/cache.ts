@@ -6,7 +6,7 @@ import type { ModelCall } from '../driver/model-call.js'
 import { routeOf, textOrNothing, traitOf } from '../driver/provider.js'
 import { taskAt } from '../driver/task.js'
 import { callNative, native } from '../native.js'
-import { aDuration, aFunction, aName, anInteger, checkOptions } from '../options.js'
+import { aDuration, aFunction, aName, anInteger, checkOptions, required } from '../options.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { CacheEffects } from '../protocol.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
@@ -39,8 +39,8 @@ export interface CacheStats {
 }
 
 export interface CacheControls {
-  /** In memory it takes effect at once. */
-  clear(): Promise<void>
+  /** Removes one principal's entries, or all. In memory it takes effect at once. */
+  clear(options?: { principal: string }): Promise<void>
   stats(): CacheStats
 }
 
@@ -74,8 +74,10 @@ export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddlewa
 
 export function controlsOf(cache: Pick<NativeCache, 'clear' | 'stats'>): CacheControls {
   return {
-    async clear() {
-      await runJob(cache.clear())
+    async clear(options) {
+      // A principal that turns out to be undefined must not clear everyone's entries.
+      if (options !== undefined) checkOptions('clear', options, { principal: required(aName) })
+      await runJob(cache.clear(options?.principal))
     },
     stats: () => JSON.parse(cache.stats(Date.now())) as CacheStats,
   }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use napi::Result;
-use napi::bindgen_prelude::External;
+use napi::bindgen_prelude::{External, Utf16String};
 use napi_derive::napi;
 
 use super::jobs::Job;
@@ -12,7 +12,7 @@ use super::{json, parse};
 use crate::engine::{Builtin, Refusal};
 use crate::policies::KINDS;
 use crate::policies::cache::Cache;
-use crate::store::{MemoryStore, Pending};
+use crate::store::{Key, MemoryStore, Pending};
 use crate::tools::cache::ToolCache;
 
 /// Makes a built-in of a registered kind. One that keeps no state needs no store.
@@ -47,8 +47,8 @@ impl NativeCache {
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
-    pub fn clear(&self) -> External<Job> {
-        clearing(self.0.clear())
+    pub fn clear(&self, principal: Option<Utf16String>) -> External<Job> {
+        clearing(self.0.clear(principal.map(|text| Key::of_text(&text))))
     }
 
     #[napi(catch_unwind)]
@@ -73,8 +73,8 @@ impl NativeToolCache {
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
-    pub fn clear(&self) -> External<Job> {
-        clearing(self.0.clear())
+    pub fn clear(&self, principal: Option<Utf16String>) -> External<Job> {
+        clearing(self.0.clear(principal.map(|text| Key::of_text(&text))))
     }
 
     #[napi(catch_unwind)]

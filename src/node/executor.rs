@@ -20,7 +20,7 @@ use napi_derive::napi;
 use super::host::NodeHost;
 use super::wakes::{Bell, STEPPING, Wakes};
 use crate::engine::Call;
-use crate::store::io::Activity;
+use crate::store::io::{Activity, gathering};
 use crate::wire::{ErrorId, Packet, Text};
 
 /// What a step of a task asks of the driver.
@@ -102,7 +102,8 @@ impl Executor {
         host.wanted_deadline.set(None);
 
         STEPPING.set(true);
-        let polled = catch_unwind(AssertUnwindSafe(|| task.future.as_mut().poll(&mut Context::from_waker(waker))));
+        let poll = AssertUnwindSafe(|| task.future.as_mut().poll(&mut Context::from_waker(waker)));
+        let polled = gathering(|| catch_unwind(poll));
         STEPPING.set(false);
         if !matches!(polled, Ok(Poll::Pending)) {
             *slot = None;

@@ -83,7 +83,7 @@ impl Budget {
         Ok(Self(Rc::new(Terms {
             name: name.unwrap_or_else(|| KIND.name.into()),
             registration,
-            allowance: Allowance { space: registration.state.space, max, period_ms },
+            allowance: Allowance { space: registration.state.space, max, period_ms, calendar: None },
             waitlist: Waitlist::new(registration.state, wait, store.clone()),
             store,
             per,

@@ -107,9 +107,9 @@ impl Cache {
         Builtin { registration, ..Builtin::model(self).needing(Needs::SHARED_ATTEMPTS) }
     }
 
-    pub fn clear(&self) -> Pending<()> {
+    pub fn clear(&self, principal: Option<Key>) -> Pending<()> {
         self.flights.clear();
-        self.entries.clear()
+        self.entries.clear(principal)
     }
 
     async fn key(call: &Call, at: Position) -> Result<Option<Key>, Failure> {

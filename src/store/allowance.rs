@@ -35,6 +35,9 @@ pub struct Allowance {
     pub max: Amount,
     /// A key's period starts with its first charge. Without one, the budget never renews.
     pub period_ms: Option<Millis>,
+    /// Starts of the calendar's periods round the host's time: this one and the next two. A key's period then ends at
+    /// the first that follows its first charge, so a store whose clock differs from the host's still ends it on time.
+    pub calendar: Option<[Millis; 3]>,
 }
 
 impl Allowance {
@@ -43,7 +46,12 @@ impl Allowance {
     }
 
     fn end_of(&self, period: Millis) -> Millis {
-        self.period_ms.map_or(Millis::MAX, |period_ms| period + period_ms)
+        match self.calendar {
+            Some(starts @ [_, next, last]) => {
+                starts.into_iter().find(|start| *start > period).unwrap_or(period + last - next)
+            }
+            None => self.period_ms.map_or(Millis::MAX, |period_ms| period + period_ms),
+        }
     }
 }
 
@@ -89,6 +97,16 @@ pub enum Spending {
     },
 }
 
+/// Where a key stands in its budget.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Balance {
+    /// Without reservations. It is negative while a credit exceeds what was used.
+    pub spent: Amount,
+    /// When its period began, if one has.
+    pub period: Option<Millis>,
+    pub renews_in_ms: Option<Millis>,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Held {
     reserved: Amount,
@@ -112,11 +130,7 @@ pub struct Account {
 
 impl Account {
     pub fn reserve(&mut self, allowance: &Allowance, estimate: Estimate, now: Millis, lease_now: Millis) -> Spending {
-        if self.expires_at.min(allowance.end_of(self.period)) <= now {
-            *self = Self { period: now, ..Self::default() };
-        }
-        // The options in force apply, whichever the period began under.
-        self.expires_at = allowance.end_of(self.period);
+        self.open(allowance, now);
         let fits = |taken: Amount| allowance.covers(taken.plus(estimate.needed));
         if !fits(self.total) {
             self.end_lapsed_leases(lease_now);
@@ -127,11 +141,21 @@ impl Account {
             self.reservations.insert(id, Held { reserved, prompt, lease_ends_at: lease_now + LEASE_MS });
             return Spending::Reserved(estimate.reservation(self.period));
         }
-        let spent = self.reservations.values().fold(self.total, |rest, held| rest.minus(held.reserved)).at_least_zero();
+        let spent = self.spent();
         if fits(spent) {
             return Spending::Contended;
         }
-        Spending::Refused { spent, renews_in_ms: allowance.period_ms.map(|_| self.expires_at - now) }
+        Spending::Refused { spent, renews_in_ms: self.renews_in_ms(now) }
+    }
+
+    pub fn adjust(&mut self, allowance: &Allowance, change: Amount, now: Millis, lease_now: Millis) -> Balance {
+        if change == Amount::default() && self.is_over(allowance, now) {
+            return Balance::default();
+        }
+        self.open(allowance, now);
+        self.end_lapsed_leases(lease_now);
+        self.add(change);
+        Balance { spent: self.spent(), period: Some(self.period), renews_in_ms: self.renews_in_ms(now) }
     }
 
     /// A charge that comes twice, or after its lease has ended, never gives anything back.
@@ -146,6 +170,26 @@ impl Account {
         self.reservations.entry(id).and_modify(|held| held.lease_ends_at = lease_now + LEASE_MS);
     }
 
+    fn is_over(&self, allowance: &Allowance, now: Millis) -> bool {
+        self.expires_at.min(allowance.end_of(self.period)) <= now
+    }
+
+    /// Starts a period if none is running. The options in force apply, whichever it began under.
+    fn open(&mut self, allowance: &Allowance, now: Millis) {
+        if self.is_over(allowance, now) {
+            *self = Self { period: now, ..Self::default() };
+        }
+        self.expires_at = allowance.end_of(self.period);
+    }
+
+    fn spent(&self) -> Amount {
+        self.reservations.values().fold(self.total, |rest, held| rest.minus(held.reserved))
+    }
+
+    fn renews_in_ms(&self, now: Millis) -> Option<Millis> {
+        (self.expires_at != Millis::MAX).then(|| self.expires_at - now)
+    }
+
     fn end_lapsed_leases(&mut self, lease_now: Millis) {
         let mut change = Amount::default();
         self.reservations.retain(|_, held| {
@@ -158,7 +202,7 @@ impl Account {
     }
 
     fn add(&mut self, change: Amount) {
-        self.total = self.total.plus(change).at_least_zero();
+        self.total = self.total.plus(change);
     }
 }
 
@@ -166,7 +210,7 @@ impl Account {
 mod tests {
     use super::*;
 
-    const ALLOWANCE: Allowance = Allowance { space: Key([0; 16]), max: tokens(1000), period_ms: None };
+    const ALLOWANCE: Allowance = Allowance { space: Key([0; 16]), max: tokens(1000), period_ms: None, calendar: None };
 
     const fn tokens(tokens: i64) -> Amount {
         Amount { tokens, cost: 0 }

@@ -32,6 +32,10 @@ fn in_memory(store: &MemoryStore, operation: Operation, now: Millis) -> Output {
             block_on(store.reserve(allowance, estimate, now)).map(Output::Spending)
         }
         Operation::Charge { space, reservation, used } => done(store.charge(space, reservation, used, now)),
+        Operation::Gauge { space, key } => block_on(store.gauge(space, key, now)).map(Output::Gauge),
+        Operation::Adjust { allowance, key, change } => {
+            block_on(store.adjust(allowance, key, change, now)).map(Output::Balance)
+        }
         Operation::Read(key) => block_on(store.read(key, now)).map(Output::Record),
         Operation::Swap { key, revision, value, ttl_ms } => {
             block_on(store.swap(key, revision, value, ttl_ms, now)).map(Output::Swapped)
@@ -78,19 +82,25 @@ impl Workload {
         Operation::Admit(quota, demand)
     }
 
-    fn next(&mut self) -> Operation {
+    fn next(&mut self, now: Millis) -> Operation {
         let rng = &mut self.rng;
         let (which, one_of_few, one_of_many) = (rng.u8(0..2), key(rng.u8(0..2)), key(rng.u8(0..7)));
         let (space, ttl_ms) = (key(which), rng.choice([40, 3000, 90_000, 1_000_000_000_000_000]).unwrap());
-        let spec = CacheSpec { space, ttl_ms, max_entries: 4, max_bytes: [60, 1000][usize::from(which)] };
+        let owner = rng.choice([None, Some(1), Some(1), Some(2), Some(3)]).unwrap().map(key);
+        let spec = CacheSpec { space, ttl_ms, max_entries: 4, max_bytes: [60, 1000][usize::from(which)], owner };
         let value = "é\0\"😀".repeat(rng.usize(0..6));
         let max = [Amount { tokens: 900, cost: i64::MAX }, Amount { tokens: i64::MAX, cost: 5_000_000_000_000 }];
         // Now and then, a budget's period is that of another deployment.
         let period_ms =
             if rng.u8(..30) == 0 { rng.choice([None, Some(900)]).unwrap() } else { (which == 0).then_some(4000) };
-        let allowance = Allowance { space, max: max[usize::from(which)], period_ms };
+        // The host's clock may be a little off the store's, or far behind it.
+        let host_now = now + 500 - rng.choice([0, 500, 500, 1000, 30_000]).unwrap();
+        let calendar =
+            (which == 0 && now % 40_000 < 20_000).then(|| [0, 1, 2].map(|ahead| (host_now / 5000 + ahead) * 5000));
+        let period_ms = period_ms.filter(|_| calendar.is_none());
+        let allowance = Allowance { space, max: max[usize::from(which)], period_ms, calendar };
         let amount = Amount { tokens: rng.i64(0..200), cost: rng.i64(0..200_000_000_000) };
-        match rng.u32(0..200) {
+        match rng.u32(0..210) {
             0..50 => self.admission(0, key(0)),
             50..90 => {
                 let quota = rng.usize(1..4);
@@ -118,6 +128,15 @@ impl Workload {
             }
             170..178 => Operation::Swap { key: one_of_few, revision: rng.u64(0..3), value, ttl_ms: ttl_ms.min(90_000) },
             178..183 => Operation::Read(one_of_few),
+            200..205 => Operation::Gauge { space: key(rng.u8(0..4)), key: one_of_few },
+            205.. => {
+                let none = Amount::default();
+                Operation::Adjust {
+                    allowance,
+                    key: one_of_few,
+                    change: rng.choice([none, amount, none.minus(amount)]).unwrap(),
+                }
+            }
             _ => Operation::Recall(spec, one_of_many),
         }
     }
@@ -161,7 +180,7 @@ fn compare_with_memory(seed: u64, mut backend: impl Backend, mut set_clock: impl
         let mut operations = workload.renewals();
         let mut expected = vec![Output::Done; operations.len()];
         for _ in 0..workload.rng.usize(1..24) {
-            let operation = workload.next();
+            let operation = workload.next(now);
             let answer = in_memory(&memory, operation.clone(), now);
             workload.note(&operation, &answer);
             operations.push(operation);

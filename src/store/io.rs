@@ -1,5 +1,6 @@
 //! The answers to work that leaves the host's thread.
 
+use std::cell::{Cell, RefCell};
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -43,6 +44,34 @@ impl Drop for UnderWay {
             self.0.on_idle.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Waker::wake_by_ref);
         }
     }
+}
+
+thread_local! {
+    static IS_GATHERING: Cell<bool> = const { Cell::new(false) };
+    static HAS_GATHERED: Cell<bool> = const { Cell::new(false) };
+    static RELEASES: RefCell<Vec<Box<dyn FnOnce()>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `work`, and holds back the operations that it starts until it ends, so that each store sends them as one batch.
+/// `work` must not unwind, nor wait for an operation.
+pub fn gathering<T>(work: impl FnOnce() -> T) -> T {
+    IS_GATHERING.set(true);
+    let result = work();
+    IS_GATHERING.set(false);
+    if HAS_GATHERED.take() {
+        RELEASES.take().into_iter().for_each(|release| release());
+    }
+    result
+}
+
+pub fn is_gathering() -> bool {
+    IS_GATHERING.get()
+}
+
+/// For a store that is holding operations back.
+pub fn after_gathering(release: impl FnOnce() + 'static) {
+    HAS_GATHERED.set(true);
+    RELEASES.with_borrow_mut(|releases| releases.push(Box::new(release)));
 }
 
 /// The far end of a [`Pending`]. Dropping it fails the operation.

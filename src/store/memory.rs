@@ -1,17 +1,15 @@
 //! The default store: this thread's memory, on the host's clock.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
-
-use lru::LruCache;
 
 use super::allowance::Account;
 use super::clock::SteadyClock;
 use super::meter::Meter;
+use super::replies::Replies;
 use super::sweeping::{Slice, SweptMap};
 use super::{
-    Admission, Allowance, Amount, CacheSize, CacheSpec, Demand, Estimate, Key, Lease, Limit, Millis, Pending, Quota,
-    Record, Registry, Reservation, Settlement, Spending, Store, StoreError, unique_id,
+    Admission, Allowance, Amount, Balance, CacheSize, CacheSpec, Demand, Estimate, Gauge, Key, Lease, Limit, Millis,
+    Pending, Quota, Record, Registry, Reservation, Settlement, Spending, Store, StoreError, unique_id,
 };
 
 const PASS_INTERVAL_MS: Millis = 10_000;
@@ -34,7 +32,7 @@ struct State {
     next_pass_at: Option<Millis>,
     /// The entries that this pass has freed.
     freed: usize,
-    caches: SweptMap<Key, Cache>,
+    caches: SweptMap<Key, Replies>,
     /// Each meter with its calls in flight.
     meters: SweptMap<(Key, Key), (Meter, u64)>,
     paused_until: SweptMap<(Key, Key), Millis>,
@@ -45,40 +43,6 @@ struct State {
 struct Expiring<T> {
     value: T,
     expires_at: Millis,
-}
-
-struct Cache {
-    entries: LruCache<Key, Expiring<String>>,
-    by_expiry: BTreeSet<(Millis, Key)>,
-    bytes: u64,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self { entries: LruCache::unbounded(), by_expiry: BTreeSet::new(), bytes: 0 }
-    }
-}
-
-impl Cache {
-    fn remove(&mut self, key: Key) {
-        if let Some(entry) = self.entries.pop(&key) {
-            self.bytes -= entry.value.len() as u64;
-            self.by_expiry.remove(&(entry.expires_at, key));
-        }
-    }
-
-    fn first_expired(&self, now: Millis) -> Option<Key> {
-        self.by_expiry.first().filter(|(expires_at, _)| *expires_at <= now).map(|(_, key)| *key)
-    }
-
-    fn remove_expired(&mut self, now: Millis, slice: &mut Slice) {
-        while slice.steps > 0
-            && let Some(key) = self.first_expired(now)
-        {
-            self.remove(key);
-            (slice.steps, slice.freed) = (slice.steps - 1, slice.freed + 1);
-        }
-    }
 }
 
 impl State {
@@ -97,7 +61,7 @@ impl State {
         let slice = &mut Slice { steps, freed: self.freed };
         self.caches.sweep(slice, |cache, slice| {
             cache.remove_expired(now, slice);
-            !cache.entries.is_empty()
+            cache.size().entries > 0
         });
         self.meters.sweep(slice, |(meter, in_flight), _| *in_flight > 0 || meter.expires_at() > now);
         self.paused_until.sweep(slice, |until, _| *until > now);
@@ -165,44 +129,28 @@ impl Store for MemoryStore {
     }
 
     fn recall(&self, spec: CacheSpec, key: Key, now: Millis) -> Pending<Option<String>> {
-        Pending::ready(self.at(now, |state, now| {
-            let cache = state.caches.get_mut(&spec.space)?;
-            let expires_at = cache.entries.peek(&key)?.expires_at;
-            if expires_at <= now {
-                cache.remove(key);
-            } else if expires_at > now + spec.ttl_ms {
-                return None;
-            }
-            cache.entries.get(&key).map(|entry| entry.value.clone())
-        }))
+        Pending::ready(self.at(now, |state, now| state.caches.get_mut(&spec.space)?.recall(spec, key, now)))
     }
 
     fn keep(&self, spec: CacheSpec, key: Key, value: String, now: Millis) -> Pending<()> {
-        Pending::ready(self.at(now, |state, now| {
-            let cache = state.caches.entry(spec.space).or_default();
-            cache.remove(key);
-            cache.by_expiry.insert((now + spec.ttl_ms, key));
-            cache.bytes += value.len() as u64;
-            cache.entries.put(key, Expiring { value, expires_at: now + spec.ttl_ms });
-            while cache.entries.len() as u64 > spec.max_entries || cache.bytes > spec.max_bytes {
-                let least_used = cache.entries.peek_lru().map(|(key, _)| *key);
-                cache.remove(cache.first_expired(now).or(least_used).expect("an empty cache is within its bounds"));
-            }
-        }))
+        Pending::ready(
+            self.at(now, |state, now| state.caches.entry(spec.space).or_default().keep(spec, key, value, now)),
+        )
     }
 
     fn clear(&self, spec: CacheSpec) -> Pending<()> {
-        let mut state = self.state.borrow_mut();
-        Pending::ready(
-            state.as_mut().map(|state| drop(state.caches.swap_remove(&spec.space))).ok_or(StoreError::Closed),
-        )
+        let clear = |state: &mut State| match (spec.owner, state.caches.get_mut(&spec.space)) {
+            (Some(owner), Some(cache)) => cache.clear_owner(owner),
+            _ => drop(state.caches.swap_remove(&spec.space)),
+        };
+        Pending::ready(self.state.borrow_mut().as_mut().map(clear).ok_or(StoreError::Closed))
     }
 
     fn size(&self, spec: CacheSpec, now: Millis) -> Option<CacheSize> {
         let size = self.at(now, |state, now| {
             let cache = state.caches.get_mut(&spec.space)?;
             cache.remove_expired(now, &mut Slice { steps: usize::MAX, freed: 0 });
-            Some(CacheSize { entries: cache.entries.len() as u64, bytes: cache.bytes })
+            Some(cache.size())
         });
         size.ok().map(Option::unwrap_or_default)
     }
@@ -228,6 +176,12 @@ impl Store for MemoryStore {
         }))
     }
 
+    fn gauge(&self, space: Key, key: Key, now: Millis) -> Pending<Gauge> {
+        Pending::ready(self.at(now, |state, now| {
+            state.meters.get_mut(&(space, key)).map(|(meter, _)| meter.gauge(now)).unwrap_or_default()
+        }))
+    }
+
     fn pause(&self, space: Key, provider: Key, for_ms: Millis, now: Millis) -> Pending<()> {
         Pending::ready(self.at(now, |state, now| {
             let until = state.paused_until.entry((space, provider)).or_default();
@@ -247,6 +201,12 @@ impl Store for MemoryStore {
             if let Some(account) = state.accounts.get_mut(&(space, reservation.key)) {
                 account.charge(reservation, used);
             }
+        }))
+    }
+
+    fn adjust(&self, allowance: Allowance, key: Key, change: Amount, now: Millis) -> Pending<Balance> {
+        Pending::ready(self.at(now, |state, now| {
+            state.accounts.entry((allowance.space, key)).or_default().adjust(&allowance, change, now, 0)
         }))
     }
 
@@ -280,8 +240,15 @@ mod tests {
 
     fn fill(store: &MemoryStore, principals: u32, now: Millis) {
         let quota = Quota { max_requests: Some(1), ..Quota::default() };
-        let allowance = Allowance { space: Key::default(), max: Amount::default(), period_ms: Some(60_000) };
-        let spec = CacheSpec { space: Key::default(), ttl_ms: 60_000, max_entries: u64::MAX, max_bytes: u64::MAX };
+        let allowance =
+            Allowance { space: Key::default(), max: Amount::default(), period_ms: Some(60_000), calendar: None };
+        let spec = CacheSpec {
+            space: Key::default(),
+            ttl_ms: 60_000,
+            max_entries: u64::MAX,
+            max_bytes: u64::MAX,
+            owner: None,
+        };
         for principal in 0..principals {
             let key = Key::of(&[&principal.to_le_bytes(), &now.to_le_bytes()]);
             store.admit(quota, Demand { key, ..Demand::default() }, now);
@@ -295,7 +262,7 @@ mod tests {
     fn capacities(store: &MemoryStore) -> [usize; 4] {
         let state = store.state.borrow();
         let State { caches, meters, accounts, records, .. } = state.as_ref().unwrap();
-        let cached = caches.values().map(|cache| cache.by_expiry.len()).sum();
+        let cached = caches.values().map(|cache| cache.size().entries as usize).sum();
         [cached, meters.capacity(), accounts.capacity(), records.capacity()]
     }
 

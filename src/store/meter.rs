@@ -114,6 +114,16 @@ pub enum Settlement {
     },
 }
 
+/// What a key has used in the last minute.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gauge {
+    pub requests: u64,
+    /// Without those that are only reserved.
+    pub tokens: u64,
+    /// How long until all of it has left the window.
+    pub clears_in_ms: Millis,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Entry {
     opened_at: Millis,
@@ -198,6 +208,12 @@ impl Meter {
                 self.paced_until = self.paced_until.saturating_sub(spacing);
             }
         }
+    }
+
+    pub fn gauge(&mut self, now: Millis) -> Gauge {
+        self.forget(now);
+        let clears_in_ms = self.entries.back().map_or(0, |entry| entry.leaves_at - now);
+        Gauge { requests: self.requests, tokens: self.tokens.saturating_sub(self.reserved(now)), clears_in_ms }
     }
 
     /// From this time on, the meter is as good as a new one.

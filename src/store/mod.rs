@@ -11,6 +11,7 @@ mod memory;
 pub mod meter;
 #[cfg(feature = "redis")]
 mod redis;
+mod replies;
 #[cfg(feature = "runtime")]
 pub mod runtime;
 #[cfg(feature = "runtime")]
@@ -19,12 +20,12 @@ mod shared;
 mod sqlite;
 mod sweeping;
 
-pub use allowance::{Allowance, Amount, Estimate, Reservation, Spending};
+pub use allowance::{Allowance, Amount, Balance, Estimate, Reservation, Spending};
 pub use identity::{NameClash, Registration, Registry, StateId, unique_id};
 pub use io::Pending;
 pub use key::{Key, digest_text};
 pub use memory::MemoryStore;
-pub use meter::{Admission, Demand, Lease, Limit, Quota, Settlement};
+pub use meter::{Admission, Demand, Gauge, Lease, Limit, Quota, Settlement};
 #[cfg(feature = "redis")]
 pub use redis::{Redis, Tls};
 #[cfg(feature = "runtime")]
@@ -47,13 +48,18 @@ pub enum StoreError {
     Unavailable(String),
 }
 
-/// One cache and its bounds. The least recently used entries leave first.
+/// One cache and its bounds, as one owner uses it.
+///
+/// A full cache gives up the least recently used entry of the owner who holds the most: entries, or else bytes, whichever
+/// bound is passed. Of several such owners it is the one with the least recently used entry of all, or else the one
+/// with the greatest key. An entry whose owner is not known leaves when it is the least recently used of all.
 #[derive(Clone, Copy, Debug)]
 pub struct CacheSpec {
     pub space: Key,
     pub ttl_ms: Millis,
     pub max_entries: u64,
     pub max_bytes: u64,
+    pub owner: Option<Key>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,6 +95,7 @@ pub trait Store {
     fn recall(&self, spec: CacheSpec, key: Key, now: Millis) -> Pending<Option<String>>;
     /// Writes a cache entry. The caller has checked that it fits an empty cache.
     fn keep(&self, spec: CacheSpec, key: Key, value: String, now: Millis) -> Pending<()>;
+    /// Removes the entries of `spec`'s owner, and those whose owner is not known. Without an owner, it removes all.
     fn clear(&self, spec: CacheSpec) -> Pending<()>;
     /// The size of a cache, if the store can tell without I/O.
     fn size(&self, _spec: CacheSpec, _now: Millis) -> Option<CacheSize> {
@@ -99,6 +106,8 @@ pub trait Store {
     fn admit(&self, quota: Quota, demand: Demand, now: Millis) -> Pending<Admission>;
     /// Ends a lease. Every lease of a quota with `max_concurrent` or `max_tokens` is settled exactly once.
     fn settle(&self, quota: Quota, lease: Lease, settlement: Settlement, now: Millis) -> Pending<()>;
+    /// Tells what a key has used of a rate limit.
+    fn gauge(&self, space: Key, key: Key, now: Millis) -> Pending<Gauge>;
     /// Refuses the demands for one provider for a while, whatever their key. It never shortens a pause.
     fn pause(&self, space: Key, provider: Key, for_ms: Millis, now: Millis) -> Pending<()>;
 
@@ -106,6 +115,8 @@ pub trait Store {
     fn reserve(&self, allowance: Allowance, estimate: Estimate, now: Millis) -> Pending<Spending>;
     /// Replaces a reservation with what was `used`. Every reservation is charged exactly once.
     fn charge(&self, space: Key, reservation: Reservation, used: Amount, now: Millis) -> Pending<()>;
+    /// Adds to what a key has spent, and tells the sum. A change of nothing starts no period.
+    fn adjust(&self, allowance: Allowance, key: Key, change: Amount, now: Millis) -> Pending<Balance>;
 
     fn read(&self, key: Key, now: Millis) -> Pending<Option<Record>>;
     /// Writes a record if its revision is still `revision` (0: it does not exist), and tells whether it did.

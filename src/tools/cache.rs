@@ -46,9 +46,9 @@ impl ToolCache {
         Builtin { registration: Some(self.entries.registration), ..Builtin::tool(self) }
     }
 
-    pub fn clear(&self) -> Pending<()> {
+    pub fn clear(&self, principal: Option<Key>) -> Pending<()> {
         self.flights.clear();
-        self.entries.clear()
+        self.entries.clear(principal)
     }
 
     async fn recall_or_run(&self, call: &Call, key: Key, run: &ToolRun, next: NextTool<'_>) -> ToolOutcome {

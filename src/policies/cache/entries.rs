@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Call, Event};
+use crate::policies::scope;
 use crate::store::{CacheSpec, Key, Millis, NameClash, Pending, Registration, Store, StoreError};
 
 #[derive(Debug, Deserialize)]
@@ -55,7 +56,7 @@ impl Entries {
         let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes } = options;
         let bounds = (ttl_ms, max_entries, max_bytes);
         let registration = store.registry().register_for(kind, subject, name.as_deref(), bounds)?;
-        let spec = CacheSpec { space: registration.state.space, ttl_ms, max_entries, max_bytes };
+        let spec = CacheSpec { space: registration.state.space, ttl_ms, max_entries, max_bytes, owner: None };
         let (generation, hits, misses) = Default::default();
         Ok(Self { name: name.unwrap_or_else(|| kind.into()), store, registration, spec, generation, hits, misses })
     }
@@ -64,9 +65,10 @@ impl Entries {
         self.generation.get()
     }
 
-    pub fn clear(&self) -> Pending<()> {
+    /// Removes one principal's entries, or all.
+    pub fn clear(&self, principal: Option<Key>) -> Pending<()> {
         self.generation.update(|generation| generation + 1);
-        self.store.clear(self.spec)
+        self.store.clear(CacheSpec { owner: principal, ..self.spec })
     }
 
     pub fn count_hit(&self) {
@@ -95,8 +97,10 @@ impl Entries {
     /// Stores what was `saved` if it fits, and tells whether it did.
     pub async fn keep(&self, call: &Call, key: Key, saved: Option<String>) -> bool {
         let Some(saved) = saved.filter(|saved| saved.len() as u64 <= self.spec.max_bytes) else { return false };
+        let Ok(principal) = scope::principal(call).await else { return false };
+        let spec = CacheSpec { owner: Some(principal), ..self.spec };
         // The copy has no spare capacity, which the byte cap would not count.
-        let kept = self.store.keep(self.spec, key, saved.as_str().into(), call.host.now()).await;
+        let kept = self.store.keep(spec, key, saved.as_str().into(), call.host.now()).await;
         self.noting_outage(call, kept).await.is_ok()
     }
 

@@ -1,7 +1,7 @@
 -- A budget: the arithmetic of `Account` in allowance.rs. An account is a string of four numbers, whose amounts include
 -- what is reserved. Its reservations are a hash, by id.
 
-local LAYOUT = '<xdddddddddddd'
+local LAYOUT = '<xddddddddddddddd'
 local ACCOUNT, RESERVATION = '<dddd', '<ddddd'
 local CONTENDED = -1
 -- Stands in for PERSIST, so that the script needs no right to it.
@@ -25,7 +25,7 @@ local function account_at(key_at)
 end
 
 local function plus(amount, change)
-  return math.max(0, math.min(amount + change, MAX_AMOUNT))
+  return math.max(-MAX_AMOUNT, math.min(amount + change, MAX_AMOUNT))
 end
 
 local function add(account, tokens, cost)
@@ -49,24 +49,45 @@ local function spent_in(account)
   return plus(account.tokens, -held_tokens), plus(account.cost, -held_cost)
 end
 
-local function reserve(key_at, reservations_at, id, period_ms, prompt_tokens, prompt_cost, needed_tokens, needed_cost,
-    tokens, cost, max_tokens, max_cost)
+-- When a period ends that began at `period`. The rest are `Allowance`'s `period_ms` and `calendar`.
+local function end_of(period, period_ms, start, following, last)
+  if start == NEVER then return period_ms == NEVER and NEVER or period + period_ms end
+  return period < start and start or period < following and following or period < last and last or
+    period + last - following
+end
+
+-- The account, if its period is running.
+local function running(key_at, ...)
   local account = account_at(key_at)
-  if not account or period_ms ~= NEVER and account.period + period_ms <= now then
+  local ends_at = account and end_of(account.period, ...)
+  return account and (ends_at == NEVER or ends_at > now) and account
+end
+
+local function open(key_at, reservations_at, ...)
+  local account = running(key_at, ...)
+  if not account then
     account = { period = now, tokens = 0, cost = 0 }
     accounts[key_at] = account
     redis.call('UNLINK', KEYS[reservations_at])
   end
-  account.expires_at = period_ms == NEVER and NEVER or account.period + period_ms
-  account.reservations = KEYS[reservations_at]
+  account.expires_at, account.reservations = end_of(account.period, ...), KEYS[reservations_at]
+  return account
+end
 
+local function renews_in_ms(account)
+  return account.expires_at == NEVER and NEVER or account.expires_at - now
+end
+
+local function reserve(key_at, reservations_at, period_ms, start, following, last, prompt_tokens, prompt_cost,
+    needed_tokens, needed_cost, tokens, cost, max_tokens, max_cost, id)
+  local account = open(key_at, reservations_at, period_ms, start, following, last)
   local function fits(taken_tokens, taken_cost)
     return plus(taken_tokens, needed_tokens) <= max_tokens and plus(taken_cost, needed_cost) <= max_cost
   end
   if not fits(account.tokens, account.cost) then
     local spent_tokens, spent_cost = spent_in(account)
     if not fits(spent_tokens, spent_cost) then
-      return { spent_tokens, spent_cost, period_ms == NEVER and NEVER or account.expires_at - now }
+      return { spent_tokens, spent_cost, renews_in_ms(account) }
     end
     if not fits(account.tokens, account.cost) then return CONTENDED end
   end
@@ -97,7 +118,15 @@ local function renew(reservations_at, id)
   redis.call('HSET', KEYS[reservations_at], integer(id), reservation)
 end
 
-local operations = { reserve, charge, renew }
+local function adjust(key_at, reservations_at, period_ms, start, following, last, tokens, cost)
+  if tokens == 0 and cost == 0 and not running(key_at, period_ms, start, following, last) then return end
+  local account = open(key_at, reservations_at, period_ms, start, following, last)
+  add(account, tokens, cost)
+  local spent_tokens, spent_cost = spent_in(account)
+  return { spent_tokens, spent_cost, renews_in_ms(account), account.period }
+end
+
+local operations = { reserve, charge, renew, adjust }
 
 local function finish()
   for key_at, account in pairs(accounts) do

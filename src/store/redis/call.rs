@@ -7,7 +7,10 @@ use redis::{Cmd, Script, Value};
 
 use crate::store::meter::{EXACT_ENTRIES, GRACE_MS, GRAIN_MS, WINDOW_MS};
 use crate::store::shared::{Operation, Output};
-use crate::store::{Admission, Amount, Estimate, Key, LEASE_MS, Limit, Millis, Quota, Record, Settlement, Spending};
+use crate::store::{
+    Admission, Allowance, Amount, Balance, Estimate, Gauge, Key, LEASE_MS, Limit, Millis, Quota, Record, Settlement,
+    Spending,
+};
 
 /// Part of every key, so that another layout never meets this one.
 const FORMAT: &str = "v1";
@@ -32,8 +35,10 @@ pub fn subject_of(operation: &Operation) -> Subject {
     match operation {
         Operation::Recall(spec, _) | Operation::Keep(spec, ..) | Operation::Clear(spec) => (Kind::Cache, spec.space),
         Operation::Admit(quota, _) | Operation::Settle(quota, ..) => (Kind::Limit, quota.space),
-        Operation::RenewPermit { space, .. } | Operation::Pause { space, .. } => (Kind::Limit, *space),
-        Operation::Reserve(allowance, _) => (Kind::Budget, allowance.space),
+        Operation::RenewPermit { space, .. } | Operation::Pause { space, .. } | Operation::Gauge { space, .. } => {
+            (Kind::Limit, *space)
+        }
+        Operation::Reserve(allowance, _) | Operation::Adjust { allowance, .. } => (Kind::Budget, allowance.space),
         Operation::Charge { space, .. } | Operation::RenewReservation { space, .. } => (Kind::Budget, *space),
         Operation::Read(key) | Operation::Swap { key, .. } => (Kind::Ledger, *key),
     }
@@ -77,7 +82,9 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(prefix: &str, client: u64, subject: Subject) -> Self {
         let (name, fixed): (_, &[_]) = match subject.0 {
-            Kind::Cache => ("cache", &["entries", "by-use", "by-expiry"]),
+            Kind::Cache => {
+                ("cache", &["entries", "by-use", "by-expiry", "holdings", "by-owner", "entry-ranks", "byte-ranks"])
+            }
             Kind::Limit => ("limit", &[]),
             Kind::Budget => ("budget", &[]),
             Kind::Ledger => ("ledger", &["record"]),
@@ -93,13 +100,18 @@ impl<'a> Call<'a> {
     pub fn add(&mut self, place: usize, operation: &'a Operation) {
         let or_none = |limit: Option<u64>| limit.map_or(NONE, |limit| limit as f64);
         let pair = |amount: Amount| [amount.tokens as f64, amount.cost as f64];
+        let renewal = |allowance: Allowance| {
+            let [start, next, last] = allowance.calendar.map_or([NONE; 3], |starts| starts.map(|start| start as f64));
+            [[or_none(allowance.period_ms), start], [next, last]]
+        };
         let (function, numbers): (u8, &[f64]) = match *operation {
             Operation::Recall(spec, key) => (1, &[self.text(key.to_string()), spec.ttl_ms as f64]),
             Operation::Keep(spec, key, ref value) => {
                 let (key, value) = (self.text(key.to_string()), self.text(value));
-                (2, &[key, value, spec.ttl_ms as f64, spec.max_entries as f64, spec.max_bytes as f64])
+                let owner = self.text(spec.owner.unwrap_or_default().to_string());
+                (2, &[key, value, spec.ttl_ms as f64, spec.max_entries as f64, spec.max_bytes as f64, owner])
             }
-            Operation::Clear(_) => (3, &[]),
+            Operation::Clear(spec) => (3, &[spec.owner.map_or(0.0, |owner| self.text(owner.to_string()))]),
             Operation::Admit(quota, demand) => {
                 let [meter, permits, reserved, spacing, burst] = self.meter(&quota, demand.key);
                 let [requests, tokens, calls] =
@@ -125,9 +137,10 @@ impl<'a> Call<'a> {
             }
             Operation::RenewPermit { key, permit, .. } => (3, &[self.key(key, ":permits"), permit as f64]),
             Operation::Pause { provider, for_ms, .. } => (4, &[self.key(provider, ":pause"), for_ms as f64]),
+            Operation::Gauge { key, .. } => (5, &[self.key(key, ""), self.key(key, ":reserved")]),
             Operation::Reserve(allowance, Estimate { key, id, prompt, needed, reserved }) => {
-                let head = [self.account(key), [id as f64, or_none(allowance.period_ms)]];
-                (1, &[&head[..], &[prompt, needed, reserved, allowance.max].map(pair)].concat().concat())
+                let (account, amounts) = (self.account(key), [prompt, needed, reserved, allowance.max].map(pair));
+                (1, &[&account, renewal(allowance).as_flattened(), amounts.as_flattened(), &[id as f64]].concat())
             }
             Operation::Charge { reservation, used, .. } => {
                 let which = [reservation.id as f64, reservation.period as f64];
@@ -136,6 +149,9 @@ impl<'a> Call<'a> {
             Operation::RenewReservation { reservation, .. } => {
                 (3, &[self.key(reservation.key, ":reserved"), reservation.id as f64])
             }
+            Operation::Adjust { allowance, key, change } => {
+                (4, &[&self.account(key), renewal(allowance).as_flattened(), &pair(change)].concat())
+            }
             Operation::Read(_) => (1, &[]),
             Operation::Swap { revision, ref value, ttl_ms, .. } => {
                 (2, &[revision as f64, self.text(value), ttl_ms as f64])
@@ -143,9 +159,9 @@ impl<'a> Call<'a> {
         };
         // As many numbers as the script's `LAYOUT` has.
         let width = match self.subject.0 {
-            Kind::Cache => 5,
+            Kind::Cache => 6,
             Kind::Limit => 14,
-            Kind::Budget => 12,
+            Kind::Budget => 15,
             Kind::Ledger => 3,
         };
         self.places.push(place);
@@ -224,6 +240,17 @@ pub fn output_of(operation: &Operation, reply: Value) -> Option<Output> {
             let (tokens, cost, renews_in_ms): (i64, i64, i64) = redis::from_redis_value(refusal).ok()?;
             let renews_in_ms = renews_in_ms.try_into().ok();
             Output::Spending(Spending::Refused { spent: Amount { tokens, cost }, renews_in_ms })
+        }
+        (Operation::Gauge { .. }, gauge) => {
+            let (requests, tokens, clears_in_ms) = redis::from_redis_value(gauge).ok()?;
+            Output::Gauge(Gauge { requests, tokens, clears_in_ms })
+        }
+        (Operation::Adjust { .. }, Value::Int(_)) => Output::Balance(Balance::default()),
+        (Operation::Adjust { .. }, balance) => {
+            let (tokens, cost, renews_in_ms, period): (i64, i64, i64, Millis) =
+                redis::from_redis_value(balance).ok()?;
+            let renews_in_ms = renews_in_ms.try_into().ok();
+            Output::Balance(Balance { spent: Amount { tokens, cost }, period: Some(period), renews_in_ms })
         }
         (Operation::Read(_), Value::Int(_)) => Output::Record(None),
         (Operation::Read(_), record) => {

@@ -246,7 +246,12 @@ local function settle(key_at, permits_at, reserved_at, permit, tokens, spacing_n
   end
 end
 
-local operations = { admit, settle, renew, pause }
+local function gauge(key_at, reserved_at)
+  open(key_at)
+  return { total_requests, max(total_tokens - reserved_tokens(reserved_at), 0), length > 0 and newest_leaves_at - now or 0 }
+end
+
+local operations = { admit, settle, renew, pause, gauge }
 
 local function finish()
   save()

@@ -59,7 +59,8 @@ impl<B: Backend> Batcher<B> {
             }
             let (is_idle, closed, has_upkeep) = {
                 let queue = self.inbox.lock();
-                (queue.requests.is_empty(), queue.closed, !(queue.leases.is_empty() && queue.unsettled.is_empty()))
+                let has_upkeep = !(queue.leases.is_empty() && queue.unsettled.is_empty());
+                (!queue.has_requests(), queue.closed && queue.requests.is_empty(), has_upkeep)
             };
             let arrival = self.inbox.arrival.notified();
             match (is_idle, closed, has_upkeep) {
@@ -86,6 +87,7 @@ impl<B: Backend> Batcher<B> {
         let (mut len, mut bytes) = (0, 0);
         while len < MAX_BATCH_LEN
             && bytes < MAX_BATCH_BYTES
+            && queue.has_requests()
             && let Some(request) = queue.requests.pop_front()
         {
             if now > request.reading.taken_at + self.timeout {

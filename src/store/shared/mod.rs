@@ -15,11 +15,11 @@ use tokio::sync::Notify;
 use self::batcher::Batcher;
 use self::operation::Caller;
 pub use self::operation::{Batch, Operation, Output, Reading};
-use super::io::Completion;
+use super::io::{Completion, after_gathering, is_gathering};
 use super::runtime::runtime;
 use super::{
-    Admission, Allowance, Amount, CacheSpec, Demand, Estimate, Key, Lease, Millis, Pending, Quota, Record, Registry,
-    Reservation, Settlement, Spending, Store, StoreError,
+    Admission, Allowance, Amount, Balance, CacheSpec, Demand, Estimate, Gauge, Key, Lease, Millis, Pending, Quota,
+    Record, Registry, Reservation, Settlement, Spending, Store, StoreError,
 };
 
 /// Past this many waiting operations, a store refuses more.
@@ -49,6 +49,8 @@ struct Request {
 #[derive(Default)]
 struct Queue {
     requests: VecDeque<Request>,
+    /// How many of the last requests are held back, to go with those that the host is about to add.
+    held_back: usize,
     /// What renews each permit and reservation of this store's calls in flight, by its id.
     leases: HashMap<u64, Operation>,
     /// Settlements that failed. They go again with the next renewals, so that an outage loses no usage.
@@ -62,6 +64,10 @@ struct Queue {
 }
 
 impl Queue {
+    fn has_requests(&self) -> bool {
+        self.requests.len() > self.held_back
+    }
+
     fn settle_later(&mut self, settlement: Option<(u64, Operation)>) {
         if !self.closed && self.unsettled.len() < MAX_QUEUED {
             self.unsettled.extend(settlement.map(|(_, operation)| operation));
@@ -124,9 +130,16 @@ impl SharedStore {
         }
         let (completion, pending) = Pending::channel();
         queue.requests.push_back(Request { operation, caller: caller(completion), reading });
-        let is_first = queue.requests.len() == 1;
+        queue.held_back += usize::from(is_gathering());
+        let (is_first, held_back) = (queue.requests.len() == 1, queue.held_back);
         drop(queue);
-        if is_first {
+        if held_back == 1 {
+            let inbox = self.inbox.clone();
+            after_gathering(move || {
+                inbox.lock().held_back = 0;
+                inbox.arrival.notify_one();
+            });
+        } else if is_first && held_back == 0 {
             self.inbox.arrival.notify_one();
         }
         pending
@@ -166,6 +179,10 @@ impl Store for SharedStore {
         self.send(Operation::Settle(quota, lease, settlement), Caller::Done, now)
     }
 
+    fn gauge(&self, space: Key, key: Key, now: Millis) -> Pending<Gauge> {
+        self.send(Operation::Gauge { space, key }, Caller::Gauge, now)
+    }
+
     fn pause(&self, space: Key, provider: Key, for_ms: Millis, now: Millis) -> Pending<()> {
         self.send(Operation::Pause { space, provider, for_ms }, Caller::Done, now)
     }
@@ -176,6 +193,10 @@ impl Store for SharedStore {
 
     fn charge(&self, space: Key, reservation: Reservation, used: Amount, now: Millis) -> Pending<()> {
         self.send(Operation::Charge { space, reservation, used }, Caller::Done, now)
+    }
+
+    fn adjust(&self, allowance: Allowance, key: Key, change: Amount, now: Millis) -> Pending<Balance> {
+        self.send(Operation::Adjust { allowance, key, change }, Caller::Balance, now)
     }
 
     fn read(&self, key: Key, now: Millis) -> Pending<Option<Record>> {

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use crate::store::io::Completion;
 use crate::store::{
-    Admission, Allowance, Amount, CacheSpec, Demand, Estimate, Key, Lease, Millis, Quota, Record, Reservation,
-    Settlement, Spending, StoreError,
+    Admission, Allowance, Amount, Balance, CacheSpec, Demand, Estimate, Gauge, Key, Lease, Millis, Quota, Record,
+    Reservation, Settlement, Spending, StoreError,
 };
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,10 @@ pub enum Operation {
         space: Key,
         key: Key,
         permit: u64,
+    },
+    Gauge {
+        space: Key,
+        key: Key,
     },
     Pause {
         space: Key,
@@ -36,6 +40,11 @@ pub enum Operation {
     RenewReservation {
         space: Key,
         reservation: Reservation,
+    },
+    Adjust {
+        allowance: Allowance,
+        key: Key,
+        change: Amount,
     },
     Read(Key),
     Swap {
@@ -83,6 +92,8 @@ pub enum Output {
     Recalled(Option<String>),
     Admission(Admission),
     Spending(Spending),
+    Gauge(Gauge),
+    Balance(Balance),
     Record(Option<Record>),
     Swapped(bool),
 }
@@ -132,6 +143,8 @@ pub enum Caller {
     Recalled(Completion<Option<String>>),
     Admission(Completion<Admission>),
     Spending(Completion<Spending>),
+    Gauge(Completion<Gauge>),
+    Balance(Completion<Balance>),
     Record(Completion<Option<Record>>),
     Swapped(Completion<bool>),
 }
@@ -144,6 +157,8 @@ impl Caller {
             (Self::Recalled(caller), Output::Recalled(value)) => caller.complete(Ok(value)),
             (Self::Admission(caller), Output::Admission(admission)) => caller.complete(Ok(admission)),
             (Self::Spending(caller), Output::Spending(spending)) => caller.complete(Ok(spending)),
+            (Self::Gauge(caller), Output::Gauge(gauge)) => caller.complete(Ok(gauge)),
+            (Self::Balance(caller), Output::Balance(balance)) => caller.complete(Ok(balance)),
             (Self::Record(caller), Output::Record(record)) => caller.complete(Ok(record)),
             (Self::Swapped(caller), Output::Swapped(swapped)) => caller.complete(Ok(swapped)),
             _ => unreachable!("a backend answers each operation in kind"),
@@ -157,6 +172,8 @@ impl Caller {
             Self::Recalled(caller) => caller.complete(Err(error)),
             Self::Admission(caller) => caller.complete(Err(error)),
             Self::Spending(caller) => caller.complete(Err(error)),
+            Self::Gauge(caller) => caller.complete(Err(error)),
+            Self::Balance(caller) => caller.complete(Err(error)),
             Self::Record(caller) => caller.complete(Err(error)),
             Self::Swapped(caller) => caller.complete(Err(error)),
         }

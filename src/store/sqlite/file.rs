@@ -19,7 +19,7 @@ pub fn open(path: &Path) -> Result<Connection, Fault> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::ZERO)?;
-    connection.set_prepared_statement_cache_capacity(48);
+    connection.set_prepared_statement_cache_capacity(64);
     if is_blank(&connection)? {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if is_blank(&transaction)? {
@@ -38,6 +38,7 @@ pub fn open(path: &Path) -> Result<Connection, Fault> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
          PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = ON;",
     )?;
+    connection.execute_batch(include_str!("owners.sql"))?;
     Ok(connection)
 }
 

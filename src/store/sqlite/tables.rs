@@ -87,7 +87,7 @@ impl<'a> Tables<'a> {
         match *operation {
             Operation::Recall(spec, key) => return self.recall(spec, key).map(Output::Recalled),
             Operation::Keep(spec, key, ref value) => self.keep(spec, key, value)?,
-            Operation::Clear(spec) => drop(sql.run("DELETE FROM entries WHERE space = ?", [spec.space.0])?),
+            Operation::Clear(spec) => self.clear(spec)?,
             Operation::Admit(quota, demand) => return self.admit(&quota, demand).map(Output::Admission),
             Operation::Settle(quota, lease, settlement) => {
                 let release = "DELETE FROM permits WHERE space = ? AND key = ? AND permit = ? AND expires_at > ?";
@@ -101,6 +101,7 @@ impl<'a> Tables<'a> {
                 self.lease(space, key, permit)?;
                 self.in_flight.remove(&(space, key));
             }
+            Operation::Gauge { space, key } => return Ok(Output::Gauge(self.meter(space, key)?.0.gauge(now))),
             Operation::Pause { space, provider, for_ms } => {
                 let pause =
                     "INSERT INTO pauses VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = max(expires_at, ?3)";
@@ -115,6 +116,10 @@ impl<'a> Tables<'a> {
             }
             Operation::RenewReservation { space, reservation } => {
                 self.account(space, reservation.key)?.renew(reservation.id, system_now);
+            }
+            Operation::Adjust { allowance, key, change } => {
+                let account = self.account(allowance.space, key)?;
+                return Ok(Output::Balance(account.adjust(&allowance, change, now, system_now)));
             }
             Operation::Read(key) => return self.record(key).map(Output::Record),
             Operation::Swap { key, revision, ref value, ttl_ms } => {
@@ -178,10 +183,38 @@ impl<'a> Tables<'a> {
         let entry = params![space, key.0, value.len(), self.last_use(spec)? + 1, self.now + spec.ttl_ms];
         sql.run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", entry)?;
         sql.run("INSERT INTO replies VALUES (last_insert_rowid(), ?)", [value])?;
-        let evict = "DELETE FROM entries WHERE id = (SELECT id FROM entries WHERE space = ?1 ORDER BY used LIMIT 1)
-                     AND (SELECT entries > ?2 OR bytes > ?3 FROM shelves WHERE space = ?1)";
-        while sql.run(evict, params![space, spec.max_entries, spec.max_bytes])? > 0 {}
+        let holding =
+            "INSERT INTO holdings SELECT id, space, ?, used, bytes FROM entries WHERE id = last_insert_rowid()";
+        sql.run(holding, [spec.owner.unwrap_or_default().0])?;
+        let excess = "SELECT entries > ?2 FROM shelves WHERE space = ?1 AND (entries > ?2 OR bytes > ?3)";
+        while let Some(has_too_many) = sql.value(excess, params![space, spec.max_entries, spec.max_bytes])? {
+            let id = self.next_to_leave(spec, if has_too_many { "entries" } else { "bytes" })?;
+            if sql.run("DELETE FROM entries WHERE id = ?", [id])? == 0 {
+                break;
+            }
+        }
         Ok(())
+    }
+
+    /// The rule of [`CacheSpec`], by one of the columns of `owners`.
+    fn next_to_leave(&self, spec: CacheSpec, weight: &str) -> Result<Option<i64>> {
+        let query = format!(
+            "WITH oldest AS (SELECT id FROM entries WHERE space = ?1 ORDER BY used LIMIT 1),
+                  largest AS (SELECT owner, {weight} AS most FROM owners WHERE space = ?1
+                              ORDER BY {weight} DESC, owner DESC LIMIT 1)
+             SELECT iif(
+               (SELECT owners.{weight} FROM holdings JOIN owners USING (space, owner) WHERE holdings.id = oldest.id)
+                 < (SELECT most FROM largest),
+               (SELECT id FROM holdings WHERE space = ?1 AND owner = (SELECT owner FROM largest) ORDER BY used LIMIT 1),
+               id) FROM oldest"
+        );
+        self.sql.value(&query, [spec.space.0])
+    }
+
+    fn clear(&self, spec: CacheSpec) -> Result<()> {
+        let others = "SELECT 1 FROM holdings WHERE holdings.id = entries.id AND owner != ?2";
+        let clear = format!("DELETE FROM entries WHERE space = ?1 AND NOT EXISTS ({others})");
+        self.sql.run(&clear, params![spec.space.0, spec.owner.map(|owner| owner.0)]).map(drop)
     }
 
     fn last_use(&self, spec: CacheSpec) -> Result<i64> {
