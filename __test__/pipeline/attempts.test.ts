@@ -142,6 +142,23 @@ describe('wrapAttempt', () => {
     expect(provider.calls).toHaveLength(2)
   })
 
+  it('charges a tenant only what a stream had sent when it was left', async () => {
+    const provider = streamingModel(async function* () {
+      yield 'One'
+      await new Promise(() => {})
+    })
+    const quota = createRateLimitMiddleware({ maxTokensPerMinute: 5000, per: 'principal' })
+    const wrapped = through([layer((_, next) => next()), quota], provider)
+    const texts = []
+    for (const _ of [1, 2]) {
+      for await (const chunk of wrapped.stream(ask('Hi', { maxTokens: 4000 }), { principal: 'ann' })) {
+        texts.push(chunk.delta.content)
+        break
+      }
+    }
+    expect(texts).toEqual(['One', 'One'])
+  })
+
   it('streams the reply that it gives in place of one that has not gone out', async () => {
     const silent = streamingModel(async function* () {
       yield STOP

@@ -3,9 +3,26 @@
 use async_trait::async_trait;
 
 use super::effects::{GetChosenProvider, RunWrapAttempt};
-use super::{Activity, Call, Failure, ModelPolicy, ModelStage, Next, Origin, Outcome, Position};
+use super::{Activity, Call, Charge, Failure, ModelPolicy, ModelStage, Next, Origin, Outcome, Position};
 
 pub(super) struct AttemptLayers;
+
+/// An abort drops this call before the tasks inside it, and the gates outside settle at once from what they have sent.
+struct CutOff<'a> {
+    call: &'a Call,
+    attempts_before: usize,
+}
+
+impl Drop for CutOff<'_> {
+    fn drop(&mut self) {
+        let generated_tokens = self.call.host.progress().generated_tokens;
+        for attempt in self.call.attempts.since(self.attempts_before) {
+            if attempt.ended_at.get().is_none() {
+                attempt.charge.set(Charge::Unreported { generated_tokens });
+            }
+        }
+    }
+}
 
 #[async_trait(?Send)]
 impl ModelPolicy for AttemptLayers {
@@ -15,6 +32,7 @@ impl ModelPolicy for AttemptLayers {
 
     async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
         let _time = call.time(Activity::Hooks);
+        let _cut = CutOff { call, attempts_before: call.attempts.count() };
         call.state.attempts_begun.update(|begun| begun + 1);
         let layers = RunWrapAttempt { number: call.state.attempts_begun.get(), provider: next.provider };
         // What a layer throws is a failed attempt. What it lets through from beneath stays what it was.
