@@ -1,4 +1,4 @@
-/** `hookline/testing`: a model that follows a script, and the conformance suite for adapters. */
+/** `hookline/testing`: a model that follows a script, and the conformance suites for adapters and stores. */
 
 export { adapterConformance, type ConformanceCase } from './testing/adapters.js'
 export type {
@@ -11,3 +11,4 @@ export type {
   TestTool,
 } from './testing/scene.js'
 export * from './testing/scripted.js'
+export { storeConformance } from './testing/stores.js'

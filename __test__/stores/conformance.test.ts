@@ -198,6 +198,45 @@ for (const { kind, skip, twoStores } of kinds) {
     })
   })
 
+  describe.skipIf(skip)(`a user's own values on ${kind}`, () => {
+    test('are inserted, changed and deleted only as expected, and come back exactly', async () => {
+      const [one, other] = twoStores()
+      const odd = 'é😀\0"\ud83d'
+      expect([await one.compareAndSwap(odd, '', 'a'), await one.compareAndSwap(odd, undefined, '')]).toEqual([
+        false,
+        true,
+      ])
+      expect([await other.get(odd), await other.compareAndSwap(odd, undefined, 'a')]).toEqual(['', false])
+      expect([await other.compareAndSwap(odd, '', odd), await one.get(odd)]).toEqual([true, odd])
+      expect(await one.get('é😀\0"\ud83e')).toBeUndefined()
+      expect([await one.compareAndSwap(odd, odd, undefined), await other.get(odd)]).toEqual([true, undefined])
+      expect(await one.compareAndSwap(odd, undefined, undefined)).toBe(true)
+    })
+
+    test('lose no update between instances', async () => {
+      const stores = twoStores()
+      const increment = async (store) => {
+        const count = await store.get('count')
+        return (await store.compareAndSwap('count', count, `${Number(count ?? 0) + 1}`)) || increment(store)
+      }
+      await Promise.all(Array.from({ length: 20 }, (_, index) => increment(stores[index % 2])))
+      expect(await stores[0].get('count')).toBe('20')
+    })
+
+    test('are absent after ttlMs', async () => {
+      const [store] = twoStores()
+      await store.compareAndSwap('lock', undefined, 'mine', { ttlMs: 50 })
+      await eventually(async () => expect(await store.compareAndSwap('lock', undefined, 'yours')).toBe(true))
+    })
+
+    test('are refused with the cause', async () => {
+      const [store] = twoStores()
+      await expect(store.compareAndSwap('a', null, 'b')).rejects.toThrow('`expected` must be a string, not null')
+      await store.close()
+      await expect(store.get('a')).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' })
+    })
+  })
+
   describe.skipIf(skip)(`closing ${kind}`, () => {
     test('makes limits refuse and the cache miss, and can be repeated', async () => {
       const [store] = twoStores()

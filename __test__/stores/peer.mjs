@@ -1,9 +1,9 @@
 // Another process on the same store. It does the tasks that its parent sends, and reports on each.
 import { setTimeout } from 'node:timers/promises'
 import * as hookline from 'hookline'
+import { storeAt } from '../support/database.mjs'
 
-const [factory, ...args] = JSON.parse(process.argv[2])
-const store = (factory === 'redisStore' ? hookline.redisStore : hookline.sqliteStore)(...args)
+const store = storeAt(hookline, JSON.parse(process.argv[2]))
 const request = { messages: [{ role: 'user', content: 'Hello' }], maxTokens: 98 }
 const usage = { promptTokens: 2, completionTokens: 98, totalTokens: 100 }
 const reply = { id: 'r1', content: 'Hi', finishReason: 'stop', usage }

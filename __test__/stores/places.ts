@@ -5,10 +5,12 @@ import { once } from 'node:events'
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { createRateLimitMiddleware, redisStore, sqliteStore } from 'hookline'
+import * as hookline from 'hookline'
+import { createRateLimitMiddleware, redisStore } from 'hookline'
 import { Redis } from 'ioredis'
 import { afterAll, beforeAll, onTestFinished, vi } from 'vitest'
 import { ask, failureOf, model, reply, through } from '../support/calls.js'
+import { startDatabase, storeAt } from '../support/database.mjs'
 import { hasRedis, startRedis } from '../support/redis.mjs'
 
 /** For stores that are meant to answer, however busy the machine is. */
@@ -53,15 +55,17 @@ export async function command(url, name, ...args) {
 }
 
 /** A place is a store's factory and arguments. Every store opened on it shares its state. */
-export const open = ([factory, ...args]) => closedAfterTest({ sqliteStore, redisStore }[factory](...args))
+export const open = (place) => closedAfterTest(storeAt(hookline, place))
 
 /** The kinds of store that processes can share, each with a function that gives a new, empty place. */
 export function usePlaces() {
   let server: Awaited<ReturnType<typeof startRedis>> | undefined
+  let database: Awaited<ReturnType<typeof startDatabase>>
   beforeAll(async () => {
+    database = await startDatabase()
     if (hasRedis) server = await startRedis()
   })
-  afterAll(() => server?.stop())
+  afterAll(() => Promise.all([database.stop(), server?.stop()]))
   return [
     { kind: 'SQLite', newPlace: () => ['sqliteStore', join(tempFolder(), 'store.db'), PATIENT] },
     {
@@ -69,6 +73,7 @@ export function usePlaces() {
       newPlace: () => ['redisStore', server.url, { prefix: randomUUID(), ...PATIENT }],
       skip: !hasRedis,
     },
+    { kind: 'custom', newPlace: () => ['customStore', `${database.url}/${randomUUID()}`, PATIENT] },
   ]
 }
 

@@ -13,8 +13,8 @@ const allCall = async (peers, task) => tally((await Promise.all(peers.map((peer)
 /** A script in which `store` is open on `place`, and `call(limits)` makes a call through a limiter. */
 const script = (place, body) => `
   const hookline = await import(${JSON.stringify(pathToFileURL(`${ROOT}/dist/index.mjs`))})
-  const [factory, ...args] = ${JSON.stringify(place)}
-  const store = hookline[factory](...args)
+  const { storeAt } = await import(${JSON.stringify(pathToFileURL(`${ROOT}/__test__/support/database.mjs`))})
+  const store = storeAt(hookline, ${JSON.stringify(place)})
   const call = (limits, complete = async () => ({ id: 'r1', content: 'Hi', finishReason: 'stop' })) =>
     hookline.composeMiddleware([hookline.createRateLimitMiddleware({ ...limits, store })])
       .wrap({ name: 'model', complete })
@@ -92,7 +92,7 @@ for (const { kind, skip, newPlace } of kinds) {
   })
 }
 
-// A lease runs on real time, so both stores wait it out together.
+// A lease runs on real time, so the stores wait it out together.
 test("a killed process's permit and reservation expire, while older ones that are still held do not", async () => {
   const places = kinds.filter(({ kind }) => hasRedis || kind !== 'Redis').map(({ newPlace }) => newPlace())
   const limit = { maxConcurrent: 2 }

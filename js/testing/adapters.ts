@@ -10,7 +10,7 @@ export interface ConformanceCase {
   topic: string
   /** Begins with the topic, and is unique. */
   name: string
-  /** Rejects if the adapter does not conform. */
+  /** Rejects if the adapter or store does not conform. */
   run(): Promise<void>
 }
 

@@ -3,6 +3,7 @@
 pub mod approval;
 pub mod builtins;
 pub mod context;
+pub mod custom_store;
 pub mod delegation;
 pub mod executor;
 pub mod filesystem;

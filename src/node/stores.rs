@@ -5,13 +5,13 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use napi::Result;
-use napi::bindgen_prelude::External;
+use napi::bindgen_prelude::{External, Utf16String};
 use napi_derive::napi;
 
 use super::jobs::Job;
 use super::parse;
 use crate::engine::Refusal;
-use crate::store::{MemoryStore, Redis, SharedStore, Sqlite, Store};
+use crate::store::{Key, MemoryStore, Redis, Replacement, SharedStore, Sqlite, Store, StoreError};
 
 pub type StoreHandle = External<Rc<dyn Store>>;
 
@@ -54,4 +54,46 @@ pub fn close_store(#[napi(ts_arg_type = "Handle<'store'>")] store: &StoreHandle)
     let closed = store.close();
     // A store that is down, or closed already, has nothing left to finish.
     Job::of(async |_| Ok(closed.await.map(|()| String::new()).unwrap_or_default()))
+}
+
+/// The values of users' own middleware have a space that no policy's name leads to.
+fn users_key(key: &[u16]) -> (Key, Key) {
+    (Key::of(&[b"user"]), Key::of_text(key))
+}
+
+/// The job ends with the value, or with no text if there is none.
+#[napi(
+    catch_unwind,
+    ts_args_type = "store: Handle<'store'>, key: string, now: number",
+    ts_return_type = "Handle<'job'>"
+)]
+pub fn store_get(store: &StoreHandle, key: Utf16String, now: f64) -> External<Job> {
+    let (space, key) = users_key(&key);
+    let value = store.get(space, key, now as u64);
+    Job::of(async |_| value.await.map(Option::unwrap_or_default).map_err(|error| unavailable("get", &error)))
+}
+
+/// The job ends with `true` or `false`.
+#[napi(
+    catch_unwind,
+    ts_args_type = "store: Handle<'store'>, key: string, expected: string | undefined, next: string | undefined, ttlMs: number, now: number",
+    ts_return_type = "Handle<'job'>"
+)]
+pub fn store_replace(
+    store: &StoreHandle,
+    key: Utf16String,
+    expected: Option<String>,
+    next: Option<String>,
+    ttl_ms: f64,
+    now: f64,
+) -> External<Job> {
+    let (space, key) = users_key(&key);
+    let replaced = store.replace(space, key, Replacement { expected, next, ttl_ms: ttl_ms as u64 }, now as u64);
+    Job::of(async |_| {
+        replaced.await.map(|done| done.to_string()).map_err(|error| unavailable("compareAndSwap", &error))
+    })
+}
+
+fn unavailable(method: &str, error: &StoreError) -> Refusal {
+    Refusal::new("STORE_UNAVAILABLE", format!("store.{method} failed: {error}"))
 }

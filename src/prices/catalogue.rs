@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use genai_prices::{Calculator, PriceRequest, Usage, UsageKey};
+use genai_prices::{Calculator, PriceRequest, ProviderInfo, Usage, UsageKey};
 
 use super::{Model, Money, Tokens};
 use crate::store::Millis;
@@ -22,11 +22,19 @@ pub fn ratio_to_input(model: &Model, sample: Tokens, now: Millis) -> Option<f64>
     Some(dollars(model, sample, now)? / plain).filter(|ratio| ratio.is_finite())
 }
 
+/// How many tokens of prompt and reply the model takes together.
+pub fn context_window(model: &Model, now: Millis) -> Option<u64> {
+    look_up(model, &Usage::default(), now, |catalogue, request| {
+        let found = catalogue.calculate(request).ok()?;
+        let window_at =
+            |vendor: ProviderInfo| vendor.models().find(|each| each.id() == found.model_id)?.context_window();
+        // A vendor that resells a model may list it only under its maker.
+        let (own, others): (Vec<_>, Vec<_>) = catalogue.providers().partition(|each| each.id() == found.provider_id);
+        own.into_iter().chain(others).find_map(window_at)
+    })
+}
+
 fn dollars(model: &Model, tokens: Tokens, now: Millis) -> Option<f64> {
-    let mut names = [model.answered, model.requested].into_iter().flatten().peekable();
-    // Without a model there is nothing to look up, so the catalogue stays unloaded.
-    names.peek()?;
-    let catalogue = Calculator::bundled();
     let usage = Usage::from([
         (UsageKey::INPUT_TOKENS, tokens.prompt as f64),
         (UsageKey::OUTPUT_TOKENS, tokens.completion as f64),
@@ -34,12 +42,28 @@ fn dollars(model: &Model, tokens: Tokens, now: Millis) -> Option<f64> {
         (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write as f64),
         (UsageKey::CACHE_WRITE_1H_TOKENS, tokens.cache_write_hour as f64),
     ]);
-    let at_vendor = |name: &str, vendor: Option<&str>| {
-        let mut request = PriceRequest::new(name, &usage).with_timestamp(UNIX_EPOCH + Duration::from_millis(now));
-        request.provider_id = vendor;
-        let total = catalogue.calculate(&request).ok()?.total_price;
+    look_up(model, &usage, now, |catalogue, request| {
+        let total = catalogue.calculate(request).ok()?.total_price;
         // The catalogue also lists models without a price for tokens.
-        (total > 0.0 || tokens == Tokens::default() || name.ends_with(FREE_SUFFIX)).then_some(total)
+        (total > 0.0 || tokens == Tokens::default() || request.model.ends_with(FREE_SUFFIX)).then_some(total)
+    })
+}
+
+/// Tries each name and vendor that the model may be listed under, until `read` finds something.
+fn look_up<T>(
+    model: &Model,
+    usage: &Usage,
+    now: Millis,
+    read: impl Fn(&Calculator, &PriceRequest) -> Option<T>,
+) -> Option<T> {
+    let mut names = [model.answered, model.requested].into_iter().flatten().peekable();
+    // Without a model there is nothing to look up, so the catalogue stays unloaded.
+    names.peek()?;
+    let catalogue = Calculator::bundled();
+    let at_vendor = |name: &str, vendor: Option<&str>| {
+        let mut request = PriceRequest::new(name, usage).with_timestamp(UNIX_EPOCH + Duration::from_millis(now));
+        request.provider_id = vendor;
+        read(catalogue, &request)
     };
     let vendor_at_url = model.url.and_then(|url| catalogue.find_provider(None, Some(url)).ok()?);
     // The AI SDK adds the API to the vendor's name, as in `groq.chat`.

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+pub use self::catalogue::context_window;
 pub use self::money::Money;
 use self::money::Rate;
 use crate::store::Millis;

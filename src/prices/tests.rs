@@ -80,3 +80,11 @@ fn counts_that_do_not_add_up_or_are_huge_still_have_a_cost() {
     let odd = Tokens { cache_read: 5000, cache_write_hour: 7, ..plain(1000, 0) };
     assert_eq!(cost(json!({}), named("claude-haiku-4-5"), odd), Some(0.0001));
 }
+
+#[test]
+fn the_catalogue_knows_context_windows_under_any_name_that_it_prices() {
+    let resold = Model { url: Some("https://team.openai.azure.com/openai"), ..named("gpt-4o-2024-08-06") };
+    let models = [named("gpt-4o"), resold, named("anthropic/claude-haiku-4-5"), named("home-made"), Model::default()];
+    let windows = models.map(|model| context_window(&model, NOW));
+    assert_eq!(windows, [Some(128_000), Some(128_000), Some(200_000), None, None]);
+}

@@ -41,7 +41,7 @@ impl SteadyClock {
 
     /// For readings from several processes. One that merely lags is no step back, or time would gain with each.
     /// Up to `at_least`, which the process has from a monotonic clock, a jump is time that has passed.
-    #[cfg(any(test, feature = "sqlite"))]
+    #[cfg(any(test, feature = "custom", feature = "sqlite"))]
     pub fn observe_shared(&mut self, reading: Millis, at_least: Millis) -> Millis {
         let passed_ms = at_least.saturating_sub(self.steady).min(reading.saturating_sub(self.last_reading));
         self.steady += passed_ms;
@@ -50,10 +50,22 @@ impl SteadyClock {
         if lags { self.steady } else { self.observe(reading) }
     }
 
-    #[cfg(feature = "sqlite")]
+    #[cfg(any(feature = "custom", feature = "sqlite"))]
     pub fn now(&self) -> Millis {
         self.steady
     }
+
+    /// Whether it has seen a step back that has been neither corrected nor forgotten.
+    #[cfg(feature = "custom")]
+    pub fn is_behind(&self) -> bool {
+        self.stepped_back_ms > 0
+    }
+}
+
+/// The system's clock, which a host's fake timers do not move.
+#[cfg(any(feature = "custom", feature = "sqlite"))]
+pub fn system_now() -> Millis {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
 }
 
 #[cfg(test)]

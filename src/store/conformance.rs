@@ -40,6 +40,10 @@ fn in_memory(store: &MemoryStore, operation: Operation, now: Millis) -> Output {
         Operation::Swap { key, revision, value, ttl_ms } => {
             block_on(store.swap(key, revision, value, ttl_ms, now)).map(Output::Swapped)
         }
+        Operation::Get { space, key } => block_on(store.get(space, key, now)).map(Output::Value),
+        Operation::Replace { space, key, replacement } => {
+            block_on(store.replace(space, key, replacement, now)).map(Output::Swapped)
+        }
     };
     answer.unwrap()
 }
@@ -128,6 +132,12 @@ impl Workload {
             }
             170..178 => Operation::Swap { key: one_of_few, revision: rng.u64(0..3), value, ttl_ms: ttl_ms.min(90_000) },
             178..183 => Operation::Read(one_of_few),
+            183..185 => Operation::Get { space, key: one_of_few },
+            185..189 => {
+                let [expected, next] =
+                    [(); 2].map(|()| rng.choice([None, Some(""), Some("é\0")]).unwrap().map(String::from));
+                Operation::Replace { space, key: one_of_few, replacement: Replacement { expected, next, ttl_ms } }
+            }
             200..205 => Operation::Gauge { space: key(rng.u8(0..4)), key: one_of_few },
             205.. => {
                 let none = Amount::default();
@@ -207,6 +217,37 @@ fn sqlite_answers_as_memory_does() {
     for seed in SEEDS {
         compare_with_memory(seed, Sqlite::new(folder.path().join(format!("{seed}.db"))), drop);
     }
+}
+
+#[derive(Default)]
+struct Rows(std::sync::Mutex<std::collections::HashMap<String, String>>);
+
+impl Database for Rows {
+    async fn get(&self, key: &str) -> Result<Option<String>, String> {
+        Ok(self.0.lock().unwrap().get(key).cloned())
+    }
+
+    async fn compare_and_swap(
+        &self,
+        key: &str,
+        expected: Option<&str>,
+        next: Option<&str>,
+        _: Option<Millis>,
+    ) -> Result<bool, String> {
+        let mut rows = self.0.lock().unwrap();
+        let unchanged = rows.get(key).map(String::as_str) == expected;
+        match next {
+            Some(next) if unchanged => drop(rows.insert(key.into(), next.into())),
+            None if unchanged => drop(rows.remove(key)),
+            _ => {}
+        }
+        Ok(unchanged)
+    }
+}
+
+#[test]
+fn a_custom_store_answers_as_memory_does() {
+    SEEDS.for_each(|seed| compare_with_memory(seed, Custom::new(Rows::default()), drop));
 }
 
 #[cfg(unix)]

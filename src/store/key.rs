@@ -19,6 +19,12 @@ impl Key {
         digest_text(units).into()
     }
 
+    /// Where a store that keeps plain values among its records has this one.
+    #[cfg(feature = "sqlite")]
+    pub(super) fn of_value(space: Self, key: Self) -> Self {
+        Self::of(&[b"value", &space.0, &key.0])
+    }
+
     pub fn hex(self) -> Hex {
         let digit = |at: usize| b"0123456789abcdef"[usize::from(self.0[at / 2] >> (4 - at % 2 * 4) & 15)];
         Hex(std::array::from_fn(digit))

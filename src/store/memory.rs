@@ -9,7 +9,7 @@ use super::replies::Replies;
 use super::sweeping::{Slice, SweptMap};
 use super::{
     Admission, Allowance, Amount, Balance, CacheSize, CacheSpec, Demand, Estimate, Gauge, Key, Lease, Limit, Millis,
-    Pending, Quota, Record, Registry, Reservation, Settlement, Spending, Store, StoreError, unique_id,
+    Pending, Quota, Record, Registry, Replacement, Reservation, Settlement, Spending, Store, StoreError, unique_id,
 };
 
 const PASS_INTERVAL_MS: Millis = 10_000;
@@ -38,6 +38,7 @@ struct State {
     paused_until: SweptMap<(Key, Key), Millis>,
     accounts: SweptMap<(Key, Key), Account>,
     records: SweptMap<Key, Expiring<Record>>,
+    values: SweptMap<(Key, Key), Expiring<String>>,
 }
 
 struct Expiring<T> {
@@ -57,6 +58,7 @@ impl State {
             self.paused_until.start_pass();
             self.accounts.start_pass();
             self.records.start_pass();
+            self.values.start_pass();
         }
         let slice = &mut Slice { steps, freed: self.freed };
         self.caches.sweep(slice, |cache, slice| {
@@ -67,6 +69,7 @@ impl State {
         self.paused_until.sweep(slice, |until, _| *until > now);
         self.accounts.sweep(slice, |account, _| account.expires_at > now);
         self.records.sweep(slice, |record, _| record.expires_at > now);
+        self.values.sweep(slice, |text, _| text.expires_at > now);
         let is_over = slice.steps > 0;
         if slice.freed / TRIM_ENTRIES > self.freed / TRIM_ENTRIES || is_over && slice.freed > TRIM_ENTRIES {
             return_freed_memory();
@@ -223,6 +226,24 @@ impl Store for MemoryStore {
             if unchanged {
                 let value = Record { revision: revision + 1, value };
                 state.records.insert(key, Expiring { value, expires_at: now + ttl_ms });
+            }
+            unchanged
+        }))
+    }
+
+    fn get(&self, space: Key, key: Key, now: Millis) -> Pending<Option<String>> {
+        Pending::ready(self.at(now, |state, now| {
+            state.values.get(&(space, key)).filter(|text| text.expires_at > now).map(|text| text.value.clone())
+        }))
+    }
+
+    fn replace(&self, space: Key, key: Key, replacement: Replacement, now: Millis) -> Pending<bool> {
+        Pending::ready(self.at(now, |state, now| {
+            let current = state.values.get(&(space, key)).filter(|text| text.expires_at > now);
+            let unchanged = current.map(|text| &text.value) == replacement.expected.as_ref();
+            if unchanged {
+                let (value, expires_at) = replacement.written_at(now);
+                state.values.insert((space, key), Expiring { value: value.into(), expires_at });
             }
             unchanged
         }))

@@ -1,9 +1,11 @@
-//! Where state lives: one trait, kept in memory, in SQLite or in Redis.
+//! Where state lives: one trait, kept in memory, in SQLite, in Redis or in the user's database.
 
 pub mod allowance;
 mod clock;
-#[cfg(all(test, feature = "redis", feature = "sqlite"))]
+#[cfg(all(test, feature = "custom", feature = "redis", feature = "sqlite"))]
 mod conformance;
+#[cfg(feature = "custom")]
+mod custom;
 mod identity;
 pub mod io;
 mod key;
@@ -21,6 +23,8 @@ mod sqlite;
 mod sweeping;
 
 pub use allowance::{Allowance, Amount, Balance, Estimate, Reservation, Spending};
+#[cfg(feature = "custom")]
+pub use custom::{Custom, Database};
 pub use identity::{NameClash, Registration, Registry, StateId, unique_id};
 pub use io::Pending;
 pub use key::{Key, digest_text};
@@ -75,6 +79,21 @@ pub struct Record {
     pub value: String,
 }
 
+/// A write of a plain value, on the condition that it is still `expected`. `None` is a value that is absent.
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    pub expected: Option<String>,
+    pub next: Option<String>,
+    pub ttl_ms: Millis,
+}
+
+impl Replacement {
+    /// The text to store, and when it expires. One that is deleted has expired.
+    fn written_at(&self, now: Millis) -> (&str, Millis) {
+        self.next.as_deref().map_or(("", 0), |next| (next, now + self.ttl_ms))
+    }
+}
+
 /// Each operation is atomic. It starts when it is called, takes effect in the order of the calls, and completes even
 /// if its [`Pending`] is dropped, so a destructor can use it. It answers or fails within a bounded time.
 ///
@@ -121,6 +140,11 @@ pub trait Store {
     fn read(&self, key: Key, now: Millis) -> Pending<Option<Record>>;
     /// Writes a record if its revision is still `revision` (0: it does not exist), and tells whether it did.
     fn swap(&self, key: Key, revision: u64, value: String, ttl_ms: Millis, now: Millis) -> Pending<bool>;
+
+    /// Reads a plain value. The values of one space travel together, and are apart from all other state.
+    fn get(&self, space: Key, key: Key, now: Millis) -> Pending<Option<String>>;
+    /// Tells whether it wrote.
+    fn replace(&self, space: Key, key: Key, replacement: Replacement, now: Millis) -> Pending<bool>;
 
     /// Finishes the operations already started. Later ones fail with [`StoreError::Closed`].
     fn close(&self) -> Pending<()>;

@@ -26,6 +26,7 @@ pub enum Kind {
     Limit,
     Budget,
     Ledger,
+    Values,
 }
 
 /// One cache, limiter, budget or record. Its keys share a hash tag, so one script can use them in a cluster.
@@ -41,11 +42,12 @@ pub fn subject_of(operation: &Operation) -> Subject {
         Operation::Reserve(allowance, _) | Operation::Adjust { allowance, .. } => (Kind::Budget, allowance.space),
         Operation::Charge { space, .. } | Operation::RenewReservation { space, .. } => (Kind::Budget, *space),
         Operation::Read(key) | Operation::Swap { key, .. } => (Kind::Ledger, *key),
+        Operation::Get { space, .. } | Operation::Replace { space, .. } => (Kind::Values, *space),
     }
 }
 
 /// The source and the digest of each kind's script.
-pub struct Scripts([(String, String); 4]);
+pub struct Scripts([(String, String); 5]);
 
 impl Scripts {
     pub fn new(clock: &str) -> Self {
@@ -58,6 +60,7 @@ impl Scripts {
             include_str!("limit.lua"),
             include_str!("budget.lua"),
             include_str!("ledger.lua"),
+            include_str!("values.lua"),
         ];
         Self(bodies.map(|body| {
             let source = [clock, &constants, include_str!("prelude.lua"), body, include_str!("call.lua")].join("\n");
@@ -88,6 +91,7 @@ impl<'a> Call<'a> {
             Kind::Limit => ("limit", &[]),
             Kind::Budget => ("budget", &[]),
             Kind::Ledger => ("ledger", &["record"]),
+            Kind::Values => ("value", &[]),
         };
         let stem = format!("{prefix}:{FORMAT}:{name}:{{{}}}:", subject.1);
         let mut keys = vec![format!("{stem}receipt:{client:x}")];
@@ -156,6 +160,12 @@ impl<'a> Call<'a> {
             Operation::Swap { revision, ref value, ttl_ms, .. } => {
                 (2, &[revision as f64, self.text(value), ttl_ms as f64])
             }
+            Operation::Get { key, .. } => (1, &[self.key(key, "")]),
+            Operation::Replace { key, ref replacement, .. } => {
+                let texts = [&replacement.expected, &replacement.next];
+                let [expected, next] = texts.map(|text| text.as_ref().map_or(0.0, |text| self.text(text)));
+                (2, &[self.key(key, ""), expected, next, replacement.ttl_ms as f64])
+            }
         };
         // As many numbers as the script's `LAYOUT` has.
         let width = match self.subject.0 {
@@ -163,6 +173,7 @@ impl<'a> Call<'a> {
             Kind::Limit => 14,
             Kind::Budget => 15,
             Kind::Ledger => 3,
+            Kind::Values => 4,
         };
         self.places.push(place);
         self.numbers.push(function);
@@ -199,8 +210,9 @@ impl<'a> Call<'a> {
     pub fn command(&self, scripts: &Scripts, with_source: bool, serial: u64, deadline: Millis) -> Cmd {
         let (source, digest) = &scripts.0[self.subject.0 as usize];
         let (name, script) = if with_source { ("EVAL", source) } else { ("EVALSHA", digest) };
-        // A cache's operations can be repeated, so they need no receipt.
-        let serial = if self.subject.0 == Kind::Cache { 0 } else { serial };
+        // A cache's operations can be repeated, and so can reads of values, so they need no receipt.
+        let only_gets = self.subject.0 == Kind::Values && self.texts.is_empty();
+        let serial = if self.subject.0 == Kind::Cache || only_gets { 0 } else { serial };
         let mut command = redis::cmd(name);
         command.arg(script).arg(self.keys.len()).arg(&self.keys).arg(serial).arg(deadline).arg(&self.numbers);
         for text in &self.texts {
@@ -257,7 +269,9 @@ pub fn output_of(operation: &Operation, reply: Value) -> Option<Output> {
             let (revision, value) = redis::from_redis_value(record).ok()?;
             Output::Record(Some(Record { revision, value }))
         }
-        (Operation::Swap { .. }, swapped) => Output::Swapped(swapped == Value::Int(1)),
+        (Operation::Get { .. }, Value::BulkString(value)) => Output::Value(Some(String::from_utf8(value).ok()?)),
+        (Operation::Get { .. }, _) => Output::Value(None),
+        (Operation::Swap { .. } | Operation::Replace { .. }, swapped) => Output::Swapped(swapped == Value::Int(1)),
         _ => Output::Done,
     })
 }

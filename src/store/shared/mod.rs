@@ -19,7 +19,7 @@ use super::io::{Completion, after_gathering, is_gathering};
 use super::runtime::runtime;
 use super::{
     Admission, Allowance, Amount, Balance, CacheSpec, Demand, Estimate, Gauge, Key, Lease, Millis, Pending, Quota,
-    Record, Registry, Reservation, Settlement, Spending, Store, StoreError,
+    Record, Registry, Replacement, Reservation, Settlement, Spending, Store, StoreError,
 };
 
 /// Past this many waiting operations, a store refuses more.
@@ -205,6 +205,14 @@ impl Store for SharedStore {
 
     fn swap(&self, key: Key, revision: u64, value: String, ttl_ms: Millis, now: Millis) -> Pending<bool> {
         self.send(Operation::Swap { key, revision, value, ttl_ms }, Caller::Swapped, now)
+    }
+
+    fn get(&self, space: Key, key: Key, now: Millis) -> Pending<Option<String>> {
+        self.send(Operation::Get { space, key }, Caller::Value, now)
+    }
+
+    fn replace(&self, space: Key, key: Key, replacement: Replacement, now: Millis) -> Pending<bool> {
+        self.send(Operation::Replace { space, key, replacement }, Caller::Swapped, now)
     }
 
     fn close(&self) -> Pending<()> {

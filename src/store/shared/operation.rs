@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::store::io::Completion;
 use crate::store::{
     Admission, Allowance, Amount, Balance, CacheSpec, Demand, Estimate, Gauge, Key, Lease, Millis, Quota, Record,
-    Reservation, Settlement, Spending, StoreError,
+    Replacement, Reservation, Settlement, Spending, StoreError,
 };
 
 #[derive(Clone, Debug)]
@@ -53,12 +53,22 @@ pub enum Operation {
         value: String,
         ttl_ms: Millis,
     },
+    Get {
+        space: Key,
+        key: Key,
+    },
+    Replace {
+        space: Key,
+        key: Key,
+        replacement: Replacement,
+    },
 }
 
 impl Operation {
     pub fn text_len(&self) -> usize {
         match self {
             Self::Keep(_, _, value) | Self::Swap { value, .. } => value.len(),
+            Self::Replace { replacement, .. } => replacement.next.as_ref().map_or(0, String::len),
             _ => 0,
         }
     }
@@ -96,6 +106,7 @@ pub enum Output {
     Balance(Balance),
     Record(Option<Record>),
     Swapped(bool),
+    Value(Option<String>),
 }
 
 impl Output {
@@ -147,6 +158,7 @@ pub enum Caller {
     Balance(Completion<Balance>),
     Record(Completion<Option<Record>>),
     Swapped(Completion<bool>),
+    Value(Completion<Option<String>>),
 }
 
 impl Caller {
@@ -161,6 +173,7 @@ impl Caller {
             (Self::Balance(caller), Output::Balance(balance)) => caller.complete(Ok(balance)),
             (Self::Record(caller), Output::Record(record)) => caller.complete(Ok(record)),
             (Self::Swapped(caller), Output::Swapped(swapped)) => caller.complete(Ok(swapped)),
+            (Self::Value(caller), Output::Value(value)) => caller.complete(Ok(value)),
             _ => unreachable!("a backend answers each operation in kind"),
         }
     }
@@ -176,6 +189,7 @@ impl Caller {
             Self::Balance(caller) => caller.complete(Err(error)),
             Self::Record(caller) => caller.complete(Err(error)),
             Self::Swapped(caller) => caller.complete(Err(error)),
+            Self::Value(caller) => caller.complete(Err(error)),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Applies operations to the tables of schema.sql, within a transaction.
 
 use std::collections::hash_map::Entry;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use rusqlite::types::FromSql;
@@ -11,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Fault;
 use crate::store::allowance::Account;
-use crate::store::clock::SteadyClock;
+use crate::store::clock::{SteadyClock, system_now};
 use crate::store::meter::Meter;
 use crate::store::shared::{Operation, Output, Reading};
 use crate::store::{Admission, CacheSpec, Demand, Key, LEASE_MS, Limit, Millis, Quota, Record};
@@ -77,7 +76,7 @@ impl<'a> Tables<'a> {
             let update = "INSERT INTO clock VALUES (1, ?1) ON CONFLICT DO UPDATE SET state = ?1 WHERE state != ?1";
             sql.run(update, [postcard::to_allocvec(&clock)?])?;
         }
-        let system_now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis;
+        let system_now = system_now();
         let (meters, accounts, in_flight) = Default::default();
         Ok(Self { sql, now, system_now, meters, accounts, in_flight })
     }
@@ -129,6 +128,18 @@ impl<'a> Tables<'a> {
                         "REPLACE INTO records VALUES (?, ?, ?, ?)",
                         params![key.0, revision + 1, now + ttl_ms, value],
                     )?;
+                }
+                return Ok(Output::Swapped(unchanged));
+            }
+            Operation::Get { space, key } => {
+                return Ok(Output::Value(self.record(Key::of_value(space, key))?.map(|record| record.value)));
+            }
+            Operation::Replace { space, key, ref replacement } => {
+                let key = Key::of_value(space, key);
+                let unchanged = self.record(key)?.map(|record| record.value) == replacement.expected;
+                if unchanged {
+                    let (value, expires_at) = replacement.written_at(now);
+                    sql.run("REPLACE INTO records VALUES (?, 1, ?, ?)", params![key.0, expires_at, value])?;
                 }
                 return Ok(Output::Swapped(unchanged));
             }
