@@ -11,6 +11,7 @@ export { type CircuitBreakerOptions, createCircuitBreakerMiddleware } from './bu
 export { createFallbackMiddleware, type FallbackOptions } from './builtins/fallback.js'
 export { createLoggingMiddleware, type Logger, type LoggingOptions, loggingMiddleware } from './builtins/logging.js'
 export type { Per } from './builtins/per.js'
+export { createPoolMiddleware, type PoolMember, type PoolOptions, type PoolProvider } from './builtins/pool.js'
 export type { Price } from './builtins/prices.js'
 export { createRateLimitMiddleware, type RateLimitOptions } from './builtins/rate-limit.js'
 export { createRedactionMiddleware, type RedactionOptions, type SensitiveKind } from './builtins/redaction.js'

@@ -108,6 +108,16 @@ export interface Lineage {
   isAppliedOutside: boolean
 }
 
+/** An item of a pool's `providers`, as one call can use it. */
+export interface ListedMember {
+  index: number
+  provider: Provider
+  /** Whether it is the very object that the call was made to. */
+  isOwn: boolean
+  /** Whether it gets the request in the framework's own form. */
+  isNative: boolean
+}
+
 export const LookupValues = ['unknown', 'withheld', 'found'] as const
 export type Lookup = (typeof LookupValues)[number]
 
@@ -165,6 +175,8 @@ export interface Order {
   retries: boolean
   /** Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen. */
   ownsAttempts: boolean
+  /** Whether a call may go to a provider other than its own. */
+  reroutes: boolean
   /** Whether a reply without usage needs an estimate. */
   readsUsage: boolean
   /** Whether a call must know the call inside whose attempt it is made. */
@@ -178,6 +190,15 @@ export interface Order {
   readAheadMs?: number | undefined
   /** How long a stream that is still running may go unread before it is ended. */
   unreadMs?: number | undefined
+}
+
+export interface PooledCall {
+  /** A text that stays the same from turn to turn. */
+  conversation: string
+  /** Whether the request says that only its own provider can answer it. */
+  isBound: boolean
+  /** Where `providers` lists the very object that the call was made to. */
+  ownIndex?: number | undefined
 }
 
 /** How far the stream of a task's latest attempt has come. */
@@ -461,6 +482,18 @@ export interface ModelEffects {
   deliver(): Later<void>
 }
 
+export interface PoolEffects<Call> {
+  describePooledCall(call: Call): Later<PooledCall>
+  /** The items of `providers` that can answer this call. */
+  listMembers(call: Call): Later<Array<ListedMember>>
+  /** Readies an item of `providers`, or the call's own provider, and notes its headers under `ticket`. */
+  enlistMember(call: Call, index: number | undefined, ticket: number): Later<number>
+  /** Notes the headers of that request's error, if any, and tells how long a reader kept its stream waiting. */
+  dischargeMember(call: Call, ticket: number, failure: { error: unknown } | undefined): Later<number>
+  /** The rate-limit headers that any call has noted since it was last asked, as pairs of a ticket and headers. */
+  takeRateLimitHeaders(call: Call): Later<unknown | undefined>
+}
+
 export interface ProviderEffects {
   callProvider(provider: number): Later<Reply>
 }
@@ -665,6 +698,26 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [4806073, {
     perform: (task, wire) => (task as unknown as ModelEffects).deliver(),
     answer(task, wire, value: void) { },
+  }],
+  [15690619, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as PoolEffects<unknown>).describePooledCall(task),
+    answer(task, wire, value: PooledCall) { wire.putText(value.conversation); wire.putNumber(value.isBound ? 1 : 0); if (value.ownIndex == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.ownIndex); } },
+  }],
+  [9400806, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as PoolEffects<unknown>).listMembers(task),
+    answer(task, wire, value: Array<ListedMember>) { wire.putJson(value); },
+  }],
+  [651626, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as PoolEffects<unknown>).enlistMember(task, wire.number() === 0 ? undefined : wire.number(), wire.number()),
+    answer(task, wire, value: number) { wire.putNumber(value); },
+  }],
+  [10066071, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as PoolEffects<unknown>).dischargeMember(task, wire.number(), wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
+    answer(task, wire, value: number) { wire.putNumber(value); },
+  }],
+  [14644428, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as PoolEffects<unknown>).takeRateLimitHeaders(task),
+    answer(task, wire, value: unknown | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putJson(value); } },
   }],
   [8408325, {
     perform: (task, wire) => (task as unknown as ProviderEffects).callProvider(wire.number()),

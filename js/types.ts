@@ -197,6 +197,12 @@ export interface CallOptions {
   metadata?: Record<string, unknown>
 }
 
+/** What a provider is called with. */
+export interface AttemptOptions extends CallOptions {
+  /** Given to a provider in a pool. Call it with the headers of the vendor's response, as soon as they arrive. */
+  onHeaders?(headers: Headers | Record<string, string>): void
+}
+
 export interface Provider {
   name: string
   /** Names the endpoint and model. A provider without one shares cache entries with no other object. */
@@ -209,9 +215,9 @@ export interface Provider {
   url?: string
   /** What this provider's own settings, or `providerOptions`, make of a request. The request's own fields win. */
   traits?(request: CompletionRequest): RequestTraits | undefined
-  complete(request: CompletionRequest, options?: CallOptions): Promise<CompletionResponse>
+  complete(request: CompletionRequest, options?: AttemptOptions): Promise<CompletionResponse>
   /** A stream is complete only if one of its chunks has a `finishReason`. */
-  stream?(request: CompletionRequest, options?: CallOptions): AsyncIterable<StreamChunk>
+  stream?(request: CompletionRequest, options?: AttemptOptions): AsyncIterable<StreamChunk>
 }
 
 export type MaybePromise<T> = T | PromiseLike<T>

@@ -139,7 +139,7 @@ export function drawWorld(seed, fixed = {}) {
     ownKeys: random.chance(0.2) && door !== 'manual',
     reusesCallIds: random.chance(0.2),
     maxTokens: random.pick([door === 'anthropic' ? 400 : undefined, 400, 400, 4000]),
-    troubles: { main: drawTroubles(random), second: drawTroubles(random) },
+    troubles: { main: drawTroubles(random), second: drawTroubles(random), member: drawTroubles(random) },
     topics: times(1 + random.below(3), () => drawTopic(random)),
   }
   world.list = drawList(random, world)

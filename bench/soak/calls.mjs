@@ -61,7 +61,7 @@ function witness(random) {
   return { seen, provider: { name: 'flaky', stream, complete } }
 }
 
-function middlewareFor(random, { maxConcurrent, greedyLimit }) {
+function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
   const sometimesThrow = () => {
     if (random.chance(0.002)) throw new PlannedError('hook')
   }
@@ -74,6 +74,7 @@ function middlewareFor(random, { maxConcurrent, greedyLimit }) {
     hookline.createRetryMiddleware({ baseDelayMs: 2, maxRetries: 2 }),
     hookline.createRateLimitMiddleware({ maxRequestsPerMinute: greedyLimit, per: 'principal' }),
     hookline.createRateLimitMiddleware({ maxConcurrent, wait: { maxQueue: 100_000 } }),
+    hookline.createPoolMiddleware({ providers: [{ provider: { ...provider }, maxTokensPerMinute: 1e12 }] }),
     hookline.createTimeoutMiddleware({ requestMs: 3000, toolMs: 3000 }),
   ]
 }
@@ -96,7 +97,7 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
     parameters: {},
     execute: () => sleep(random.below(5)),
   })
-  const agent = new hookline.Agent({ provider, tools: [look], middleware: middlewareFor(random, limits) })
+  const agent = new hookline.Agent({ provider, tools: [look], middleware: middlewareFor(random, provider, limits) })
   const shared = new AbortController().signal
   const counts = { started: 0, answered: 0, failed: 0, left: 0, dropped: 0, wrong: 0, unexpected: 0 }
 

@@ -5,8 +5,9 @@ import type { Setting } from '../driver/provider-call.js'
 import { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
-import type { CallOptions, CompletionResponse, Provider, Tool } from '../types.js'
+import type { AttemptOptions, CallOptions, CompletionResponse, Provider, Tool } from '../types.js'
 import { anchorsFor } from './anchors.js'
+import { overhearing } from './overhear.js'
 import { Replies, type ReplyCodec } from './reply.js'
 import { forAnyProvider, forOwnModel, type TranslatedRequest, withTraits } from './request.js'
 
@@ -19,21 +20,42 @@ export interface Exchange<Reply> {
   unlistedTools?: Tool[]
   /** From `adapter.callOptions`. */
   options: CallOptions
+  /** For a pool: names a member that is one of the framework's own models. For the call's own model it gives `target`. */
+  targetOfMember?(member: object): Target | undefined
+  /** Set if `send` calls `onHeaders`. Otherwise the headers are taken from Node's `fetch`. */
+  reportsHeaders?: boolean
 }
 
 export type Target = Pick<Provider, 'name' | 'model' | 'credential' | 'url'> & { id: string }
 
+/** What a pool asks of one attempt. */
+export interface Via extends Pick<AttemptOptions, 'onHeaders'> {
+  /** The model to call in place of the call's own. It is one that `targetOfMember` has named. */
+  member: object | undefined
+}
+
+/** A method of a provider that is built on a framework's model, which gives that model. */
+export const NATIVE_MODEL: unique symbol = Symbol.for('hookline.nativeModel')
+
 /** Makes one attempt, with the request as the hooks have left it. */
-export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | undefined) => Result
+export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) => Result
 
 export function settingOf(
   plan: Plan,
-  { codec, target, request, unlistedTools, options }: Exchange<unknown>,
-  methods: Pick<Provider, 'complete' | 'stream'>,
+  { codec, target, request, unlistedTools, options, targetOfMember }: Exchange<unknown>,
+  methodsFor: (member: object | undefined) => Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
-  const provider = { ...target, id: `${codec.name}:${target.id}`, ...methods }
+  const provider = { ...target, id: `${codec.name}:${target.id}`, ...methodsFor(undefined) }
   const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request), options), disarms: true }
   if (plan.reroutes) setting.mend = (final) => forAnyProvider(final, unlistedTools)
+  if (plan.reroutes && targetOfMember !== undefined) {
+    setting.nativeMember = (given: { [NATIVE_MODEL]?(): object }) => {
+      const member = given[NATIVE_MODEL]?.() ?? given
+      const other = targetOfMember(member)
+      if (other === target) return provider
+      return other && { ...other, id: `${codec.name}:${other.id}`, ...methodsFor(member) }
+    }
+  }
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)
   return setting
 }
@@ -50,9 +72,12 @@ export async function complete<Reply>(
 ): Promise<Reply> {
   const replies = new Replies(exchange.codec)
   const call = new ModelCall(
-    settingOf(plan, exchange, {
-      complete: async (request, options) => replies.toResponse(await send(forOwnModel(request), options?.signal)),
-    }),
+    settingOf(plan, exchange, (member) => ({
+      async complete(request, { signal, onHeaders } = {}) {
+        const attempt = () => send(forOwnModel(request), signal, { member, onHeaders })
+        return replies.toResponse(await overhearing(exchange.reportsHeaders ? undefined : onHeaders, attempt))
+      },
+    })),
   )
   const response: CompletionResponse = await onBehalfOf(exchange.options, () => call.run(exchange.options.signal))
   const { afterResponse, wrapRequest } = plan

@@ -27,6 +27,10 @@ export function connectionOf(configuration: unknown): { id: string; credential: 
   return { id: native.digestText(json), credential }
 }
 
+/** A call's own headers or settings for a member of a pool, which has its own key and must not be shown another. */
+export const withoutKeys = <T extends object>(fields: T): Partial<T> =>
+  Object.fromEntries(Object.entries(fields).filter(([name]) => !SECRET.test(name))) as Partial<T>
+
 export const digest = (text: string): string => native.digestText(text)
 
 /** An endpoint's address without a user name, password or query, which may hold a key. */

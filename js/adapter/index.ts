@@ -34,7 +34,7 @@ import {
   writeBlocks,
 } from './blocks.js'
 import { vendorActs, vendorRuns } from './hosted.js'
-import { connectionOf, digest, objectId, publicUrl } from './identity.js'
+import { connectionOf, digest, objectId, publicUrl, withoutKeys } from './identity.js'
 import { mediaAt, mediaKind, urlOf } from './media.js'
 import { finishReasonOf } from './outcome.js'
 import {
@@ -60,7 +60,7 @@ export type { PersonsAnswer, Resuming, Ticket } from '../tool-call/approval/outs
 export type { UsageCounts } from '../usage.js'
 export { Adapter, type AdapterOptions } from './adapter.js'
 export type { Body, Dialect, Piece, ReadBody } from './blocks.js'
-export type { Exchange, Send, Target } from './exchange.js'
+export { type Exchange, NATIVE_MODEL, type Send, type Target, type Via } from './exchange.js'
 export type { Pauses } from './pauses.js'
 export type { ReplyCodec } from './reply.js'
 export type { MessageWriter, Offer, Translated, TranslatedRequest } from './request.js'
@@ -126,6 +126,7 @@ export const Identity = {
   of: connectionOf,
   ofObject: objectId,
   publicUrl,
+  withoutKeys,
   digest,
 } as const
 

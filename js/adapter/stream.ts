@@ -12,6 +12,7 @@ import { iterate, type Sink } from '../stream/channel.js'
 import type { CompletionResponse, StreamChunk } from '../types.js'
 import { type Body, detached, sameBody } from './blocks.js'
 import { type Exchange, onBehalfOf, type Send, settingOf } from './exchange.js'
+import { overhearingStream } from './overhear.js'
 import { Replies } from './reply.js'
 import { forOwnModel } from './request.js'
 
@@ -82,10 +83,13 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     this.writer = writer
     this.pace = pace
     this.replies = new Replies(exchange.codec)
-    const setting = settingOf(plan, this.exchange, {
+    const setting = settingOf(plan, this.exchange, (member) => ({
       complete: () => Promise.reject(new Error('A streamed call uses `stream`')),
-      stream: (request, options) => this.chunks(this.open(forOwnModel(request), options?.signal)),
-    })
+      stream: (request, { signal, onHeaders } = {}) => {
+        const attempt = () => this.open(forOwnModel(request), signal, { member, onHeaders })
+        return this.chunks(overhearingStream(exchange.reportsHeaders ? undefined : onHeaders, attempt))
+      },
+    }))
     this.call = ModelCall.streamed(setting, this)
   }
 

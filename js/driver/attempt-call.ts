@@ -55,12 +55,7 @@ class AttemptCall extends ProviderCall implements AttemptEffects {
   }
 
   getChosenProvider(): number {
-    const { setting, provider } = this
-    setting.chosen ??= []
-    const known = [setting.provider, ...setting.plan.alternatives, ...setting.chosen]
-    if (known.includes(provider)) return known.indexOf(provider)
-    setting.chosen.push(provider)
-    return known.length
+    return this.idOf(this.provider)
   }
 
   protected result(): CompletionResponse {

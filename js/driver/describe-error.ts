@@ -66,11 +66,19 @@ function header(headers: unknown, name: string): string {
 /** Azure writes a status as text. */
 const asStatus = (value: unknown): number[] => (/^[1-5]\d\d$/.test(text(value)) ? [Number(value)] : [])
 
+// The names with a dollar are the AWS SDK's.
+const responseOf = (error: unknown): unknown => field(error, 'response') ?? field(error, '$response')
+const metadataOf = (error: unknown): unknown => field(error, 'responseMetadata') ?? field(error, '$metadata')
+
+export const headersOf = (error: unknown): unknown =>
+  field(error, 'headers') ??
+  field(error, 'responseHeaders') ??
+  field(responseOf(error), 'headers') ??
+  field(metadataOf(error), 'headers')
+
 function describeOne(error: unknown): object {
   const of = (key: string): unknown => field(error, key)
-  // The names with a dollar are the AWS SDK's.
-  const [response, metadata] = [of('response') ?? of('$response'), of('responseMetadata') ?? of('$metadata')]
-  const headers = of('headers') ?? of('responseHeaders') ?? field(response, 'headers') ?? field(metadata, 'headers')
+  const [response, metadata, headers] = [responseOf(error), metadataOf(error), headersOf(error)]
   const body =
     of('error') ??
     of('responseBody') ??
@@ -106,8 +114,8 @@ function describeOne(error: unknown): object {
   }
 }
 
-/** The chain of causes as JSON, outermost first. */
-export function describeError(thrown: unknown): string {
+/** An error and its causes, outermost first. */
+export function causesOf(thrown: unknown): unknown[] {
   const chain = [thrown]
   while (chain.length < MAX_CAUSES) {
     const last = chain.at(-1)
@@ -119,5 +127,7 @@ export function describeError(thrown: unknown): string {
     if (next == null || chain.includes(next)) break
     chain.push(next)
   }
-  return JSON.stringify(chain.map(describeOne))
+  return chain
 }
+
+export const describeError = (thrown: unknown): string => JSON.stringify(causesOf(thrown).map(describeOne))

@@ -8,7 +8,7 @@ import { invalidReply } from '../pipeline/shapes.js'
 import type { Progress, ProviderEffects, Reply } from '../protocol.js'
 import type { Feed } from '../stream/feed.js'
 import type { Outlet } from '../stream/outlet.js'
-import type { CallOptions, CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
+import type { AttemptOptions, CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
 import type { Later } from '../wire.js'
 import { RequestCall } from './request-call.js'
 import { textOf } from './request-size.js'
@@ -28,8 +28,12 @@ export interface Setting {
   disarms?: boolean
   /** Set if the request is still the caller's own, who may go on to change it. */
   isBorrowed?: boolean
-  /** The providers that `wrapAttempt` layers have brought. */
+  /** The providers that a pool or `wrapAttempt` layers have brought. */
   chosen?: Provider[]
+  /** Who wants the headers of each provider's response. */
+  listeners?: Map<Provider, AttemptOptions['onHeaders']>
+  /** A pool's member as a provider that gets the request in the framework's own form, if it can. */
+  nativeMember?: (member: object) => Provider | undefined
 }
 
 /** The call whose provider is at work. It slows every promise on Node 20, so only lists that ask for it use it. */
@@ -50,6 +54,16 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
       : ((plan.alternatives[id - 1] ?? chosen?.[id - 1 - plan.alternatives.length]) as Provider)
   }
 
+  /** The engine's name for a provider, which it gets on first use. */
+  idOf(provider: Provider): number {
+    const { setting } = this
+    setting.chosen ??= []
+    const known = [setting.provider, ...setting.plan.alternatives, ...setting.chosen]
+    if (known.includes(provider)) return known.indexOf(provider)
+    setting.chosen.push(provider)
+    return known.length
+  }
+
   callProvider(id: number): Later<Reply> {
     const provider = this.providerAt(id)
     const { mend, outlet, draft } = this.setting
@@ -58,7 +72,10 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
     this.willWait()
     const controller = this.sharesSignal ? undefined : new AbortController()
     const { principal, metadata } = this
-    const options: CallOptions = { signal: controller?.signal ?? this.signals?.[0], principal, metadata }
+    const options: AttemptOptions = { signal: controller?.signal ?? this.signals?.[0], principal, metadata }
+    // A pool round this list may learn only of the provider that it takes the list for.
+    const onHeaders = this.plan.reroutes ? this.setting.listeners?.get(provider) : draft.options.onHeaders
+    if (onHeaders !== undefined) options.onHeaders = onHeaders
     const request = mend?.(this.request) ?? this.request
     if (controller !== undefined) {
       this.cancel = (reason) => {

@@ -1,7 +1,7 @@
 /** A request on its way through the hooks: the context that they get, and the request that their changes make. */
 
 import { copy, sameItems } from '../data.js'
-import type { CallOptions, CompletionRequest, Message, Provider } from '../types.js'
+import type { AttemptOptions, CompletionRequest, Message, Provider } from '../types.js'
 import type { MiddlewareContext } from './middleware.js'
 import type { Plan } from './plan.js'
 import { contextProblem, invalidRequest, messagesProblem } from './shapes.js'
@@ -43,7 +43,7 @@ export class Draft {
   source: CompletionRequest
   /** The caller's own messages, by which the cache remembers digests. */
   readonly originals: readonly Message[]
-  readonly options: CallOptions
+  readonly options: AttemptOptions
   /** Where the call's attempts go. Once it has ended, that is the one that answered or failed last. */
   provider: Provider | undefined
   /** When the engine began the call. The times in its record count from then. */
@@ -53,7 +53,7 @@ export class Draft {
   /** The messages after the system prompt, as hooks got them. */
   private given: Message[] = []
 
-  constructor(plan: Plan, source: CompletionRequest, options: CallOptions) {
+  constructor(plan: Plan, source: CompletionRequest, options: AttemptOptions) {
     this.plan = plan
     this.source = source
     this.originals = source.messages

@@ -81,7 +81,7 @@ export class Plan {
       ).values(),
     ]
     this.alternatives = list.flatMap((item) => item[BUILTIN]?.providers ?? [])
-    this.reroutes = this.alternatives.length + this.wrapAttempt.length > 0
+    this.reroutes = this.order.reroutes
     this.hasBuiltins = list.some((item) => item[BUILTIN] !== undefined)
     const modelPhases = [
       this.beforeRequest,

@@ -31,6 +31,8 @@ bitflags::bitflags! {
     pub struct Needs: u32 {
         /// To make the provider call itself, which it cannot when the caller does that by hand.
         const PROVIDER = 1;
+        /// To send a call to a provider other than its own.
+        const REROUTES = 1 << 28;
         /// To answer in the provider's place, and to let an attempt outlive its caller for the sake of others.
         const SHARED_ATTEMPTS = 1 << 1;
         /// To cancel an attempt, or a tool, while the caller still waits.
@@ -100,6 +102,8 @@ pub enum ModelStage {
     Quota,
     Fallback,
     Retry,
+    /// Inside retry, so that a call moves to another member before it waits.
+    Pool,
     /// The engine's own stage, where `onError` sees each failed attempt.
     Report,
     /// The user's `wrapAttempt` layers.

@@ -76,7 +76,7 @@ impl Middleware {
     fn all_needs(&self) -> Needs {
         let of_hook = |hook, needs| if self.hooks.any(hook) { needs } else { Needs::empty() };
         self.builtin.needs
-            | of_hook(Hooks::WRAP_ATTEMPT, Needs::EVERY_ATTEMPT | Needs::FAILURES)
+            | of_hook(Hooks::WRAP_ATTEMPT, Needs::EVERY_ATTEMPT | Needs::FAILURES | Needs::REROUTES)
             | of_hook(Hooks::ON_SETTLED, Needs::USAGE)
     }
 
@@ -125,6 +125,8 @@ record! {
         retries: bool,
         /// Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen.
         owns_attempts: bool,
+        /// Whether a call may go to a provider other than its own.
+        reroutes: bool,
         /// Whether a reply without usage needs an estimate.
         reads_usage: bool,
         /// Whether a call must know the call inside whose attempt it is made.
@@ -200,6 +202,7 @@ impl Plan {
             cancels_tools: needs.contains(Needs::CANCELLED_TOOLS),
             retries: needs.contains(Needs::SOLE_RETRY),
             owns_attempts: needs.contains(Needs::EVERY_ATTEMPT),
+            reroutes: needs.contains(Needs::REROUTES),
             reads_usage: needs.contains(Needs::USAGE),
             tracks_nesting: needs.contains(Needs::ENCLOSING_CALL),
             keeps_record: !(observers.is_empty() && with(Hooks::ON_SETTLED).is_empty()),

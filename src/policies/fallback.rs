@@ -17,7 +17,7 @@ pub const KIND: BuiltinKind = BuiltinKind {
     make: |options, _| {
         let FallbackOptions { providers, should_fallback } = parse(options)?;
         let builtin = Builtin::model(Rc::new(Fallback { should_fallback }));
-        let needs = Needs::PROVIDER | Needs::EVERY_ATTEMPT | Needs::FAILURES;
+        let needs = Needs::PROVIDER | Needs::EVERY_ATTEMPT | Needs::FAILURES | Needs::REROUTES;
         Ok(Builtin { alternatives: providers.into_iter().map(Rc::new).collect(), needs, ..builtin })
     },
     effects: &[EFFECTS],

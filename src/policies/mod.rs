@@ -8,6 +8,7 @@ pub mod fallback;
 pub mod fault;
 mod forecast;
 pub mod logging;
+pub mod pool;
 pub mod rate_limit;
 pub mod redaction;
 pub mod retry;
@@ -24,6 +25,7 @@ pub const KINDS: &[BuiltinKind] = &[
     circuit_breaker::KIND,
     fallback::KIND,
     logging::KIND,
+    pool::KIND,
     rate_limit::KIND,
     redaction::KIND,
     retry::KIND,

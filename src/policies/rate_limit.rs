@@ -31,7 +31,7 @@ effects! {
 }
 
 /// One wild hint must not shut a service for days. A provider that means it will say so again.
-const MAX_PAUSE_MS: Millis = 300_000;
+pub(super) const MAX_PAUSE_MS: Millis = 300_000;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -93,8 +93,7 @@ impl RateLimit {
 
     /// A call that may move on to another provider is not held back by the pause of the first.
     fn minds_pauses(&self, call: &Call) -> bool {
-        let has_one_provider = || call.plan.alternatives().next().is_none() && call.plan.order.wrap_attempt.is_empty();
-        self.counts == Counts::Attempts || has_one_provider()
+        self.counts == Counts::Attempts || !call.plan.order.reroutes
     }
 
     async fn demand(&self, applicant: Applicant<'_>, may_be_paused: bool) -> Result<(Demand, RequestSize), Failure> {
@@ -196,11 +195,11 @@ impl Gate for RateLimit {
     }
 }
 
-struct RatePass {
-    permit: Permit,
-    size: RequestSize,
+pub(super) struct RatePass {
+    pub permit: Permit,
+    pub size: RequestSize,
     /// `None` unless tokens count.
-    forecast: Option<Rc<Forecast>>,
+    pub forecast: Option<Rc<Forecast>>,
 }
 
 impl Pass for RatePass {

@@ -8,7 +8,7 @@ export const DOORS = {
   agent: { weight: 400 },
   bridge: { weight: 130 },
   wrap: { weight: 300 },
-  manual: { weight: 142, lacks: ['fallback', 'timeout'] },
+  manual: { weight: 142, lacks: ['fallback', 'pool', 'timeout'] },
   openai: { weight: 10, isForeign: true },
   anthropic: { weight: 7, isForeign: true },
   'ai-sdk': { weight: 5, isForeign: true },

@@ -8,6 +8,7 @@ import * as hookline from 'hookline'
 import { budget } from './budget.mjs'
 import { cache } from './cache.mjs'
 import { hook } from './hook.mjs'
+import { pool } from './pool.mjs'
 import { rateLimit } from './rate-limit.mjs'
 import { record } from './record.mjs'
 import { circuitBreaker, fallback, retry } from './resilience.mjs'
@@ -21,6 +22,7 @@ export const KINDS = {
   cache,
   retry,
   fallback,
+  pool,
   circuitBreaker,
   rateLimit,
   budget,

@@ -1,4 +1,5 @@
 import type { LanguageModelV4 } from '@ai-sdk/provider'
+import { wrapLanguageModel } from 'ai'
 import { Data, Identity, type Target } from '../../adapter/index.js'
 
 /** Where the AI SDK's provider packages keep a model's connection. It is no part of their interface. */
@@ -59,4 +60,14 @@ export function targetOf(model: LanguageModelV4, id: string | undefined, headers
   const credential =
     (headers && Data.restOf(headers, 'user-agent') && Identity.of(headers).credential) ?? known.credential
   return { name, model: modelId, id: `${id ?? known.id}:${name}:${modelId}`, credential, url: known.url }
+}
+
+const UP_TO_DATE = new WeakMap<object, LanguageModelV4>()
+
+/** A pool's member in the present specification, if it is one of the AI SDK's language models. */
+export function memberModel(member: object): LanguageModelV4 | undefined {
+  const model = member as LanguageModelV4
+  if (typeof model.doGenerate !== 'function' || typeof model.doStream !== 'function') return undefined
+  if (!UP_TO_DATE.has(model)) UP_TO_DATE.set(model, wrapLanguageModel({ model, middleware: [] }))
+  return UP_TO_DATE.get(model)
 }

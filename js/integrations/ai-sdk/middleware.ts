@@ -12,14 +12,16 @@ import {
   type AdapterOptions,
   Data,
   type Exchange,
+  Identity,
   Messages,
   type Readings,
   type Snapshot,
   type TranslatedRequest,
+  type Via,
 } from '../../adapter/index.js'
 import type { MiddlewareList } from '../../index.js'
 import { withApproval } from './approval.js'
-import { targetOf } from './identity.js'
+import { memberModel, targetOf } from './identity.js'
 import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
 import { PartWriter, readStream } from './stream.js'
@@ -47,9 +49,15 @@ class Call {
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []
     adapter.checkToolsAreWrapped('wrapAiSdkTools', own, isWrapped)
     const options = adapter.callOptions(params.providerOptions?.hookline, params.abortSignal)
+    const target = targetOf(model, id, params.headers)
     this.exchange = {
       codec: CODEC,
-      target: targetOf(model, id, params.headers),
+      target,
+      targetOfMember(member) {
+        const other = memberModel(member)
+        return other && (other === model ? target : targetOf(other, undefined))
+      },
+      reportsHeaders: true,
       request: readRequest(params),
       options,
     }
@@ -59,9 +67,11 @@ class Call {
 
   async generate(): Promise<Result> {
     try {
-      return await this.adapter.complete(this.exchange, (request, signal) =>
-        this.model.doGenerate(this.write(request, signal)),
-      )
+      return await this.adapter.complete(this.exchange, async (request, signal, via) => {
+        const result = await this.modelFor(via).doGenerate(this.write(request, signal, via))
+        if (result.response?.headers) via.onHeaders?.(result.response.headers)
+        return result
+      })
     } catch (error) {
       throw this.final(error)
     }
@@ -78,8 +88,13 @@ class Call {
   }
 
   /** One attempt. The running call holds it, so it must not close over the stream, which could then never be collected. */
-  private async *open(request: TranslatedRequest, signal: AbortSignal | undefined): Readings<Result, StreamPart> {
-    const { stream, ...opened } = await this.model.doStream(this.write(request, signal))
+  private async *open(
+    request: TranslatedRequest,
+    signal: AbortSignal | undefined,
+    via: Via,
+  ): Readings<Result, StreamPart> {
+    const { stream, ...opened } = await this.modelFor(via).doStream(this.write(request, signal, via))
+    if (opened.response?.headers) via.onHeaders?.(opened.response.headers)
     this.opened = opened
     try {
       yield* readStream({ ...opened, stream })
@@ -109,10 +124,19 @@ class Call {
     return new ReadableStream({ pull, cancel }, { highWaterMark: 0 })
   }
 
-  private write(request: TranslatedRequest, abortSignal: AbortSignal | undefined): LanguageModelV4CallOptions {
+  private modelFor({ member }: Via): LanguageModelV4 {
+    return (member && memberModel(member)) ?? this.model
+  }
+
+  private write(
+    request: TranslatedRequest,
+    abortSignal: AbortSignal | undefined,
+    { member }: Via,
+  ): LanguageModelV4CallOptions {
     const source = this.exchange.request
     const prompt = this.prompt.settle(writePrompt(request.messages, source.messages) ?? this.params.prompt)
-    const { headers, includeRawChunks } = this.params
+    const { headers: own, includeRawChunks } = this.params
+    const headers = member && own ? Identity.withoutKeys(own) : own
     return writeRequest(request, prompt, { ...settingsOf(source), headers, includeRawChunks, abortSignal })
   }
 

@@ -6,9 +6,18 @@ import type {
   SharedV4ProviderMetadata,
 } from '@ai-sdk/provider'
 import { type LanguageModel, wrapLanguageModel } from 'ai'
-import { type AdapterOptions, Blocks, type Body, Check, Data, Identity, Vendor } from '../../adapter/index.js'
+import {
+  type AdapterOptions,
+  Blocks,
+  type Body,
+  Check,
+  Data,
+  Identity,
+  NATIVE_MODEL,
+  Vendor,
+} from '../../adapter/index.js'
 import type {
-  CallOptions,
+  AttemptOptions,
   CompletionRequest,
   CompletionResponse,
   Message,
@@ -112,17 +121,25 @@ export class AiSdkProvider implements Provider {
     this.url = url
   }
 
+  [NATIVE_MODEL](): object {
+    return this.inner
+  }
+
   traits({ providerOptions = {} }: CompletionRequest): RequestTraits {
     return Vendor.traitsOf(...Object.values(providerOptions))
   }
 
-  async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
-    return toResponse(await this.inner.doGenerate(this.write(request, options)))
+  async complete(request: CompletionRequest, options: AttemptOptions = {}): Promise<CompletionResponse> {
+    const result = await this.inner.doGenerate(this.write(request, options))
+    if (result.response?.headers) options.onHeaders?.(result.response.headers)
+    return toResponse(result)
   }
 
-  async *stream(request: CompletionRequest, options: CallOptions = {}): AsyncGenerator<StreamChunk> {
+  async *stream(request: CompletionRequest, options: AttemptOptions = {}): AsyncGenerator<StreamChunk> {
     let sentParts = 0
-    for await (const item of readStream(await this.inner.doStream(this.write(request, options)))) {
+    const opened = await this.inner.doStream(this.write(request, options))
+    if (opened.response?.headers) options.onHeaders?.(opened.response.headers)
+    for await (const item of readStream(opened)) {
       if ('reply' in item) {
         const { content, toolCalls, parts, ...ending } = toResponse(item.reply)
         yield { ...ending, delta: { parts: parts?.slice(sentParts) } }
@@ -136,7 +153,7 @@ export class AiSdkProvider implements Provider {
     options.signal?.throwIfAborted()
   }
 
-  private write(request: CompletionRequest, { signal }: CallOptions): LanguageModelV4CallOptions {
+  private write(request: CompletionRequest, { signal }: AttemptOptions): LanguageModelV4CallOptions {
     const { messages } = request
     const replies = messages.filter(({ role }) => role === 'assistant')
     const prompt = (writePrompt(messages, []) ?? []).map(

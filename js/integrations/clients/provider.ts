@@ -1,8 +1,8 @@
 /** What `OpenAIProvider` and `AnthropicProvider` share. */
 
-import { Check, Data, Messages, type Rule } from '../../adapter/index.js'
+import { Check, Data, Messages, NATIVE_MODEL, type Rule } from '../../adapter/index.js'
 import {
-  type CallOptions,
+  type AttemptOptions,
   type CompletionRequest,
   type CompletionResponse,
   ConfigurationError,
@@ -23,6 +23,7 @@ import {
   withFields,
 } from './exchange.js'
 import { present, wellFormed } from './fields.js'
+import { Deployment } from './members.js'
 import { type Endpoint, type Fields, owns, type Protocol } from './protocol.js'
 import { withoutRefusedMedia } from './refused-media.js'
 import { Refusals } from './remedies.js'
@@ -104,6 +105,11 @@ export abstract class SdkProvider implements Provider {
     this.id = `${id ?? identityOf(this.#endpoint, client, variant)} ${model}`
   }
 
+  [NATIVE_MODEL](): object {
+    const { client, resource } = this.#connection
+    return new Deployment(client, this.model, resource, this.#defaults)
+  }
+
   /** What `providerOptions` and the vendor's own parts mean for the cache and for a fallback. */
   traits({ messages, providerOptions }: CompletionRequest): RequestTraits {
     const fields = { ...this.#defaults, ...extraFields(this.name, providerOptions) }
@@ -115,7 +121,7 @@ export abstract class SdkProvider implements Provider {
     return traits
   }
 
-  async complete(request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> {
+  async complete(request: CompletionRequest, options: AttemptOptions = {}): Promise<CompletionResponse> {
     const body = this.#body(request, options, false)
     try {
       const { data, headers } = await this.#send(body, options)
@@ -134,11 +140,11 @@ export abstract class SdkProvider implements Provider {
    * Text goes out as it comes, and all else once the reply is whole. An event without text gives an empty chunk, which
    * shows an idle timeout that the model is at work.
    */
-  stream(request: CompletionRequest, options: CallOptions = {}): AsyncIterableIterator<StreamChunk> {
+  stream(request: CompletionRequest, options: AttemptOptions = {}): AsyncIterableIterator<StreamChunk> {
     return this.#chunks(request, options)
   }
 
-  async *#chunks(request: CompletionRequest, options: CallOptions): AsyncGenerator<StreamChunk, CompletionResponse> {
+  async *#chunks(request: CompletionRequest, options: AttemptOptions): AsyncGenerator<StreamChunk, CompletionResponse> {
     const body = this.#body(request, options, true)
     const reader = this.#connection.protocol.reader(this.#endpoint)
     let headers: Headers | undefined
@@ -162,13 +168,15 @@ export abstract class SdkProvider implements Provider {
     return { model: this.model, ...reply, ...present({ requestId: requestIdOf(headers) }) }
   }
 
-  #send(body: Fields, { signal }: CallOptions): ReturnType<typeof post> {
+  async #send(body: Fields, { signal, onHeaders }: AttemptOptions): ReturnType<typeof post> {
     const { protocol, resource } = this.#connection
     const outgoing = { body, options: { signal, maxRetries: 0 } }
-    return this.#refusals.send(protocol.remedies, outgoing, (each) => post(resource as Resource, each))
+    const sent = await this.#refusals.send(protocol.remedies, outgoing, (each) => post(resource as Resource, each))
+    if (sent.headers) onHeaders?.(sent.headers)
+    return sent
   }
 
-  #body(given: CompletionRequest, options: CallOptions, stream: boolean): Fields {
+  #body(given: CompletionRequest, options: AttemptOptions, stream: boolean): Fields {
     Check.request(this.name, given, options)
     const { protocol } = this.#connection
     const extra = extraFields(this.name, given.providerOptions)

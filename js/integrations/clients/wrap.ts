@@ -16,7 +16,7 @@ import { withoutRefusedMedia } from './refused-media.js'
 import { Refusals } from './remedies.js'
 import type { Route } from './route.js'
 import { runToolCalls, type ToolRunOptions } from './tool-runs.js'
-import { type Caller, WrappedCall, type Wrapping } from './wrapped-call.js'
+import { type Caller, type Whereabouts, WrappedCall, type Wrapping } from './wrapped-call.js'
 
 export interface WrapOptions extends AdapterOptions {
   /** Tools to offer in every call, besides those that the middleware bring. `runToolCalls` runs both. */
@@ -112,9 +112,10 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
     for (const [place, route] of Object.entries(vendor.routes)) {
       const [resource, ours] = [resourceAt(client, place), resourceAt({ [root]: own[root] }, place)]
       if (resource === undefined || ours === undefined) continue
+      const resourceOf = (other: SdkClient) => (other === client ? resource : resourceAt(other, place))
       const run = (body: unknown, given?: Fields): Promise<Answer<unknown>> => {
         try {
-          return new WrappedCall(wrapping, route, resource, body, given).run()
+          return new WrappedCall(wrapping, route, resourceOf, body, given).run()
         } catch (error) {
           return Promise.reject(error)
         }
@@ -142,15 +143,12 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
   return facade
 }
 
-function whereabouts(
-  { where, name }: Vendor,
-  client: SdkClient,
-  { id, lenient }: WrapOptions,
-): Pick<Wrapping, 'endpoint' | 'id' | 'url' | 'credential' | 'refusals'> {
+function whereabouts({ where, name }: Vendor, client: SdkClient, { id, lenient }: WrapOptions): Whereabouts {
   const endpoint = endpointOf(where, name, client, lenient ? 'stop' : 'error')
   const keyed = client as Client
   let known = { apiKey: keyed.apiKey, credential: credentialOf(client, id !== undefined) }
   return {
+    client,
     endpoint,
     id: id ?? identityOf(endpoint, client, { lenient: lenient || undefined }),
     url: addressOf(where, client),
@@ -177,6 +175,20 @@ export function wrapClient(
   const tools = [...Check.tools(where, options.tools ?? []), ...adapter.tools]
   const twice = tools.find((tool, at) => tools.findIndex(({ name }) => name === tool.name) < at)
   if (twice !== undefined) throw new ConfigurationError(`${where}: two tools are named "${twice.name}"`)
-  const wrapping = { where, adapter, tools, caller: {}, Stream: vendor.Stream, ...whereabouts(vendor, client, options) }
+  const members = new WeakMap<SdkClient, Whereabouts>()
+  const whereaboutsOf = (member: SdkClient): Whereabouts => {
+    const known = members.get(member) ?? whereabouts(vendor, member, { lenient: options.lenient })
+    members.set(member, known)
+    return known
+  }
+  const wrapping = {
+    where,
+    adapter,
+    tools,
+    whereaboutsOf,
+    caller: {},
+    Stream: vendor.Stream,
+    ...whereabouts(vendor, client, options),
+  }
   return facadeOf(vendor, client as Client, wrapping, options)
 }

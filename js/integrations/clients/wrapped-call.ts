@@ -7,15 +7,18 @@ import {
   Identity,
   type Readings,
   type ReplyCodec,
+  type Target,
   type TranslatedRequest,
   Vendor,
+  type Via,
 } from '../../adapter/index.js'
 import { type CallOptions, ConfigurationError, type Tool } from '../../index.js'
 import { type Answer, streamAnswer, wholeAnswer } from './client-promise.js'
-import { credentialHeaders, plainHeaders } from './endpoint.js'
+import { credentialHeaders, plainHeaders, type SdkClient } from './endpoint.js'
 import { iteratorOf } from './event-iterator.js'
 import { checkReply, failureOf, post, type Resource, requestIdOf } from './exchange.js'
 import { inRequest } from './fields.js'
+import { Deployment } from './members.js'
 import type { Endpoint, Fields } from './protocol.js'
 import type { Outgoing, Refusals } from './remedies.js'
 import { type Route, readRequest, toolsIn, writeRequest } from './route.js'
@@ -23,16 +26,23 @@ import { showUnreadable } from './tool-calls.js'
 
 export type Caller = Pick<CallOptions, 'principal' | 'metadata'>
 
-/** What the calls of one wrapped client share. */
-export interface Wrapping {
-  where: string
-  adapter: Adapter
+/** What is known of one client. */
+export interface Whereabouts {
+  client: SdkClient
   endpoint: Endpoint
   id: string
   url: string
   /** A client's key can be replaced at any time. */
   credential(): string
   refusals: Refusals
+}
+
+/** What the calls of one wrapped client share. */
+export interface Wrapping extends Whereabouts {
+  where: string
+  adapter: Adapter
+  /** For the client of a pool's member. */
+  whereaboutsOf(client: SdkClient): Whereabouts
   caller: Caller
   /** The tools that every call is offered, and that `runToolCalls` runs. */
   tools: Tool[]
@@ -104,13 +114,19 @@ function credentialFor({ credential }: Wrapping, { body, options }: Outgoing): s
 export class WrappedCall {
   private readonly wrapping: Wrapping
   private readonly route: Route
-  private readonly resource: Resource
+  private readonly resourceOf: (client: SdkClient) => Resource | undefined
   private readonly body: Fields
   private readonly options: Fields
   private readonly exchange: Exchange<Fields>
   private headers: Headers | undefined
 
-  constructor(wrapping: Wrapping, route: Route, resource: Resource, params: unknown, given: Fields = {}) {
+  constructor(
+    wrapping: Wrapping,
+    route: Route,
+    resourceOf: WrappedCall['resourceOf'],
+    params: unknown,
+    given: Fields = {},
+  ) {
     const { where, adapter, endpoint, id, url, tools } = wrapping
     const snapshot = snapshotOf(params, given)
     const { body, options } = snapshot
@@ -130,12 +146,14 @@ export class WrappedCall {
     }
     this.wrapping = wrapping
     this.route = route
-    this.resource = resource
+    this.resourceOf = resourceOf
     this.body = body
     this.options = adapter.ownsAttempts ? { ...options, maxRetries: 0 } : options
     this.exchange = {
       codec: codecOf(route, endpoint, model),
       target,
+      targetOfMember: (member) => this.targetOf(member),
+      reportsHeaders: true,
       request,
       options: adapter.callOptions(wrapping.caller, options.signal as AbortSignal | undefined),
     }
@@ -147,9 +165,9 @@ export class WrappedCall {
 
   private async whole(): Promise<Answer<Fields>> {
     const { endpoint } = this.wrapping
-    const data = await this.wrapping.adapter.complete(this.exchange, async (request, signal) => {
+    const data = await this.wrapping.adapter.complete(this.exchange, async (request, signal, via) => {
       try {
-        const { data, headers } = await this.send(request, signal)
+        const { data, headers } = await this.send(request, signal, via)
         const whole = checkReply(endpoint, data)
         REQUEST_IDS.set(whole, requestIdOf(headers))
         return whole
@@ -166,7 +184,7 @@ export class WrappedCall {
     const { endpoint, Stream } = this.wrapping
     const events = this.wrapping.adapter.stream<Fields, Fields>(
       exchange,
-      (request, signal) => this.readings(request, signal),
+      (request, signal, via) => this.readings(request, signal, via),
       (emit) => route.writer(endpoint, body, emit),
     )
     const first = await events.next()
@@ -175,10 +193,10 @@ export class WrappedCall {
     return streamAnswer(data, this.headers, { ...this.options, body, stream: true }, controller)
   }
 
-  private readings(request: TranslatedRequest, signal: AbortSignal | undefined): Readings<Fields, Fields> {
+  private readings(request: TranslatedRequest, signal: AbortSignal | undefined, via: Via): Readings<Fields, Fields> {
     let requestId: string | undefined
     const open = async (): Promise<unknown> => {
-      const { data, headers } = await this.send(request, signal)
+      const { data, headers } = await this.send(request, signal, via)
       requestId = requestIdOf(headers)
       return data
     }
@@ -189,9 +207,22 @@ export class WrappedCall {
     return this.route.readings(this.wrapping.endpoint, { open, identify, signal })
   }
 
-  private async send(request: TranslatedRequest, signal: AbortSignal | undefined): ReturnType<typeof post> {
-    const { route, body, exchange, resource } = this
-    const { endpoint, refusals } = this.wrapping
+  private targetOf(member: object): Target | undefined {
+    const { wrapping, exchange } = this
+    const deployment = Deployment.of(member)
+    if (deployment === undefined || this.resourceOf(deployment.client) === undefined) return undefined
+    const { client, model = exchange.target.model } = deployment
+    if (client === wrapping.client && model === exchange.target.model) return exchange.target
+    const { endpoint, id, url, credential } = wrapping.whereaboutsOf(client)
+    return { name: endpoint.name, model, id: `${id} ${model}`, url, credential: credential() }
+  }
+
+  private async send(request: TranslatedRequest, signal: AbortSignal | undefined, via: Via): ReturnType<typeof post> {
+    const { route, body, exchange, wrapping } = this
+    const { endpoint } = wrapping
+    const member = via.member && Deployment.of(via.member)
+    const { client, refusals } = member ? wrapping.whereaboutsOf(member.client) : wrapping
+    const resource = this.resourceOf(client) as Resource
     const written = writeRequest(route, endpoint, body, exchange.request, request)
     // Limits, budgets and the cache need the usage, whether or not the caller has asked for it.
     if (body.stream && this.wrapping.adapter.needsUsage) Object.assign(written, route.usageFields?.(written))
@@ -199,8 +230,11 @@ export class WrappedCall {
       body: Vendor.redact(request, route.fit?.(written) ?? written),
       options: { ...this.options, signal },
     }
-    const sent = await refusals.send(route.remedies, outgoing, (each) => post(resource, each))
+    const sent = await refusals.send(route.remedies, member?.adapt(outgoing, resource) ?? outgoing, (each) =>
+      post(resource, each),
+    )
     this.headers = sent.headers
+    if (sent.headers) via.onHeaders?.(sent.headers)
     return sent
   }
 }

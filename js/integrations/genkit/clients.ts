@@ -9,7 +9,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { Data } from '../../adapter/index.js'
+import { Data, type Via } from '../../adapter/index.js'
 
 /** The plugins whose SDK retries by default, and that SDK. */
 const PLUGINS = [
@@ -18,13 +18,13 @@ const PLUGINS = [
   ['@genkit-ai/anthropic', '@anthropic-ai/sdk'],
 ] as const
 
-interface Attempt {
+interface Attempt extends Pick<Via, 'onHeaders'> {
   /** The SDK's own error, with the status, headers and body. */
   error?: unknown
 }
 
 interface Client {
-  request(options: object | Promise<object>, ...rest: unknown[]): { asResponse(): Promise<unknown> }
+  request(options: object | Promise<object>, ...rest: unknown[]): { asResponse(): Promise<Response> }
 }
 
 const ATTEMPTS = new AsyncLocalStorage<Attempt>()
@@ -36,9 +36,12 @@ function wrapRequest(prototype: Client): void {
     if (attempt === undefined) return request.call(this, options, ...rest)
     const once = Promise.resolve(options).then((given) => ({ ...given, maxRetries: 0 }))
     const sent = request.call(this, once, ...rest)
-    sent.asResponse().catch((error: unknown) => {
-      attempt.error = error
-    })
+    sent.asResponse().then(
+      ({ headers }) => attempt.onHeaders?.(headers),
+      (error: unknown) => {
+        attempt.error = error
+      },
+    )
     return sent
   }
 }
@@ -74,8 +77,8 @@ export function reachClients(): Promise<void> {
 }
 
 /** Runs `send` as one attempt, in which no client retries. An error that a plugin has made of its SDK's gets that one as its `cause`. */
-export async function attempt<T>(send: () => Promise<T>): Promise<T> {
-  const state: Attempt = {}
+export async function attempt<T>({ onHeaders }: Via, send: () => Promise<T>): Promise<T> {
+  const state: Attempt = { onHeaders }
   try {
     return await ATTEMPTS.run(state, send)
   } catch (error) {

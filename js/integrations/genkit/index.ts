@@ -22,12 +22,14 @@ import {
   type Reading,
   Tools,
   type TranslatedRequest,
+  type Via,
 } from '../../adapter/index.js'
 import { type MiddlewareList, type Schema, toJsonSchema } from '../../index.js'
 import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { FORM, readRequest, writeRequest } from './request.js'
+import { actionOf, readMember, targetOf } from './target.js'
 import { type Run, runTool } from './tools.js'
 
 Check.peers('hookline/genkit', 'genkit')
@@ -48,7 +50,7 @@ function instanceId({ registry }: Ai): string {
 /** The hooks of one `generate` call. Only the `generate` hook is told the model, and the signal that tools need. */
 function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
   const metadata = {}
-  const once: typeof attempt = adapter.ownsAttempts ? attempt : (send) => send()
+  const once: typeof attempt = adapter.ownsAttempts ? attempt : (_, send) => send()
   let modelName = ''
   let abortSignal: AbortSignal | undefined
   const optionsWith = (signal: AbortSignal | undefined) => {
@@ -81,25 +83,41 @@ function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolA
         config: Data.copy(given.config),
         docs: Data.copy(given.docs),
       }
-      const { apiKey, version } = native.config ?? {}
       const source = readRequest(native)
-      const slash = modelName.indexOf('/')
-      const name = slash < 0 ? 'genkit' : modelName.slice(0, slash)
-      const target = {
-        name,
-        model: typeof version === 'string' ? version : modelName.slice(slash + 1),
-        id: `${id ?? instanceId(ai)}:${modelName}${typeof version === 'string' ? `:${version}` : ''}`,
-        credential: apiKey ? Identity.of({ apiKey }).credential : undefined,
+      const instance = id ?? instanceId(ai)
+      const target = targetOf(instance, modelName, native.config)
+      const targetOfMember = (member: object) => {
+        const model = readMember(member, modelName, native.config)
+        const other = model && targetOf(instance, model.name, model.config)
+        return Data.equals(other, target) ? target : other
       }
-      const exchange = { codec: CODEC, target, request: source, options: optionsWith(context.abortSignal) }
-      const send = (request: TranslatedRequest, signal: AbortSignal | undefined, onChunk?: (chunk: Chunk) => void) =>
-        once(() => next(writeRequest(request, source, native, history), { ...context, abortSignal: signal, onChunk }))
+      const exchange = {
+        codec: CODEC,
+        target,
+        targetOfMember,
+        request: source,
+        options: optionsWith(context.abortSignal),
+      }
+      const send = (
+        request: TranslatedRequest,
+        signal: AbortSignal | undefined,
+        via: Via,
+        onChunk?: (chunk: Chunk) => void,
+      ) =>
+        once(via, async () => {
+          const written = writeRequest(request, source, native, history)
+          const options = { ...context, abortSignal: signal, onChunk }
+          const model = via.member && readMember(via.member, modelName, written.config)
+          if (model === undefined) return next(written, options)
+          const sent = { ...written, config: model.config }
+          return model.name === modelName ? next(sent, options) : (await actionOf(ai.registry, model))(sent, options)
+        })
       if (adapter.ownsAttempts) await reachClients()
       const { onChunk } = context
       if (onChunk === undefined) return adapter.complete(exchange, send)
-      const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
+      const open = (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) =>
         iterate<Reading<Chunk> | Ending<Reply, Chunk>>(async (sink) => {
-          sink.send({ reply: await send(request, signal, (chunk) => sink.send(readChunk(chunk))) })
+          sink.send({ reply: await send(request, signal, via, (chunk) => sink.send(readChunk(chunk))) })
         }, signal)
       return adapter.pump(exchange, open, chunkWriter(onChunk))
     },

@@ -20,6 +20,7 @@ import {
   Tools,
   type TranslatedRequest,
   Vendor,
+  type Via,
 } from '../../adapter/index.js'
 import { type Content, fieldsOf, NAME, withFields } from './blocks.js'
 import type { Guard } from './guard.js'
@@ -131,33 +132,42 @@ class Bound {
       native: { [NAME]: Data.restOf(options, 'maxRetries') },
     }
     const call = adapter.callOptions(context, config.signal)
+    const target = model.target(id)
     const exchange: Exchange<AIMessage> = {
       codec: CODEC,
-      target: model.target(id),
+      target,
+      targetOfMember: (member) => (member === model.chat ? target : model.sibling(member)?.target(undefined)),
       request: source,
       options: call,
     }
-    const attempt = <T>(request: TranslatedRequest, send: (bound: Runnable, messages: BaseMessage[]) => T): T => {
+    const attempt = <T>(
+      request: TranslatedRequest,
+      via: Via,
+      send: (bound: Runnable, messages: BaseMessage[]) => T,
+    ): T => {
+      const chosen = (via.member && model.sibling(via.member)) ?? model
       const { toolChoice, responseFormat, providerOptions } = request
-      const given: Content = { ...model.binding?.kwargs, ...options, ...providerOptions }
+      const given: Content = { ...chosen.binding?.kwargs, ...options, ...providerOptions }
       if (toolChoice !== source.toolChoice) given.tool_choice = writeChoice(toolChoice)
       if (responseFormat && responseFormat !== source.responseFormat) Object.assign(given, writeFormat(responseFormat))
       if (adapter.ownsAttempts) given.maxRetries = 0
-      const chat = model.chatWith(request)
+      const chat = chosen.chatWith(request)
       const tools = Tools.write(request.tools, writeTool)
-      const bound = model.bind(chat, Vendor.redact(request, tools), Vendor.redact(request, given))
+      const bound = chosen.bind(chat, Vendor.redact(request, tools), Vendor.redact(request, given))
       const written = history.settle(writeHistory(request.messages, source.messages) ?? natives)
       const messages = adapter.redacts ? written.map((message) => redacted(request, message)) : written
       return adapter.ownsAttempts ? withoutRetries(chat, () => send(bound, messages)) : send(bound, messages)
     }
     if (!wantsChunks(config, model.chat)) {
-      return adapter.complete(exchange, (request, signal) =>
-        attempt(request, (bound, messages) => bound.invoke(messages, { ...config, signal })),
+      return adapter.complete(exchange, (request, signal, via) =>
+        attempt(request, via, (bound, messages) => bound.invoke(messages, { ...config, signal })),
       )
     }
     // The model gets no callbacks, or its own chunks would reach the graph's streams past the hooks.
-    const open = (request: TranslatedRequest, signal: AbortSignal | undefined) =>
-      readStream(attempt(request, (bound, messages) => bound.stream(messages, { ...config, signal, callbacks: [] })))
+    const open = (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) =>
+      readStream(
+        attempt(request, via, (bound, messages) => bound.stream(messages, { ...config, signal, callbacks: [] })),
+      )
     let reply: AIMessage | undefined
     const chunks = adapter.stream(exchange, open, (emit: (chunk: AIMessageChunk) => void) =>
       chunkWriter(emit, (whole) => {

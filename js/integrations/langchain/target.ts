@@ -61,21 +61,30 @@ function identify(chat: Chat): Whereabouts {
 
 const numberOr = (value: unknown): number | undefined => (typeof value === 'number' && value >= 0 ? value : undefined)
 
+const chatIn = (model: object): Chat => (RunnableBinding.isRunnableBinding(model) ? model.bound : model) as Chat
+const isChat = (chat: Chat): boolean => typeof chat._llmType === 'function' && typeof chat.bindTools === 'function'
+
 export class AgentModel {
   readonly chat: Chat
   readonly settings: Settings
   readonly binding: RunnableBinding<unknown, unknown> | undefined
 
-  constructor(model: object) {
-    this.binding = RunnableBinding.isRunnableBinding(model) ? model : undefined
-    this.chat = (this.binding?.bound ?? model) as Chat
-    if (typeof this.chat._llmType !== 'function' || typeof this.chat.bindTools !== 'function') {
+  /** Without a binding of its own, it takes `inherited`. */
+  constructor(model: object, inherited?: AgentModel['binding']) {
+    this.binding = RunnableBinding.isRunnableBinding(model) ? model : inherited
+    this.chat = chatIn(model)
+    if (!isChat(this.chat)) {
       throw new ConfigurationError(
         "toLangChainMiddleware: the agent's model must be a chat model with `bindTools`, not a chain",
       )
     }
     const { temperature, maxTokens, maxOutputTokens } = this.chat
     this.settings = { temperature: numberOr(temperature), maxTokens: numberOr(maxTokens ?? maxOutputTokens) }
+  }
+
+  /** A pool's member, if it is a chat model. */
+  sibling(member: object): AgentModel | undefined {
+    return isChat(chatIn(member)) ? new AgentModel(member, this.binding) : undefined
   }
 
   target(id: string | undefined): Target {

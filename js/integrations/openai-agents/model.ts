@@ -8,6 +8,7 @@ import {
   Messages,
   type Target,
   type TranslatedRequest,
+  type Via,
 } from '../../adapter/index.js'
 import type { MiddlewareList } from '../../index.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
@@ -66,6 +67,13 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
   Check.value(WHERE, 'model', model, Check.required(aModel))
   const adapter = new Adapter(WHERE, middleware, options, { model: Check.aName, provider: Check.aName })
   const target = targetOf(model, options)
+  const targetOfMember = (member: object): Target | undefined => {
+    if (member === model) return target
+    // The SDK's model for Chat Completions does not tell its name.
+    const named = { provider: options.provider, model: (member as { _model?: string })._model ?? options.model }
+    return aModel.test(member) ? targetOf(member as Model, named) : undefined
+  }
+  const modelFor = ({ member }: Via): Model => (member as Model | undefined) ?? model
   const prepare = (given: Request) => {
     const { input, modelSettings, prompt } = given
     const history = Messages.snapshot(typeof input === 'string' ? [] : input, FORM)
@@ -84,7 +92,14 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
       ? Object.assign(native._internal ?? {}, { runnerManagedRetry: true })
       : native._internal
     return {
-      exchange: { codec: CODEC, target, request: source, unlistedTools: readHandoffs(native), options: call },
+      exchange: {
+        codec: CODEC,
+        target,
+        targetOfMember,
+        request: source,
+        unlistedTools: readHandoffs(native),
+        options: call,
+      },
       write: (request: TranslatedRequest, signal?: AbortSignal) => ({
         ...writeRequest(request, source, native, history),
         signal,
@@ -97,13 +112,13 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
     getRetryAdvice: model.getRetryAdvice?.bind(model),
     async getResponse(native) {
       const { exchange, write } = prepare(native)
-      return adapter.complete(exchange, (request, signal) => model.getResponse(write(request, signal)))
+      return adapter.complete(exchange, (request, signal, via) => modelFor(via).getResponse(write(request, signal)))
     },
     async *getStreamedResponse(native) {
       const { exchange, write } = prepare(native)
       yield* adapter.stream(
         exchange,
-        (request, signal) => readStream(model.getStreamedResponse(write(request, signal))),
+        (request, signal, via) => readStream(modelFor(via).getStreamedResponse(write(request, signal))),
         eventWriter,
       )
     },

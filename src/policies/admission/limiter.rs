@@ -45,7 +45,8 @@ impl Limiter {
         self.waitlist.queue(call, [demand.key, principal], demand.provider, since, ask).await
     }
 
-    async fn admit(self: &Rc<Self>, call: &Call, demand: Demand) -> Result<Permit, Denial> {
+    /// Asks the store once, whoever is queuing.
+    pub async fn admit(self: &Rc<Self>, call: &Call, demand: Demand) -> Result<Permit, Denial> {
         call.checkpoint().await;
         let demand = Demand { permit: unique_id(), waiter: self.waitlist.waiter(), ..demand };
         match call.shielded(self.store.admit(self.quota, demand, call.host.now())).await.map_err(Denial::Store)? {
