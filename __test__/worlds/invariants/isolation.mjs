@@ -1,3 +1,4 @@
+import { itemsOf } from '../attempts.mjs'
 import { AFTERTHOUGHT } from '../caller.mjs'
 
 /** @param {string} text @param {string} kind The stamps that are whole, which the last of a cut stream may not be. */
@@ -10,7 +11,9 @@ const stampsIn = (text, kind) => Array.from(text.matchAll(new RegExp(`${kind}-(\
  */
 export function* isolation({ world, turns, attempts, runs, turnOf }) {
   // A call that is keyed after the change may have it: an agent's later one, or a manual one behind a slow hook.
-  const isFirstCallKeyedAtOnce = world.door !== 'manual' || !world.list.some(({ delayMs }) => delayMs > 0)
+  // A manual call that nothing keys gives the app its own messages back.
+  const isKeyed = itemsOf(world, 'cache').length > 0 && !world.list.some(({ delayMs }) => delayMs > 0)
+  const isFirstCallKeyedAtOnce = world.door !== 'manual' || isKeyed
   for (const turn of turns) {
     const own = attempts.filter((attempt) => attempt.turn === turn.id)
     const sent = own.map(({ body }) => body)

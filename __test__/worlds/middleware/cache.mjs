@@ -6,6 +6,8 @@ import { RETRY_AFTER_MS } from '../vendor/vendor.mjs'
 const HOOKS_MS = 250
 /** How long the end of a stream goes unseen if its reader has stopped. */
 const READ_AHEAD_MS = 1000
+/** A caller who gives up sooner than this says nothing about the request. */
+const SIGN_OF_HANGING_MS = 200
 
 /**
  * The attempts of others that a turn may have shared. It may not join one that hangs after its own caller has gone.
@@ -16,7 +18,8 @@ export const sharedWith = (turn, history) =>
   ownAttempts(history).filter((attempt) => {
     const owner = history.turnOf(attempt)
     const isAlike = owner.principal === turn.principal && owner.topic === turn.topic && owner.process === turn.process
-    const isForsaken = attempt.trouble === 'late' && attempt.at < turn.at && owner.endedAt < turn.at
+    const isForsaken =
+      attempt.trouble === 'late' && attempt.at + SIGN_OF_HANGING_MS <= owner.endedAt && owner.endedAt < turn.at
     const unseenMs = attempt.stream && !keepsUp(owner) ? READ_AHEAD_MS : 0
     const goesOnMs = HOOKS_MS + unseenMs + (attempt.trouble === 'throttled' ? RETRY_AFTER_MS : 0)
     return owner !== turn && isAlike && attempt.endedAt + goesOnMs >= turn.at && !isForsaken
