@@ -43,6 +43,15 @@ export interface AttemptRecord {
   cost?: number | undefined
 }
 
+/** What the inputs of one call share. */
+export interface Batch {
+  count: number
+  route: string
+  /** All else that can change a vector. */
+  variant: string
+  principal?: string | undefined
+}
+
 export const CacheMissValues = ['new', 'expired', 'evicted', 'not-stored', 'provider-changed', 'system-changed', 'tools-changed', 'history-or-settings-changed', 'uncacheable', 'unkeyable', 'bypassed', 'store-down'] as const
 export type CacheMiss = (typeof CacheMissValues)[number]
 
@@ -69,6 +78,17 @@ export interface CallRecord {
   /** Why the cache had no answer. */
   cacheMiss?: CacheMiss | undefined
   times: Times
+  /** Only an embedding call has this. */
+  embeddings?: Embeddings | undefined
+}
+
+/** The inputs of an embedding call. */
+export interface Embeddings {
+  inputs: number
+  /** Those that were not sent, because the cache had them or they came earlier in the batch. */
+  reused: number
+  /** The estimate for those. */
+  savedTokens: number
 }
 
 /** What only the host knows of how a call, or an attempt, ended. */
@@ -79,6 +99,8 @@ export interface Ending {
   firstChunkAt?: number | undefined
   /** Whether the abort came from an `onChunk` hook that threw. */
   interrupted: boolean
+  /** How many inputs, if it is an embedding call. */
+  inputs?: number | undefined
 }
 
 export const FinishReasonValues = ['stop', 'tool_calls', 'length', 'content_filter', 'error'] as const
@@ -86,6 +108,13 @@ export type FinishReason = (typeof FinishReasonValues)[number]
 
 export const HookValues = ['beforeRequest', 'afterResponse', 'onError', 'onToolCall', 'onToolResult', 'wrapRequest', 'onChunk', 'handle', 'wrapAttempt', 'onSettled'] as const
 export type Hook = (typeof HookValues)[number]
+
+export interface Input {
+  /** The text, or the tokens written out. */
+  text: string
+  /** How many tokens, if it was given as tokens. */
+  tokens?: number | undefined
+}
 
 /** What a cache key is made of. */
 export interface KeyParts {
@@ -148,6 +177,10 @@ export interface Order {
   onToolCall: Array<number>
   handle: Array<number>
   onToolResult: Array<number>
+  /** Whether this is the plan of embedding calls. */
+  embeds: boolean
+  /** Those whose hooks could refuse a call or name its principal, and that this plan leaves out unasked. */
+  passedOver: Array<number>
   /** Whether chunks wait until the whole reply has passed the hooks. */
   holdsStream: boolean
   /** Those that hold the stream without having asked to. */
@@ -223,6 +256,8 @@ export interface Provider {
   model?: string | undefined
   name: string
   url?: string | undefined
+  /** Whether it is an embedding model. */
+  embeds?: boolean | undefined
 }
 
 export interface Redeemed {
@@ -268,6 +303,8 @@ export interface RequestSize {
   attachments: number
   /** The request's `maxTokens`, or 0. */
   maxReplyTokens: number
+  /** Whether the reply costs no tokens, as with embeddings. */
+  replyless: boolean
 }
 
 export const RestartValues = ['wait', 'asMade', 'asEdited'] as const
@@ -572,6 +609,20 @@ export interface ToolRunEffects {
   countInRun(counter: string, change: number): Later<RunCount>
 }
 
+export interface VectorEffects {
+  /** Starts a lookup of the call's inputs. It answers nothing if they cannot be cached one by one. */
+  openBatch(): Later<Batch | undefined>
+  getInput(place: number): Later<Input>
+  /** Takes a saved vector for that input, and tells whether it could be read. */
+  loadVector(place: number, saved: string): Later<boolean>
+  /** Leaves only these inputs in the request. */
+  narrowBatch(places: Array<number>): Later<void>
+  /** One of the vectors that answered the narrowed request, serialised. */
+  saveVector(index: number): Later<string>
+  /** Makes the whole reply, in which each input has the vector of the input at its source. */
+  closeBatch(sources: Array<number>): Later<Reply>
+}
+
 export function putProgress(wire: Wire, value: Progress): void { wire.putNumber(value.delivered ? 1 : 0); if (value.generatedTokens == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.generatedTokens); } if (value.silenceMs == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.silenceMs); } wire.putNumber(value.readerMs); }
 
 export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
@@ -749,15 +800,15 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [7358203, {
     perform: (task, wire) => (task as unknown as RequestEffects).measureRequest(),
-    answer(task, wire, value: RequestSize) { wire.putNumber(value.textTokens); wire.putNumber(value.attachments); wire.putNumber(value.maxReplyTokens); },
+    answer(task, wire, value: RequestSize) { wire.putNumber(value.textTokens); wire.putNumber(value.attachments); wire.putNumber(value.maxReplyTokens); wire.putNumber(value.replyless ? 1 : 0); },
   }],
   [1471949, {
     perform: (task, wire) => (task as unknown as RequestEffects).describeProvider(wire.number()),
-    answer(task, wire, value: Provider) { wire.putText(value.route); if (value.credential == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.credential); } if (value.id == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.id); } if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } wire.putText(value.name); if (value.url == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.url); } },
+    answer(task, wire, value: Provider) { wire.putText(value.route); if (value.credential == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.credential); } if (value.id == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.id); } if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } wire.putText(value.name); if (value.url == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.url); } if (value.embeds == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.embeds ? 1 : 0); } },
   }],
   [6952510, {
     perform: (task, wire) => (task as unknown as RequestEffects).describeEnd(wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
-    answer(task, wire, value: Ending) { wire.putText(value.provider); if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } if (value.requestId == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.requestId); } if (value.firstChunkAt == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.firstChunkAt); } wire.putNumber(value.interrupted ? 1 : 0); },
+    answer(task, wire, value: Ending) { wire.putText(value.provider); if (value.model == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.model); } if (value.requestId == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.requestId); } if (value.firstChunkAt == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.firstChunkAt); } wire.putNumber(value.interrupted ? 1 : 0); if (value.inputs == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.inputs); } },
   }],
   [4802430, {
     perform: (task, wire) => (task as unknown as RequestEffects).runOnSettled(JSON.parse(wire.text()) as CallRecord, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
@@ -846,5 +897,29 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [4386818, {
     perform: (task, wire) => (task as unknown as ToolRunEffects).countInRun(wire.text(), wire.number()),
     answer(task, wire, value: RunCount) { wire.putJson(value); },
+  }],
+  [4970909, {
+    perform: (task, wire) => (task as unknown as VectorEffects).openBatch(),
+    answer(task, wire, value: Batch | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.count); wire.putText(value.route); wire.putText(value.variant); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } } },
+  }],
+  [10764631, {
+    perform: (task, wire) => (task as unknown as VectorEffects).getInput(wire.number()),
+    answer(task, wire, value: Input) { wire.putText(value.text); if (value.tokens == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.tokens); } },
+  }],
+  [13478385, {
+    perform: (task, wire) => (task as unknown as VectorEffects).loadVector(wire.number(), wire.text()),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [1990016, {
+    perform: (task, wire) => (task as unknown as VectorEffects).narrowBatch(JSON.parse(wire.text()) as Array<number>),
+    answer(task, wire, value: void) { },
+  }],
+  [10710391, {
+    perform: (task, wire) => (task as unknown as VectorEffects).saveVector(wire.number()),
+    answer(task, wire, value: string) { wire.putText(value); },
+  }],
+  [15188915, {
+    perform: (task, wire) => (task as unknown as VectorEffects).closeBatch(JSON.parse(wire.text()) as Array<number>),
+    answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
   }],
 ])

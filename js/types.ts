@@ -142,6 +142,8 @@ export interface CompletionRequest extends RequestTraits {
   maxTokens?: number
   stream?: boolean
   toolChoice?: ToolChoice
+  /** Set in an embedding call, whose inputs are the messages. */
+  embeddings?: boolean
   /** Further fields for the provider's own request. */
   providerOptions?: Record<string, unknown>
 }

@@ -63,7 +63,7 @@ export interface ScriptedReply {
 }
 
 export interface RecordedRequest {
-  protocol: 'chat' | 'responses' | 'messages' | 'other'
+  protocol: 'chat' | 'responses' | 'messages' | 'embeddings' | 'other'
   path: string
   url: string
   headers: Record<string, string | string[] | undefined>
@@ -113,6 +113,9 @@ export interface ModelServer {
 }
 
 export const DEFAULT_TEXT: string
+
+/** The vector that the server gives that input, as 32-bit floats. An embedding request ignores a script's text. */
+export function vectorFor(input: string | number[], request: { model: string; dimensions?: number }): number[]
 
 /** Each request takes the next of `replies`, and `fallback` once they are used up. */
 export function startModelServer(replies?: Scripted[], options?: Settings & { record?: boolean }): Promise<ModelServer>

@@ -1,6 +1,6 @@
 /**
  * A scriptable model server on a free loopback port. It speaks OpenAI Chat Completions, OpenAI Responses and Anthropic
- * Messages, streamed or not, from one script. It refuses what the vendor refuses, and bills as the vendor bills.
+ * Messages, streamed or not, and OpenAI's embeddings, from one script. It refuses what the vendor refuses, and bills as the vendor bills.
  * The types are in model-server.d.mts.
  */
 
@@ -9,6 +9,7 @@ import { createServer } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { billOf, meter, NOTHING, outputUpTo, sumOf } from './model-server/billing.mjs'
 import * as chat from './model-server/chat.mjs'
+import * as embeddings from './model-server/embeddings.mjs'
 import { Memory } from './model-server/memory.mjs'
 import * as messages from './model-server/messages.mjs'
 import { PromptCache } from './model-server/prompt-cache.mjs'
@@ -17,6 +18,8 @@ import { refusalOf } from './model-server/refusal.mjs'
 import { isFree, normalise } from './model-server/reply.mjs'
 import * as responses from './model-server/responses.mjs'
 
+export { vectorFor } from './model-server/embeddings.mjs'
+
 export const DEFAULT_TEXT = 'Hello from the model.'
 
 const PROTOCOLS = { chat, responses, messages }
@@ -24,6 +27,7 @@ const PROTOCOLS = { chat, responses, messages }
 function protocolOf(path) {
   if (path.endsWith('/chat/completions')) return 'chat'
   if (path.endsWith('/responses')) return 'responses'
+  if (path.endsWith('/embeddings')) return 'embeddings'
   return path.endsWith('/messages') ? 'messages' : 'other'
 }
 
@@ -67,6 +71,8 @@ async function answer(response, record, reply) {
   if (reply.status) {
     return sendBody(response, reply.status, protocol.errorBody(reply.status, reply.error ?? {}), reply.headers)
   }
+  if (record.protocol === 'embeddings')
+    return sendBody(response, 200, embeddings.body(reply, record.body), reply.headers)
   if (reply.events) return sendEvents(response, protocol, reply.events, reply, record)
   if (record.stream) return sendEvents(response, protocol, protocol.events(reply, record.body), reply, record)
   sendBody(response, 200, protocol.body(reply, record.body), reply.headers)
@@ -111,8 +117,11 @@ export async function startModelServer(replies = [], { record: keeps = true, ...
     if (error) record.refused = error.message
     const next = error ? { status: 400, error } : queue.length > 0 ? queue.shift() : settings.fallback
     const scripted = await (typeof next === 'function' ? next(record) : next)
-    const reply = normalise(scripted, number, (made) => meter(record, prompt(), made, cache))
-    if (keeps && !isFree(reply)) memory.keep(record.protocol, prompt(), reply)
+    const embeds = record.protocol === 'embeddings'
+    const reply = normalise(scripted, number, (made) =>
+      embeds ? embeddings.meter(body) : meter(record, prompt(), made, cache),
+    )
+    if (keeps && !embeds && !isFree(reply)) memory.keep(record.protocol, prompt(), reply)
     await answer(response, record, reply)
   }
 

@@ -3,6 +3,7 @@
 import { redactAlone } from '../builtins/redaction.js'
 import { checkCallOptions } from '../compose/wrap.js'
 import { isRecord } from '../data.js'
+import type { EmbeddingInput, Vector } from '../driver/embedding-request.js'
 import { ConfigurationError } from '../errors.js'
 import { aName, checkOptions, type Rule } from '../options.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
@@ -13,6 +14,7 @@ import { WATCHES } from '../tool-call/chain.js'
 import type { Schema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
 import type { CallOptions } from '../types.js'
+import { type Embed, type Embedded, type EmbeddingExchange, embed } from './embeddings.js'
 import { complete, type Exchange, type Send } from './exchange.js'
 import { Pauses } from './pauses.js'
 import { type EventWriter, pump, type Readings, stream } from './stream.js'
@@ -71,6 +73,7 @@ export class Adapter {
   readonly cancelsTools: boolean
   readonly asksApproval: boolean
   readonly #plan: Plan
+  #embeddingPlan: Plan | undefined
 
   /** `rules` are for the options that your function has besides `id`. */
   constructor(name: string, middleware: MiddlewareList, options: AdapterOptions = {}, rules?: Record<string, Rule>) {
@@ -136,7 +139,25 @@ export class Adapter {
     return pump(this.#plan, exchange, open, writer)
   }
 
-  /** Redacts data that leaves outside a model call, such as texts to embed. Nothing is restored. */
+  /** Runs one embedding call. `send` makes one attempt, with the inputs that no cache has. */
+  embed<Input extends EmbeddingInput, Settings, V extends Vector, Reply = undefined>(
+    exchange: EmbeddingExchange<Input, Settings>,
+    send: Embed<Input, Settings, V, Reply>,
+  ): Promise<Embedded<V, Reply>> {
+    return embed(this.#embeddings, exchange, send)
+  }
+
+  /** Like `ownsAttempts`, for embedding calls, to which a fallback does not apply. */
+  get ownsEmbeddingAttempts(): boolean {
+    return this.#embeddings.order.ownsAttempts
+  }
+
+  get #embeddings(): Plan {
+    this.#embeddingPlan ??= new Plan(this.name, this.#plan.list, true)
+    return this.#embeddingPlan
+  }
+
+  /** Redacts data that leaves outside a model call, such as a search query. Nothing is restored. */
   redact<T>(principal: string | undefined, data: T): T {
     return redactAlone(this.#plan, principal, data)
   }

@@ -3,6 +3,7 @@
 import { mendRequest } from '../agent/history.js'
 import { copy, equalsCopy, isPlain, isPromiseLike, isRecord, sameItems } from '../data.js'
 import { redactNative } from '../driver/outgoing.js'
+import { numbersIn } from '../driver/saved-vector.js'
 import { kindOf, messageOf } from '../errors.js'
 import {
   aBoolean,
@@ -54,12 +55,14 @@ import { executeOwn } from './tools.js'
 import { cacheMarkIn, markLast, traitsOf } from './traits.js'
 import { anthropicUsage, CHAT_WORDS, openAiUsage, RESPONSES_WORDS, vendorUsage } from './usage.js'
 
+export type { EmbeddingInput, Vector } from '../driver/embedding-request.js'
 export type { Rule } from '../options.js'
 export { iterate, type Sink } from '../stream/channel.js'
 export type { PersonsAnswer, Resuming, Ticket } from '../tool-call/approval/outside-loop.js'
 export type { UsageCounts } from '../usage.js'
 export { Adapter, type AdapterOptions } from './adapter.js'
 export type { Body, Dialect, Piece, ReadBody } from './blocks.js'
+export type { Embed, Embedded, EmbeddingExchange } from './embeddings.js'
 export { type Exchange, NATIVE_MODEL, type Send, type Target, type Via } from './exchange.js'
 export type { Pauses } from './pauses.js'
 export type { ReplyCodec } from './reply.js'
@@ -115,6 +118,7 @@ export const Vendor = {
   CHAT_WORDS,
   RESPONSES_WORDS,
   finishReason: finishReasonOf,
+  decodeVector: numbersIn,
   traitsOf,
   cacheMarkIn,
   runsTool: vendorRuns,

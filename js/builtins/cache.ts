@@ -6,7 +6,7 @@ import type { ModelCall } from '../driver/model-call.js'
 import { routeOf, textOrNothing, traitOf } from '../driver/provider.js'
 import { taskAt } from '../driver/task.js'
 import { callNative, native } from '../native.js'
-import { aDuration, aFunction, aName, anInteger, checkOptions, required } from '../options.js'
+import { aDuration, aFunction, aName, anInteger, anObject, checkOptions, required } from '../options.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { CacheEffects } from '../protocol.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
@@ -24,6 +24,11 @@ export interface CacheOptions {
   maxBytes?: number
   /** Replaces the request's part of the key; provider and principal still count. Return nothing to bypass the cache. */
   keyFn?(context: MiddlewareContext): string | undefined
+  /**
+   * Vectors are kept apart from replies, one for each input, and `maxSize` does not count them. These are their bounds,
+   * by default the same numbers as the replies'. `maxBytes: 0` caches none.
+   */
+  embeddings?: { ttlMs?: number; maxBytes?: number }
   store?: Store
   /** Default `'cache'`. */
   name?: string
@@ -36,6 +41,8 @@ export interface CacheStats {
   /** Replies held, and their bytes. Only a memory store tells. */
   size?: number
   bytes?: number
+  /** The same for embeddings, counted in inputs. It is there from the first embedding call. */
+  embeddings?: Omit<CacheStats, 'embeddings'>
 }
 
 export interface CacheControls {
@@ -61,7 +68,11 @@ export const CACHE_RULES = {
  * createCacheMiddleware({ ttlMs: 60_000, maxSize: 1000 })
  */
 export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddleware {
-  checkOptions('createCacheMiddleware', options, { ...CACHE_RULES, keyFn: aFunction })
+  checkOptions('createCacheMiddleware', options, { ...CACHE_RULES, keyFn: aFunction, embeddings: anObject })
+  checkOptions('createCacheMiddleware: embeddings', options.embeddings ?? {}, {
+    ttlMs: aDuration,
+    maxBytes: anInteger(0),
+  })
   const { store, keyFn, name = 'cache', ...bounds } = options
   const cache = callNative(
     () => new native.NativeCache(encodeOptions({ ...bounds, name: options.name }), handleOf(store)),

@@ -88,6 +88,6 @@ export function redactorFor(
   return (value) => redactions.reduce((each, redaction) => placeholders.redact(each, walk, redaction, principal), value)
 }
 
-/** For data in a vendor's shape, such as the input of an embedding. */
+/** For data in a vendor's shape, such as a search query. */
 export const redactAlone = <T>(plan: Plan, principal: string | undefined, value: T): T =>
   redactorFor([plan], principal, rewriteNative)(value)

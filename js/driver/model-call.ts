@@ -241,7 +241,12 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   private async inner(context: MiddlewareContext): Promise<CompletionResponse> {
     const { outlet, draft } = this.setting
     if (outlet?.writer !== undefined) throw alreadyStreaming()
-    const call = new ModelCall(this.setting, outlet ? InnerStream : InnerComplete, context, this)
+    const call = new (this.constructor as typeof ModelCall)(
+      this.setting,
+      outlet ? InnerStream : InnerComplete,
+      context,
+      this,
+    )
     // The request that reached the built-ins says which tools were offered.
     this.final = call.request
     try {

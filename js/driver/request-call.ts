@@ -11,6 +11,7 @@ import type { CompletionRequest, CompletionResponse, Provider } from '../types.j
 import { usageOf } from '../usage.js'
 import type { Later } from '../wire.js'
 import { Call } from './call.js'
+import { measureInputs } from './embedding-request.js'
 import type { Placeholders, Redaction } from './placeholders.js'
 import { factsOf, textOrNothing } from './provider.js'
 import { requestIdOf } from './request-id.js'
@@ -59,11 +60,12 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
   }
 
   measureRequest(): protocol.RequestSize {
-    return measure(this.request, this.anchors)
+    return this.plan.order.embeds ? measureInputs(this.request) : measure(this.request, this.anchors)
   }
 
   describeProvider(id: number): protocol.Provider {
-    return factsOf(this.providerAt(id))
+    const facts = factsOf(this.providerAt(id))
+    return this.plan.order.embeds ? { ...facts, embeds: true } : facts
   }
 
   describeEnd(failure: { error: unknown } | undefined): protocol.Ending {
@@ -110,9 +112,9 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
     if (problem !== undefined) throw invalidReply(this.provider, problem)
     this.reply = reply
     const { content, finishReason, cached = false, toolCalls } = reply
-    const { readsUsage, decidesModel } = this.plan.order
+    const { readsUsage, decidesModel, embeds } = this.plan.order
     const usage = decidesModel ? usageOf(reply.usage) : undefined
-    const isUncounted = readsUsage && !cached && !usage?.completionTokens
+    const isUncounted = readsUsage && !embeds && !cached && !usage?.completionTokens
     return {
       finish: finishReason,
       usage: usage && {

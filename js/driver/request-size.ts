@@ -58,5 +58,10 @@ export function measure(request: CompletionRequest, anchors?: readonly object[])
     text += FRAME + name + description + JSON.stringify(describeSchema(parameters))
   }
   const textTokens = known.textTokens + (text === '' ? 0 : native.estimateTokens(text))
-  return { textTokens, attachments: known.attachments, maxReplyTokens: Number(request.maxTokens ?? 0) }
+  return {
+    textTokens,
+    attachments: known.attachments,
+    maxReplyTokens: Number(request.maxTokens ?? 0),
+    replyless: false,
+  }
 }

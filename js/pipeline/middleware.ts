@@ -1,6 +1,6 @@
 import { isRecord } from '../data.js'
 import { ConfigurationError, kindOf } from '../errors.js'
-import { aFunction, aName, checkValue, oneOf, required } from '../options.js'
+import { aBoolean, aFunction, aName, checkValue, oneOf, required } from '../options.js'
 import { HookValues } from '../protocol.js'
 import { checkTools, type Role, type Tool, type ToolCallInfo, type ToolList } from '../tools/tool.js'
 import type {
@@ -79,6 +79,11 @@ export interface Middleware {
    * `'live'` lets chunks flow; `'hold'` silences the warning.
    */
   streaming?: 'live' | 'hold'
+  /**
+   * With `true`, `beforeRequest`, `wrapRequest`, `wrapAttempt` and `onError` run for embedding calls too, where each input
+   * is a user message. Otherwise only `onSettled` does, and a warning says so once; `false` silences it.
+   */
+  embeddings?: boolean
 }
 
 export { type Hook as HookName, HookValues as HOOKS } from '../protocol.js'
@@ -92,6 +97,7 @@ export function checkMiddleware(where: string, middleware: Middleware): void {
   const named = `Middleware "${middleware.name}"`
   for (const hook of HookValues) checkValue(named, hook, middleware[hook], aFunction)
   checkValue(named, 'streaming', middleware.streaming, oneOf('live', 'hold'))
+  checkValue(named, 'embeddings', middleware.embeddings, aBoolean)
   checkTools(named, middleware.tools ?? [])
 }
 

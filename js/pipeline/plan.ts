@@ -57,10 +57,11 @@ export class Plan {
   readonly layers: Step<'handle'>[]
   readonly onToolResult: Step<'onToolResult'>[]
 
-  constructor(where: string, middleware: MiddlewareList) {
+  /** With `embeds`, it holds the parts of the list that apply to embedding calls. */
+  constructor(where: string, middleware: MiddlewareList, embeds = false) {
     const list = flatten(where, middleware)
     this.list = list
-    this.handle = callNative(() => native.compose(list.map(describe)))
+    this.handle = callNative(() => native.compose(list.map(describe), embeds))
     this.order = JSON.parse(native.orderOf(this.handle)) as Order
     const steps = <Name extends HookName>(name: Name): Step<Name>[] =>
       this.order[name].map((at) => ({ owner: list[at], hook: list[at]?.[name] }) as Step<Name>)
@@ -80,7 +81,7 @@ export class Plan {
         list.flatMap(({ name, tools }) => checkTools(name, tools ?? [])),
       ).values(),
     ]
-    this.alternatives = list.flatMap((item) => item[BUILTIN]?.providers ?? [])
+    this.alternatives = embeds ? [] : list.flatMap((item) => item[BUILTIN]?.providers ?? [])
     this.reroutes = this.order.reroutes
     this.hasBuiltins = list.some((item) => item[BUILTIN] !== undefined)
     const modelPhases = [
@@ -98,18 +99,19 @@ export class Plan {
     return this.list[position]?.[BUILTIN] as Builtin
   }
 
-  /** Warns about each of the middleware at `positions`, once in its life. */
+  /** Warns about each of the middleware at `positions`, once in its life for each code. */
   warn(positions: readonly number[], code: string, message: string): void {
     for (const at of positions) {
       const middleware = this.list[at] as Middleware
-      if (WARNED.has(middleware)) continue
-      WARNED.add(middleware)
+      const codes = WARNED.get(middleware) ?? new Set()
+      if (codes.has(code)) continue
+      WARNED.set(middleware, codes.add(code))
       process.emitWarning(`Middleware "${middleware.name}" ${message}`, { type: 'HooklineWarning', code })
     }
   }
 }
 
-const WARNED = new WeakSet<Middleware>()
+const WARNED = new WeakMap<Middleware, Set<string>>()
 
 /** The first release marked its built-ins and pipelines with these symbols. */
 const OLD_BRANDS = ['hookline.builtin', 'hookline.members', 'hookline.restrains']
@@ -137,7 +139,7 @@ function isForeign(item: Listed): boolean {
 
 /** The hooks and tools that have been added to a pipeline, as a middleware that goes ahead of its members. */
 export function additionsTo(pipeline: Listed): Listed[] {
-  const { name, streaming, [MEMBERS]: members = [] } = pipeline
+  const { name, streaming, embeddings, [MEMBERS]: members = [] } = pipeline
   const hooks = HOOKS.flatMap((hook) =>
     pipeline[hook] && !isTripwire(pipeline[hook]) ? [[hook, (pipeline[hook] as () => unknown).bind(pipeline)]] : [],
   )
@@ -145,13 +147,15 @@ export function additionsTo(pipeline: Listed): Listed[] {
     members.flatMap((member) => checkTools(member.name, member.tools ?? []).map((tool) => tool.name)),
   )
   const tools = checkTools(name, pipeline.tools ?? []).filter((tool) => !brought.has(tool.name))
-  return hooks.length + tools.length > 0 || streaming ? [{ name, streaming, tools, ...Object.fromEntries(hooks) }] : []
+  return hooks.length + tools.length > 0 || streaming
+    ? [{ name, streaming, embeddings, tools, ...Object.fromEntries(hooks) }]
+    : []
 }
 
-function describe(item: Listed): [number, boolean | undefined, Handle<'builtin'> | undefined] {
+function describe(item: Listed): Parameters<typeof native.compose>[0][number] {
   const builtin = item[BUILTIN]
   const isOwn = (name: HookName): boolean =>
     item[name] !== undefined && !isTripwire(item[name]) && !builtin?.directHooks?.has(item[name])
   const hooks = HOOKS.reduce((bits, name, bit) => (isOwn(name) ? bits | (1 << bit) : bits), 0)
-  return [hooks, item.streaming && item.streaming === 'hold', builtin?.handle]
+  return [hooks, item.streaming && item.streaming === 'hold', item.embeddings, builtin?.handle]
 }

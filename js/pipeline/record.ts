@@ -59,6 +59,7 @@ export function runOnSettled(
     try {
       const own = { ...record, ...ofCaller, usage: whole(record.usage), timeline, times: { ...record.times } }
       if (plan.wrapRequest.length > 0) SOURCES.set(own, { plan, draft })
+      if (own.embeddings !== undefined) own.embeddings = { ...own.embeddings }
       const returned = hook.call(owner, own)
       if (isPromiseLike(returned)) returned.then(undefined, warn)
     } catch (error) {

@@ -64,6 +64,8 @@ bitflags::bitflags! {
 #[derive(Clone, Default)]
 pub struct Builtin {
     pub model: Option<Rc<dyn ModelPolicy>>,
+    /// What acts in place of `model` in an embedding call.
+    pub embedding: Option<Rc<dyn ModelPolicy>>,
     pub gate: Option<Rc<dyn Gate>>,
     pub tool: Option<Rc<dyn ToolPolicy>>,
     pub observer: Option<Rc<dyn Observer>>,

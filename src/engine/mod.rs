@@ -6,6 +6,7 @@ mod attempts;
 mod builtin;
 mod call;
 pub mod effects;
+mod embeddings;
 mod gates;
 mod host;
 pub mod manual;
@@ -23,6 +24,7 @@ pub use builtin::{
     Builtin, BuiltinKind, Event, ModelPolicy, ModelStage, Needs, Observer, ToolPolicy, ToolStage, parse,
 };
 pub use call::{Call, CallState, Hold, Holds, Mode};
+pub use embeddings::Embeddings;
 pub use gates::{Applicant, Arrival, Gate, Pass};
 pub use host::{Host, Progress};
 pub use model_call::Next;

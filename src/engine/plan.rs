@@ -64,6 +64,8 @@ pub enum Streaming {
 pub struct Middleware {
     pub hooks: Hooks,
     pub streaming: Option<Streaming>,
+    /// Whether its hooks are meant for embedding calls too, if it says.
+    pub embeddings: Option<bool>,
     pub builtin: Builtin,
 }
 
@@ -98,6 +100,10 @@ record! {
         on_tool_call: Vec<Position>,
         handle: Vec<Position>,
         on_tool_result: Vec<Position>,
+        /// Whether this is the plan of embedding calls.
+        embeds: bool,
+        /// Those whose hooks could refuse a call or name its principal, and that this plan leaves out unasked.
+        passed_over: Vec<Position>,
         /// Whether chunks wait until the whole reply has passed the hooks.
         holds_stream: bool,
         /// Those that hold the stream without having asked to.
@@ -190,6 +196,8 @@ impl Plan {
             on_tool_result: with(Hooks::ON_TOOL_RESULT),
             holds_stream: !implicit_holders.is_empty() || list.iter().any(|m| m.streaming == Some(Streaming::Hold)),
             implicit_holders,
+            embeds: false,
+            passed_over: Vec::new(),
             need_provider: policies.iter().map(|(at, _)| *at).filter(|at| list[*at].needs(Needs::PROVIDER)).collect(),
             inherited: positions(list, |item| item.needs(Needs::INHERITANCE)),
             decides_model,

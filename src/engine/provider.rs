@@ -22,6 +22,8 @@ record! {
         model: Option<String>,
         name: String,
         url: Option<String>,
+        /// Whether it is an embedding model.
+        embeds: Option<bool>,
     }
 }
 
@@ -34,7 +36,14 @@ impl Provider {
     /// What prices go by. `answered` is the model that its reply names.
     pub fn as_model<'a>(&'a self, answered: Option<&'a str>) -> Model<'a> {
         let (provider_id, url, requested) = (self.id.as_deref(), self.url.as_deref(), self.model.as_deref());
-        Model { provider_id, provider_name: Some(&self.name), url, requested, answered }
+        Model {
+            provider_id,
+            provider_name: Some(&self.name),
+            url,
+            requested,
+            answered,
+            embeds: self.embeds == Some(true),
+        }
     }
 
     /// Its `id`, `model` and `name`, most specific first.

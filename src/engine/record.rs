@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::effects::{AnswerCaller, DescribeEnd, DescribeProvider, MeasureRequest, RunOnSettled};
-use super::{Attempt, Call, Charge, Event, Failure, FinishReason, Origin, Outcome, RequestSize, Usage};
+use super::{Attempt, Call, Charge, Embeddings, Event, Failure, FinishReason, Origin, Outcome, RequestSize, Usage};
 use crate::prices::Money;
 use crate::store::Millis;
 use crate::wire::{Json, choice, record};
@@ -63,6 +63,8 @@ record! {
         /// Why the cache had no answer.
         cache_miss: Option<CacheMiss>,
         times: Times,
+        /// Only an embedding call has this.
+        embeddings: Option<Embeddings>,
     }
 
     pub struct AttemptRecord {
@@ -100,6 +102,8 @@ record! {
         first_chunk_at: Option<Millis>,
         /// Whether the abort came from an `onChunk` hook that threw.
         interrupted: bool,
+        /// How many inputs, if it is an embedding call.
+        inputs: Option<usize>,
     }
 }
 
@@ -118,6 +122,8 @@ pub struct Notes {
     id: Cell<Option<u64>>,
     spent_ms: [Cell<Millis>; 4],
     pub cache_miss: Cell<Option<CacheMiss>>,
+    /// The inputs of an embedding call that did not have to be sent, and their tokens.
+    pub reused: Cell<(usize, u64)>,
 }
 
 /// Counts the time for which it lives.
@@ -200,6 +206,7 @@ async fn make(call: &Call, outcome: Outcome, ending: Ending) -> CallRecord {
         first_chunk_ms: ending.first_chunk_at.map(|at| at.saturating_sub(call.state.started_at)),
         total_ms: call.elapsed_ms(),
     };
+    let (reused, saved_tokens) = call.state.notes.reused.get();
     CallRecord {
         call_id: format!("{:x}", call.id()),
         outcome: match outcome {
@@ -219,6 +226,7 @@ async fn make(call: &Call, outcome: Outcome, ending: Ending) -> CallRecord {
         timeline,
         cache_miss: call.state.notes.cache_miss.get(),
         times,
+        embeddings: ending.inputs.map(|inputs| Embeddings { inputs, reused, saved_tokens }),
     }
 }
 

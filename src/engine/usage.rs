@@ -32,6 +32,8 @@ record! {
         attachments: u64,
         /// The request's `maxTokens`, or 0.
         max_reply_tokens: u64,
+        /// Whether the reply costs no tokens, as with embeddings.
+        replyless: bool,
     }
 }
 
@@ -69,6 +71,7 @@ impl RequestSize {
     /// The usage of this request with a reply of that many tokens.
     pub fn estimate(self, completion_tokens: u64) -> Usage {
         let prompt_tokens = self.text_tokens + self.attachments * TOKENS_PER_ATTACHMENT;
+        let completion_tokens = if self.replyless { 0 } else { completion_tokens };
         Usage { prompt_tokens, completion_tokens, estimated: true, ..Usage::default() }
     }
 }

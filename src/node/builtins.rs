@@ -53,7 +53,7 @@ impl NativeCache {
 
     #[napi(catch_unwind)]
     pub fn stats(&self, now: f64) -> String {
-        json(&self.0.entries.stats(now as u64))
+        json(&self.0.stats(now as u64))
     }
 }
 
@@ -74,7 +74,7 @@ impl NativeToolCache {
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
     pub fn clear(&self, principal: Option<Utf16String>) -> External<Job> {
-        clearing(self.0.clear(principal.map(|text| Key::of_text(&text))))
+        clearing([self.0.clear(principal.map(|text| Key::of_text(&text)))])
     }
 
     #[napi(catch_unwind)]
@@ -83,8 +83,11 @@ impl NativeToolCache {
     }
 }
 
-fn clearing(cleared: Pending<()>) -> External<Job> {
+fn clearing(parts: impl IntoIterator<Item = Pending<()>> + 'static) -> External<Job> {
     Job::of(async |_| {
-        cleared.await.map(|()| String::new()).map_err(|error| Refusal::store_unavailable("cache", &error))
+        for cleared in parts {
+            cleared.await.map_err(|error| Refusal::store_unavailable("cache", &error))?;
+        }
+        Ok(String::new())
     })
 }

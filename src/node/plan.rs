@@ -17,23 +17,25 @@ use crate::engine::{
 use crate::store::Registration;
 use crate::wire::{ErrorId, Packet};
 
-/// One middleware: the bits of its hooks, whether it asks to hold streams, and its built-in.
-type Listed<'a> = (u32, Option<bool>, Option<&'a External<Builtin>>);
+/// One middleware: the bits of its hooks, whether it asks to hold streams and to see embedding calls, and its built-in.
+type Listed<'a> = (u32, Option<bool>, Option<bool>, Option<&'a External<Builtin>>);
 
 #[napi(
     catch_unwind,
-    ts_args_type = "list: [number, boolean | undefined, Handle<'builtin'> | undefined][]",
+    ts_args_type = "list: [number, boolean | undefined, boolean | undefined, Handle<'builtin'> | undefined][], embeds: boolean",
     ts_return_type = "Handle<'plan'>"
 )]
-pub fn compose(list: Vec<Listed>) -> Result<External<Rc<Plan>>> {
+pub fn compose(list: Vec<Listed>, embeds: bool) -> Result<External<Rc<Plan>>> {
     let registrations: Vec<_> = list.iter().filter_map(|(.., builtin)| (*builtin)?.registration).collect();
     Registration::check_together(&registrations).map_err(Refusal::from)?;
-    let list = list.into_iter().map(|(hooks, holds, builtin)| Middleware {
+    let list = list.into_iter().map(|(hooks, holds, embeddings, builtin)| Middleware {
         hooks: Hooks(hooks),
         streaming: holds.map(|holds| if holds { Streaming::Hold } else { Streaming::Live }),
+        embeddings,
         builtin: builtin.map(|builtin| Builtin::clone(builtin)).unwrap_or_default(),
     });
-    Ok(External::new(Rc::new(Plan::new(&list.collect::<Vec<_>>()))))
+    let make = if embeds { Plan::for_embeddings } else { Plan::new };
+    Ok(External::new(Rc::new(make(&list.collect::<Vec<_>>()))))
 }
 
 /// The plan's `Order`, as JSON.

@@ -3,6 +3,7 @@
 mod entries;
 mod flights;
 mod misses;
+mod vectors;
 
 use std::rc::Rc;
 
@@ -13,17 +14,18 @@ pub use self::entries::{CacheOptions, CacheStats, Entries};
 pub use self::flights::Flights;
 use self::flights::Following;
 use self::misses::{Misses, RequestParts};
+use self::vectors::Vectors;
 use crate::engine::{
     Activity, Builtin, BuiltinKind, CacheMiss, Call, Failure, FinishReason, Mode, ModelPolicy, ModelStage, Needs, Next,
     Origin, Outcome, Position, Reply, parse,
 };
-use crate::store::{Key, NameClash, Pending, Store};
+use crate::store::{Key, Millis, NameClash, Pending, Store};
 use crate::wire::{ErrorId, Units, effects, record};
 
 pub const KIND: BuiltinKind = BuiltinKind {
     name: "cache",
     make: |options, store| Ok(Rc::new(Cache::new(parse(options)?, store)?).into_builtin()),
-    effects: &[EFFECTS],
+    effects: &[EFFECTS, vectors::EFFECTS],
 };
 
 effects! {
@@ -92,6 +94,7 @@ const MAX_LEADERS: usize = 2;
 
 pub struct Cache {
     pub entries: Entries,
+    vectors: Rc<Vectors>,
     flights: Flights,
     reasons: Misses,
 }
@@ -99,17 +102,26 @@ pub struct Cache {
 impl Cache {
     pub fn new(options: CacheOptions, store: Rc<dyn Store>) -> Result<Self, NameClash> {
         let (flights, reasons) = Default::default();
-        Ok(Self { entries: Entries::new(KIND.name, &[], options, store)?, flights, reasons })
+        let bounds = options.embeddings;
+        let entries = Entries::new(KIND.name, &[], options, store)?;
+        let vectors = Rc::new(Vectors { entries: entries.for_vectors(bounds) });
+        Ok(Self { entries, vectors, flights, reasons })
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {
         let registration = Some(self.entries.registration);
-        Builtin { registration, ..Builtin::model(self).needing(Needs::SHARED_ATTEMPTS) }
+        let embedding = Some(self.vectors.clone() as _);
+        Builtin { registration, embedding, ..Builtin::model(self).needing(Needs::SHARED_ATTEMPTS) }
     }
 
-    pub fn clear(&self, principal: Option<Key>) -> Pending<()> {
+    pub fn clear(&self, principal: Option<Key>) -> [Pending<()>; 2] {
         self.flights.clear();
-        self.entries.clear(principal)
+        [self.entries.clear(principal), self.vectors.entries.clear(principal)]
+    }
+
+    pub fn stats(&self, now: Millis) -> CacheStats {
+        let embeddings = Some(self.vectors.entries.stats(now)).filter(|stats| stats.hits + stats.misses > 0);
+        CacheStats { embeddings: embeddings.map(Box::new), ..self.entries.stats(now) }
     }
 
     async fn key(call: &Call, at: Position) -> Result<Option<Key>, Failure> {

@@ -36,7 +36,7 @@ impl Forecast {
             return Self::bounded_or(size, self.mean.get().unwrap_or(TYPICAL_TOKENS));
         }
         let usage = charge.usage(size);
-        if charge != Charge::Nothing && matches!(attempt.outcome.get(), Some(Ok(_))) {
+        if !size.replyless && charge != Charge::Nothing && matches!(attempt.outcome.get(), Some(Ok(_))) {
             let tokens = usage.completion_tokens;
             let faded = |old: u64| old - old / MEMORY;
             self.largest.update(|largest| faded(largest).max(tokens));

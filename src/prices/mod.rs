@@ -45,6 +45,7 @@ pub struct Model<'a> {
     pub requested: Option<&'a str>,
     /// The model that the reply names.
     pub answered: Option<&'a str>,
+    pub embeds: bool,
 }
 
 impl<'a> Model<'a> {
@@ -101,6 +102,14 @@ impl Prices {
     /// date, and the first call that needs it takes some tens of milliseconds to load it.
     pub fn cost(&self, model: &Model, tokens: Tokens, now: Millis) -> Option<Money> {
         let tokens = tokens.consistent();
+        // A price for a whole provider is that of its chat models, which is up to a thousand times higher.
+        let is_named = || model.names().any(|name| Some(name) != model.provider_name && self.0.contains_key(name));
+        if model.embeds
+            && !is_named()
+            && let Some(cost) = catalogue::cost(model, tokens, now)
+        {
+            return Some(cost);
+        }
         match model.names().chain([ANY_PROVIDER]).find_map(|name| self.0.get(name)) {
             Some(price) => Some(price.of(model, tokens, now)),
             None => catalogue::cost(model, tokens, now),

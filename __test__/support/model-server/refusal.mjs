@@ -1,5 +1,6 @@
 /** Whether the vendor would refuse a request, and with what. */
 
+import { refusalOf as embeddingsRefusal } from './embeddings.mjs'
 import { tokensIn } from './prompts.mjs'
 import { messages } from './rules/anthropic.mjs'
 import { chat } from './rules/chat.mjs'
@@ -19,6 +20,7 @@ function tooLong(protocol, tokens, limit) {
  * @returns {import('../model-server.mjs').ScriptedError | undefined}
  */
 export function refusalOf({ protocol, body }, context) {
+  if (protocol === 'embeddings') return embeddingsRefusal(body)
   if (!(protocol in RULES)) return undefined
   const [message] = RULES[protocol](body, context)
   if (message) return { message }

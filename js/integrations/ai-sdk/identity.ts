@@ -2,6 +2,8 @@ import type { LanguageModelV4 } from '@ai-sdk/provider'
 import { wrapLanguageModel } from 'ai'
 import { Data, Identity, type Target } from '../../adapter/index.js'
 
+type Model = Pick<LanguageModelV4, 'provider' | 'modelId'>
+
 /** Where the AI SDK's provider packages keep a model's connection. It is no part of their interface. */
 interface Connection {
   baseURL?: string
@@ -29,7 +31,7 @@ type Whereabouts = Pick<Target, 'id' | 'credential' | 'url'>
 
 const KNOWN = new WeakMap<object, { headers: unknown; identity: Whereabouts }>()
 
-function identify(model: LanguageModelV4): Whereabouts {
+function identify(model: Model): Whereabouts {
   const { config, settings } = model as { config?: Connection; settings?: unknown }
   try {
     const headers = config && headersOf(config)
@@ -54,7 +56,7 @@ function identify(model: LanguageModelV4): Whereabouts {
  * `openai('gpt-5')` is a new object each time, so a model is known by its connection where that can be read. It is read
  * for each call, as the model does: a key may come from a function or the environment. `headers` are the call's own.
  */
-export function targetOf(model: LanguageModelV4, id: string | undefined, headers?: object): Target {
+export function targetOf(model: Model, id: string | undefined, headers?: object): Target {
   const { provider: name, modelId } = model
   const known = identify(model)
   const credential =

@@ -21,6 +21,7 @@ import {
 } from '../../adapter/index.js'
 import type { MiddlewareList } from '../../index.js'
 import { withApproval } from './approval.js'
+import { embedValues } from './embeddings.js'
 import { memberModel, targetOf } from './identity.js'
 import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
@@ -140,18 +141,22 @@ class Call {
     return writeRequest(request, prompt, { ...settingsOf(source), headers, includeRawChunks, abortSignal })
   }
 
-  /** The AI SDK's retry loop is round its middleware, and goes by this field. */
   private final(error: unknown): unknown {
-    if (Data.isRecord(error) && this.adapter.retries && (error.isRetryable || !(error instanceof Error))) {
-      Reflect.set(error, 'isRetryable', false)
-    }
-    return error
+    return final(this.adapter, error)
   }
 }
 
+/** The AI SDK's retry loop is round its middleware, and goes by this field. */
+function final(adapter: Adapter, error: unknown): unknown {
+  if (Data.isRecord(error) && adapter.retries && (error.isRetryable || !(error instanceof Error))) {
+    Reflect.set(error, 'isRetryable', false)
+  }
+  return error
+}
+
 /**
- * Puts hookline middleware round an AI SDK model. For tool calls, give the same list to `wrapAiSdkTools`. Round an
- * embedding model, only redaction acts.
+ * Puts hookline middleware round an AI SDK language model or embedding model. For tool calls, give the same list to
+ * `wrapAiSdkTools`.
  *
  * @example
  * const model = wrapLanguageModel({ model: openai('gpt-5'), middleware: toAiSdkMiddleware([createCacheMiddleware()]) })
@@ -167,9 +172,7 @@ export function toAiSdkMiddleware(
     wrapGenerate: ({ model, params }) => new Call(adapter, model, params, id).generate(),
     wrapStream: ({ model, params }) => new Call(adapter, model, params, id).stream(),
   })
-  const wrapEmbed: EmbeddingModelMiddleware['wrapEmbed'] = async ({ model, params }) => {
-    const { principal } = adapter.callOptions(params.providerOptions?.hookline, params.abortSignal)
-    return model.doEmbed(adapter.redacts ? adapter.redact(principal, params) : params)
-  }
+  const wrapEmbed: EmbeddingModelMiddleware['wrapEmbed'] = ({ model, params }) =>
+    embedValues(adapter, model, params, id).catch((error: unknown) => Promise.reject(final(adapter, error)))
   return { ...forModels, wrapEmbed } as LanguageModelMiddleware & EmbeddingModelMiddleware
 }

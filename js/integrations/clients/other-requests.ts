@@ -1,4 +1,4 @@
-/** Redaction for what a wrapped client sends besides its model calls: embeddings, token counts, uploads and the like. */
+/** Redaction for what a wrapped client sends besides its model calls: token counts, uploads and the like. */
 
 import { isUtf8 } from 'node:buffer'
 import { type Adapter, Data } from '../../adapter/index.js'
@@ -7,8 +7,7 @@ import { plainHeaders } from './endpoint.js'
 import type { Fields } from './protocol.js'
 
 /** A model reads these once, and nothing comes back in which a value would have to be restored. */
-const READ_ONCE =
-  /\/(embeddings|moderations|count_tokens|input_tokens|search|audio\/(speech|trans\w+)|images\/\w+|videos(\/.*)?)$/
+const READ_ONCE = /\/(moderations|count_tokens|input_tokens|search|audio\/(speech|trans\w+)|images\/\w+|videos(\/.*)?)$/
 /** These manage the account. Their addresses and keys are meant for the vendor, and no model reads them. */
 const ADMINISTRATIVE = /^(\/v1)?\/(organizations?|projects|vaults|webhook_endpoints)\b/
 

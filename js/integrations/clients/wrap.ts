@@ -36,6 +36,8 @@ export interface Vendor {
   Stream: Wrapping['Stream']
   /** The route of each resource that has a `create`, by its place in the client. */
   routes: Record<string, Route>
+  /** The `create` of the `embeddings` resource, if the client has one. */
+  embed?(wrapping: Wrapping, resource: Resource, body: unknown, given?: Fields): Promise<Answer<unknown>>
   /** Further resources that have to be ours, so that their model calls are refused. */
   guarded: string[]
   /** The paths that take a prompt and give a model's reply. */
@@ -121,6 +123,12 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
         }
       }
       ours.create = (body, given) => new ClientPromise(run(body, given)) as PromiseLike<unknown>
+    }
+    const { embed } = vendor
+    if (root === 'embeddings' && embed !== undefined) {
+      const ours = own[root] as Resource
+      ours.create = (body, given) =>
+        new ClientPromise(embed(wrapping, client[root] as Resource, body, given)) as PromiseLike<unknown>
     }
     return own[root]
   }

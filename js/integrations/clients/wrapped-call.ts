@@ -94,7 +94,7 @@ function refusalOf({ adapter, tools }: Wrapping, route: Route, body: Fields): st
 }
 
 /** The call may wait in a queue, and what was keyed, counted and checked has to be what is sent. */
-function snapshotOf(params: unknown, given: Fields): Outgoing {
+export function snapshotOf(params: unknown, given: Fields): Outgoing {
   // The SDKs let an option replace the whole body.
   const { body: replaced, ...options } = given
   if (options.query != null) options.query = Data.copy(options.query)
@@ -110,6 +110,18 @@ function credentialFor({ credential }: Wrapping, { body, options }: Outgoing): s
     ? credential()
     : Identity.of([credential(), own, body.workspace_id]).id
 }
+
+export function targetOf(wrapping: Wrapping, outgoing: Outgoing): Target {
+  const { endpoint, id, url } = wrapping
+  const model = typeof outgoing.body.model === 'string' ? outgoing.body.model : undefined
+  return { name: endpoint.name, model, id: `${id} ${model}`, url, credential: credentialFor(wrapping, outgoing) }
+}
+
+/** The request options that can change a reply. */
+export const keyedOptions = (options: Fields): unknown[] => [
+  Data.restOf(options, ...UNKEYED),
+  plainHeaders(options.headers),
+]
 
 export class WrappedCall {
   private readonly wrapping: Wrapping
@@ -127,30 +139,22 @@ export class WrappedCall {
     params: unknown,
     given: Fields = {},
   ) {
-    const { where, adapter, endpoint, id, url, tools } = wrapping
+    const { where, adapter, endpoint, tools } = wrapping
     const snapshot = snapshotOf(params, given)
     const { body, options } = snapshot
     const request = readRequest(route, endpoint, body, adapter.caches)
     const refusal = refusalOf(wrapping, route, body)
     if (refusal !== undefined) throw new ConfigurationError(`${where}: ${refusal}`)
     if (tools.length > 0) request.tools = [...(request.tools ?? []), ...tools]
-    if (adapter.caches)
-      request.native = [request.native, Data.restOf(options, ...UNKEYED), plainHeaders(options.headers)]
-    const model = typeof body.model === 'string' ? body.model : undefined
-    const target = {
-      name: endpoint.name,
-      model,
-      id: `${id} ${model}`,
-      url,
-      credential: credentialFor(wrapping, snapshot),
-    }
+    if (adapter.caches) request.native = [request.native, ...keyedOptions(options)]
+    const target = targetOf(wrapping, snapshot)
     this.wrapping = wrapping
     this.route = route
     this.resourceOf = resourceOf
     this.body = body
     this.options = adapter.ownsAttempts ? { ...options, maxRetries: 0 } : options
     this.exchange = {
-      codec: codecOf(route, endpoint, model),
+      codec: codecOf(route, endpoint, target.model),
       target,
       targetOfMember: (member) => this.targetOf(member),
       reportsHeaders: true,

@@ -10,6 +10,7 @@ import { standIn, WHERE } from './model.js'
 import { AgentModel } from './target.js'
 import { runTool } from './tools.js'
 
+export { wrapLangChainEmbeddings } from './embeddings.js'
 export type { AdapterOptions }
 
 /** What `initChatModel` gives, and so what the agent makes of a model's name. */

@@ -5,6 +5,7 @@ import type { MiddlewareList } from '../../index.js'
 import type { ToolRun, ToolRunOptions } from '../clients/tool-runs.js'
 import { type CallerScope, type Vendor, type WrapOptions, wrapClient } from '../clients/wrap.js'
 import { chatRoute } from './chat-route.js'
+import { createEmbeddings } from './embeddings.js'
 import { anOpenAiClient } from './provider.js'
 import { responsesRoute } from './responses-route.js'
 
@@ -29,13 +30,14 @@ const OPENAI: Vendor = {
     responses: responsesRoute,
     'beta.responses': { ...responsesRoute, name: 'openai-beta-responses' },
   },
-  guarded: ['completions'],
-  modelPaths: /\/(completions|responses|responses\/compact)$/,
+  embed: createEmbeddings,
+  guarded: ['completions', 'embeddings'],
+  modelPaths: /\/(completions|embeddings|responses|responses\/compact)$/,
   routeOf: (reply) => (reply.output === undefined ? chatRoute : responsesRoute),
 }
 
 /**
- * Gives a client whose Chat Completions and Responses calls go through `middleware`. `client` itself stays as it is.
+ * Gives a client whose Chat Completions, Responses and embedding calls go through `middleware`. `client` itself stays as it is.
  *
  * @example
  * const client = wrapOpenAI(new OpenAI(), [createCacheMiddleware(), createRetryMiddleware()])

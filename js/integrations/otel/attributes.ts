@@ -32,9 +32,11 @@ function serverAt(url: string | undefined): Attributes {
   return { 'server.address': hostname.replace(/^\[|\]$/g, ''), 'server.port': port ? Number(port) : PORTS[protocol] }
 }
 
-export function identify({ name, model, url }: Named): Attributes {
+export type Operation = 'chat' | 'embeddings'
+
+export function identify({ name, model, url }: Named, operation: Operation): Attributes {
   return present({
-    'gen_ai.operation.name': 'chat',
+    'gen_ai.operation.name': operation,
     'gen_ai.provider.name': PROVIDER_NAMES.find(([pattern]) => pattern.test(name))?.[1] ?? name,
     'gen_ai.request.model': model || undefined,
     ...serverAt(url),
@@ -49,15 +51,17 @@ function bill({ usage, cost, requestId }: CallRecord | AttemptRecord): Attribute
 }
 
 export function describeCall(record: CallRecord): Attributes {
-  const { finishReason, times } = record
+  const { finishReason, times, embeddings } = record
   return present({
     ...bill(record),
-    'gen_ai.response.finish_reasons': finishReason && [finishReason],
+    'gen_ai.response.finish_reasons': finishReason && !embeddings ? [finishReason] : undefined,
     'gen_ai.response.time_to_first_chunk': times.firstChunkMs === undefined ? undefined : times.firstChunkMs / 1000,
     'hookline.call_id': record.callId,
     'hookline.outcome': record.outcome,
     'hookline.attempts': record.attempts,
     'hookline.cache_miss': record.cacheMiss,
+    'hookline.embeddings.inputs': embeddings?.inputs,
+    'hookline.embeddings.reused': embeddings?.reused,
     'hookline.time.hooks_ms': times.hooksMs,
     'hookline.time.queue_ms': times.queueMs,
     'hookline.time.backoff_ms': times.backoffMs,
@@ -65,9 +69,9 @@ export function describeCall(record: CallRecord): Attributes {
   })
 }
 
-export function describeAttempt(attempt: AttemptRecord, number: number): Attributes {
+export function describeAttempt(attempt: AttemptRecord, number: number, operation: Operation): Attributes {
   return present({
-    ...identify({ name: attempt.provider }),
+    ...identify({ name: attempt.provider }, operation),
     ...bill(attempt),
     [attempt.outcome === 'ok' ? 'gen_ai.response.model' : 'gen_ai.request.model']: attempt.model,
     'hookline.attempt.number': number,

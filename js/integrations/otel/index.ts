@@ -65,6 +65,7 @@ export function createTracingMiddleware(options: TracingOptions = {}): Middlewar
   const middleware: Middleware = {
     name: 'tracing',
     streaming: 'live',
+    embeddings: true,
     wrapRequest(context, next) {
       const draft = draftOf(context)
       if (draft?.provider === undefined) return next(context)

@@ -9,13 +9,13 @@ import type {
   MiddlewareContext,
   Plan,
 } from '../../internal.js'
-import { describeAttempt, describeCall, identify, type Named, present } from './attributes.js'
+import { describeAttempt, describeCall, identify, type Named, type Operation, present } from './attributes.js'
 import { replyContent, requestContent } from './content.js'
 import type { Instruments } from './metrics.js'
 import { Recorder } from './recorder.js'
 import { describeFailure, type Tracing, within } from './span.js'
 
-const spanName = ({ model }: Named): string => (model ? `chat ${model}` : 'chat')
+const spanName = ({ model }: Named, operation: Operation): string => (model ? `${operation} ${model}` : operation)
 
 const settingsOf = ({ temperature, maxTokens, stream }: CompletionRequest): Attributes => ({
   'gen_ai.request.temperature': temperature,
@@ -42,11 +42,11 @@ export class ModelSpan {
   constructor({ tracer, content, attributes }: Tracing, call: ModelCallFacts) {
     const { plan, draft, provider, principal, startedAt } = call
     this.call = call
-    this.span = tracer.startSpan(spanName(provider), {
+    this.span = tracer.startSpan(spanName(provider, this.operation), {
       kind: SpanKind.CLIENT,
       startTime: new Date(startedAt),
       // The server is left for the end, because a fallback may have none.
-      attributes: { ...identify({ name: provider.name, model: provider.model }), ...attributes },
+      attributes: { ...identify({ name: provider.name, model: provider.model }, this.operation), ...attributes },
     })
     this.content = content
     this.recorder = new Recorder([plan], principal, () => draft?.source.messages)
@@ -54,6 +54,8 @@ export class ModelSpan {
 
   async around(context: MiddlewareContext, next: () => Promise<CompletionResponse>): Promise<CompletionResponse> {
     const { span, recorder, content } = this
+    // The conventions give an embedding's span no content.
+    if (this.operation === 'embeddings') return within(span, next)
     span.setAttributes(settingsOf(context.request))
     if (content && span.isRecording()) span.setAttributes(requestContent(context, recorder))
     const reply = await within(span, next)
@@ -67,7 +69,7 @@ export class ModelSpan {
     if (!this.span.isRecording()) return
     const { type, message } = describeFailure(error)
     const failure = { 'error.type': type, 'exception.message': this.recorder.text(message) }
-    this.span.addEvent('hookline.attempt.failed', present({ ...identify(this.provider), ...failure }))
+    this.span.addEvent('hookline.attempt.failed', present({ ...identify(this.provider, this.operation), ...failure }))
   }
 
   end(record: CallRecord, instruments: Instruments): void {
@@ -77,7 +79,10 @@ export class ModelSpan {
     const { outcome, timeline, times } = record
     const isAnswered = outcome === 'ok' || outcome === 'cached'
     const failure = isAnswered ? undefined : describeFailure(outcome === 'aborted' ? this.abortReason : record.error)
-    const route = present({ ...identify(provider), 'gen_ai.response.model': isAnswered ? record.model : undefined })
+    const route = present({
+      ...identify(provider, this.operation),
+      'gen_ai.response.model': isAnswered ? record.model : undefined,
+    })
     const labels = present({
       ...route,
       'error.type': failure?.type,
@@ -88,25 +93,29 @@ export class ModelSpan {
     if (times.firstChunkMs !== undefined) instruments.firstChunk.record(times.firstChunkMs / 1000, labels)
     for (const { provider: name, model, usage } of timeline) {
       const isOnRoute = name === record.provider && model === record.model
-      instruments.count(usage, isOnRoute ? route : identify({ name, model }))
+      instruments.count(usage, isOnRoute ? route : identify({ name, model }, this.operation))
     }
 
     if (span.isRecording()) {
       span.setAttributes({ ...labels, ...describeCall(record) })
       if (failure) span.setStatus({ code: SpanStatusCode.ERROR, message: this.recorder.text(failure.message) })
       if (provider !== call.provider) {
-        span.updateName(spanName(provider))
+        span.updateName(spanName(provider, this.operation))
         span.setAttribute('hookline.fallback_from', String(call.provider.model ?? call.provider.name))
       }
       timeline.forEach((attempt, index) => {
         span.addEvent(
           'hookline.attempt',
-          describeAttempt(attempt, index + 1),
+          describeAttempt(attempt, index + 1, this.operation),
           new Date(call.startedAt + attempt.startMs),
         )
       })
     }
     span.end()
+  }
+
+  private get operation(): Operation {
+    return this.call.plan.order.embeds ? 'embeddings' : 'chat'
   }
 
   /** The one that answered, or was tried last. */

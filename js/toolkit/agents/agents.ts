@@ -106,6 +106,7 @@ export function agents(options: AgentsOptions): Middleware & { tools: readonly T
     name: 'agents',
     ...{ [MAKER]: BRAND },
     tools,
+    embeddings: false,
     beforeRequest(context) {
       const members = roster.names.map((name) => roster.find(name))
       const facts = members.flatMap((agent) => [agent, agent?.systemPrompt])

@@ -91,6 +91,7 @@ function middlewareOf(catalogue: Handle<'catalogue'>, found: string, options: Sk
     name: 'skills',
     skills,
     tools: [useSkill(catalogue, skills)],
+    embeddings: false,
     beforeRequest: (context) => block.addTo(context),
   }
 }

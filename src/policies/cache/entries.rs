@@ -16,11 +16,23 @@ pub struct CacheOptions {
     pub ttl_ms: Millis,
     pub max_size: u64,
     pub max_bytes: u64,
+    pub embeddings: VectorBounds,
 }
+
+/// Where the bounds of the vectors differ from those of the replies.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VectorBounds {
+    ttl_ms: Option<Millis>,
+    max_bytes: Option<u64>,
+}
+
+/// About what a store needs for an entry besides its value. It bounds the number of very short vectors.
+const ENTRY_BYTES: u64 = 256;
 
 impl Default for CacheOptions {
     fn default() -> Self {
-        Self { name: None, ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20 }
+        Self { name: None, ttl_ms: 300_000, max_size: 100, max_bytes: 64 << 20, embeddings: VectorBounds::default() }
     }
 }
 
@@ -32,6 +44,8 @@ pub struct CacheStats {
     pub size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub embeddings: Option<Box<Self>>,
 }
 
 pub struct Entries {
@@ -53,12 +67,27 @@ impl Entries {
         options: CacheOptions,
         store: Rc<dyn Store>,
     ) -> Result<Self, NameClash> {
-        let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes } = options;
+        let CacheOptions { name, ttl_ms, max_size: max_entries, max_bytes, .. } = options;
         let bounds = (ttl_ms, max_entries, max_bytes);
         let registration = store.registry().register_for(kind, subject, name.as_deref(), bounds)?;
         let spec = CacheSpec { space: registration.state.space, ttl_ms, max_entries, max_bytes, owner: None };
         let (generation, hits, misses) = Default::default();
         Ok(Self { name: name.unwrap_or_else(|| kind.into()), store, registration, spec, generation, hits, misses })
+    }
+
+    /// A part of the store beside this one, for vectors, so that neither pushes the other's entries out.
+    pub fn for_vectors(&self, bounds: VectorBounds) -> Self {
+        let max_bytes = bounds.max_bytes.unwrap_or(self.spec.max_bytes);
+        let spec = CacheSpec {
+            space: Key::of(&[&self.spec.space.0, b"vectors"]),
+            ttl_ms: bounds.ttl_ms.unwrap_or(self.spec.ttl_ms),
+            max_entries: if self.spec.max_entries == 0 { 0 } else { max_bytes.div_ceil(ENTRY_BYTES) },
+            max_bytes,
+            owner: None,
+        };
+        let (name, store, registration) = (self.name.clone(), self.store.clone(), self.registration);
+        let (generation, hits, misses) = Default::default();
+        Self { name, store, registration, spec, generation, hits, misses }
     }
 
     pub fn generation(&self) -> u64 {
@@ -79,10 +108,15 @@ impl Entries {
         self.misses.update(|misses| misses + 1);
     }
 
+    pub fn count(&self, hits: u64, misses: u64) {
+        self.hits.update(|all| all + hits);
+        self.misses.update(|all| all + misses);
+    }
+
     pub fn stats(&self, now: Millis) -> CacheStats {
         let held = self.store.size(self.spec, now);
         let (size, bytes) = (held.map(|held| held.entries), held.map(|held| held.bytes));
-        CacheStats { hits: self.hits.get(), misses: self.misses.get(), size, bytes }
+        CacheStats { hits: self.hits.get(), misses: self.misses.get(), size, bytes, embeddings: None }
     }
 
     /// Whether its bounds let it hold anything.
@@ -102,6 +136,32 @@ impl Entries {
         // The copy has no spare capacity, which the byte cap would not count.
         let kept = self.store.keep(spec, key, saved.as_str().into(), call.host.now()).await;
         self.noting_outage(call, kept).await.is_ok()
+    }
+
+    /// Starts every read before it waits for one, so that a shared store takes them together.
+    pub async fn recall_all(
+        &self,
+        call: &Call,
+        keys: impl Iterator<Item = Key>,
+    ) -> Result<Vec<Option<String>>, StoreError> {
+        let now = call.host.now();
+        self.all(call, keys.map(|key| self.store.recall(self.spec, key, now)).collect()).await
+    }
+
+    /// Stores entries that each fit, and tells whether it did.
+    pub async fn keep_all(&self, call: &Call, entries: Vec<(Key, String)>) -> bool {
+        let Ok(principal) = scope::principal(call).await else { return false };
+        let spec = CacheSpec { owner: Some(principal), ..self.spec };
+        let keep = |(key, saved)| self.store.keep(spec, key, saved, call.host.now());
+        self.all(call, entries.into_iter().map(keep).collect()).await.is_ok()
+    }
+
+    async fn all<T>(&self, call: &Call, started: Vec<Pending<T>>) -> Result<Vec<T>, StoreError> {
+        let mut answers = Vec::with_capacity(started.len());
+        for pending in started {
+            answers.push(self.noting_outage(call, pending.await).await?);
+        }
+        Ok(answers)
     }
 
     async fn noting_outage<T>(&self, call: &Call, result: Result<T, StoreError>) -> Result<T, StoreError> {

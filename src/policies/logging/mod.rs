@@ -57,6 +57,7 @@ struct Summary {
     provider: Option<String>,
     messages: Option<u64>,
     tools: Option<u64>,
+    inputs: Option<u64>,
     tool: Option<String>,
     tool_call_id: Option<String>,
     failed: bool,
@@ -75,8 +76,8 @@ impl Logging {
     }
 
     async fn request(&self, call: &Call) -> String {
-        let Summary { provider, messages, tools, content, .. } = self.summary(call, false).await;
-        self.line(call, || info!(provider, messages, tools, content, "request"))
+        let Summary { provider, messages, tools, inputs, content, .. } = self.summary(call, false).await;
+        self.line(call, || info!(provider, messages, tools, inputs, content, "request"))
     }
 
     /// One line with all that the record tells. A call that failed at once has had its line.
@@ -97,6 +98,8 @@ impl Logging {
                 durationMs = times.total_ms,
                 finishReason = record.finish_reason.map(FinishReason::name),
                 cached = is_answered.then_some(outcome == CallOutcome::Cached),
+                inputs = record.embeddings.map(|embeddings| embeddings.inputs),
+                reusedInputs = record.embeddings.map(|embeddings| embeddings.reused),
                 retries = attempts.saturating_sub(1),
                 promptTokens = is_counted.then_some(usage.prompt_tokens),
                 completionTokens = is_counted.then_some(usage.completion_tokens),
