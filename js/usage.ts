@@ -26,7 +26,10 @@ export function usageOf(counts: UsageCounts | null | undefined): Usage | undefin
   if (promptTokens + completionTokens === 0) return undefined
   const usage: Usage = { promptTokens, completionTokens, totalTokens: promptTokens + completionTokens }
   if (surplus > 0 && promptTokens > 0) usage.reasoningTokens = surplus
-  for (const name of DETAILS) if (count(counts[name]) > 0) usage[name] = counts[name] as number
+  if (count(counts.cacheReadTokens) > 0) usage.cacheReadTokens = count(counts.cacheReadTokens)
+  if (count(counts.cacheWriteTokens) > 0) usage.cacheWriteTokens = count(counts.cacheWriteTokens)
+  if (count(counts.cacheWriteHourTokens) > 0) usage.cacheWriteHourTokens = count(counts.cacheWriteHourTokens)
+  if (count(counts.reasoningTokens) > 0) usage.reasoningTokens = count(counts.reasoningTokens)
   if (counts.estimated) usage.estimated = true
   return usage
 }

@@ -3,7 +3,7 @@ import { copy, load, save } from '../data.js'
 import { fingerprint } from '../driver/fingerprint.js'
 import { runJob } from '../driver/job.js'
 import type { ModelCall } from '../driver/model-call.js'
-import { routeOf, textOrNothing, traitOf } from '../driver/provider.js'
+import { routeOf, textOrNothing, traitsInForce } from '../driver/provider.js'
 import { taskAt } from '../driver/task.js'
 import { callNative, native } from '../native.js'
 import { aDuration, aFunction, aName, anInteger, anObject, checkOptions, required } from '../options.js'
@@ -99,13 +99,14 @@ function effectsOf(name: string, keyFn: CacheOptions['keyFn']): CacheEffects<Mod
   return {
     fingerprint(call) {
       const provider = call.providerAt(0)
-      const isCacheable = traitOf('cache', call.request, provider) !== false
+      const { cache, fallback } = traitsInForce(call.request, provider)
+      const isCacheable = cache !== false
       const keyed = (): string | undefined =>
         keyFn ? checkKey(name, 'keyFn', keyFn(call.context)) : call.fingerprint()
       const request = isCacheable ? keyed() : undefined
       return {
         route: routeOf(provider),
-        account: traitOf('fallback', call.request, provider) === false ? textOrNothing(provider.credential) : undefined,
+        account: fallback === false ? textOrNothing(provider.credential) : undefined,
         principal: call.principal,
         request,
         isCustom: keyFn !== undefined,
@@ -122,8 +123,8 @@ function effectsOf(name: string, keyFn: CacheOptions['keyFn']): CacheEffects<Mod
       }
     },
     saveReply({ request, reply, provider }) {
-      if (traitOf('cache', request, provider) === false) return undefined
-      return fits(reply, traitOf('responseFormat', request, provider)) ? save(reply) : undefined
+      const { cache, responseFormat } = traitsInForce(request, provider)
+      return cache !== false && fits(reply, responseFormat) ? save(reply) : undefined
     },
     loadReply: (call, saved) => call.takeReply({ ...(load(saved) as CompletionResponse), cached: true }),
     follow: (call, leader) => call.follow(taskAt(leader) as ModelCall),

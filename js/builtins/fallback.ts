@@ -1,4 +1,4 @@
-import { factsOf, traitOf } from '../driver/provider.js'
+import { factsOf, traitsInForce } from '../driver/provider.js'
 import type { RequestCall } from '../driver/request-call.js'
 import { aFunction, aProvider, checkOptions, required, rule } from '../options.js'
 import type { FallbackEffects } from '../protocol.js'
@@ -29,7 +29,7 @@ export function createFallbackMiddleware(options: FallbackOptions): BuiltinMiddl
   const handle = makeBuiltin('fallback', { providers: providers.map(factsOf), shouldFallback })
   const effects: FallbackEffects<RequestCall<unknown>> = {
     shouldFallback: async (_, error) => Boolean(await shouldFallback?.(error as Error)),
-    isBound: (call) => traitOf('fallback', call.request, call.providerAt(0)) === false,
+    isBound: (call) => traitsInForce(call.request, call.providerAt(0)).fallback === false,
     isSameObject: (call, one, other) => call.providerAt(one) === call.providerAt(other),
   }
   return asMiddleware('fallback', { handle, providers, effects }, [])

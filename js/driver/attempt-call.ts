@@ -7,7 +7,7 @@ import type { Attempt, MiddlewareContext } from '../pipeline/middleware.js'
 import type { AttemptEffects } from '../protocol.js'
 import { alreadyStreaming, type Feed } from '../stream/feed.js'
 import type { CompletionRequest, CompletionResponse, Provider } from '../types.js'
-import { traitOf } from './provider.js'
+import { traitsInForce } from './provider.js'
 import { ProviderCall, type Setting } from './provider-call.js'
 
 /** Takes one request through the circuit breaker, the gates and the timeout, on behalf of its call. */
@@ -121,7 +121,7 @@ export class AttemptLayers {
       owner.feed?.reset()
     }
     const own = owner.providerAt(0)
-    const call = new AttemptCall(owner, traitOf('fallback', owner.request, own) === false ? own : chosen)
+    const call = new AttemptCall(owner, traitsInForce(owner.request, own).fallback === false ? own : chosen)
     calls.push(call)
     owner.provider = call.provider
     return call.run(undefined)

@@ -42,10 +42,9 @@ export function factsOf(provider: Provider): ProviderFacts {
 }
 
 /** What a request says of itself, or else what its provider says of it. */
-export function traitOf<Name extends keyof RequestTraits>(
-  name: Name,
-  request: CompletionRequest,
-  provider: Provider,
-): RequestTraits[Name] {
-  return request[name] ?? provider.traits?.(request)?.[name]
+export function traitsInForce(request: CompletionRequest, provider: Provider): RequestTraits {
+  const given = provider.traits?.(request)
+  if (given === undefined) return request
+  const { cache = given.cache, fallback = given.fallback, responseFormat = given.responseFormat } = request
+  return { cache, fallback, responseFormat }
 }

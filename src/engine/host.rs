@@ -1,5 +1,9 @@
 //! What the engine asks of the world.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+
 use async_trait::async_trait;
 
 use super::Position;
@@ -20,21 +24,37 @@ pub trait Host {
     fn is_aborted(&self) -> bool;
     /// As of the last throw, abort or end of a sleep.
     fn progress(&self) -> Progress;
-    /// Performs the effect with that id. Dropping the future cancels it.
-    async fn exchange(&self, effect: u32, arguments: Packet) -> Result<Packet, ErrorId>;
+    /// Where an effect's arguments go, and where its answer comes. It stays here so that no future has to hold it.
+    fn packet(&self) -> &RefCell<Packet>;
+    /// Starts the effect with that id, in place of any that is under way.
+    fn begin(&self, effect: u32);
+    fn poll_answer(&self, context: &mut Context<'_>) -> Poll<Result<(), ErrorId>>;
 }
 
 impl dyn Host + '_ {
-    /// Performs one of the task's own effects.
-    pub async fn perform<E: Effect>(&self, effect: E) -> Result<E::Answer, ErrorId> {
-        Ok(self.exchange(E::ID, Packet::of(effect)).await?.take())
+    /// Performs one of the task's own effects. Dropping the future cancels it.
+    pub fn perform<E: Effect>(&self, effect: E) -> impl Future<Output = Result<E::Answer, ErrorId>> {
+        self.exchange(None, effect)
     }
 
     /// Performs an effect of the built-in that is listed `at` that place.
-    pub async fn ask<E: Effect>(&self, at: Position, effect: E) -> Result<E::Answer, ErrorId> {
-        let mut arguments = Packet::of(at);
-        Wire::put(effect, &mut arguments);
-        Ok(self.exchange(E::ID, arguments).await?.take())
+    pub fn ask<E: Effect>(&self, at: Position, effect: E) -> impl Future<Output = Result<E::Answer, ErrorId>> {
+        self.exchange(Some(at), effect)
+    }
+
+    fn exchange<E: Effect>(&self, at: Option<Position>, effect: E) -> impl Future<Output = Result<E::Answer, ErrorId>> {
+        let mut unsent = Some(effect);
+        poll_fn(move |context| {
+            if let Some(effect) = unsent.take() {
+                let mut arguments = self.packet().borrow_mut();
+                arguments.clear();
+                at.into_iter().for_each(|at| at.put(&mut arguments));
+                effect.put(&mut arguments);
+                drop(arguments);
+                self.begin(E::ID);
+            }
+            self.poll_answer(context).map_ok(|()| self.packet().borrow_mut().take())
+        })
     }
 }
 

@@ -9,6 +9,8 @@
 //! onSettled hooks
 //! ```
 
+use std::pin::Pin;
+
 use async_trait::async_trait;
 
 use super::attempts::Sending;
@@ -97,6 +99,8 @@ pub(super) async fn after_response(call: &Call) -> Result<(), Failure> {
     Ok(())
 }
 
+type BoxedOutcome<'a> = Pin<Box<dyn Future<Output = Outcome> + 'a>>;
+
 /// The policies that are still ahead, and then the provider.
 #[derive(Clone, Copy)]
 pub struct Next<'a> {
@@ -111,19 +115,19 @@ impl<'a> Next<'a> {
         Self { steps: &steps[steps.partition_point(|step| step.policy.stage() <= stage)..], provider: OWN_PROVIDER }
     }
 
-    pub async fn run(self, call: &Call) -> Outcome {
-        self.run_on(call, self.provider).await
+    pub fn run(self, call: &'a Call) -> BoxedOutcome<'a> {
+        self.run_on(call, self.provider)
     }
 
     /// Goes on to another provider.
-    pub async fn run_on(self, call: &Call, provider: ProviderId) -> Outcome {
+    pub fn run_on(self, call: &'a Call, provider: ProviderId) -> BoxedOutcome<'a> {
         let applies = |step: &Step| !(call.mode == Mode::Manual && step.needs.contains(Needs::PROVIDER));
         match self.steps.iter().position(applies) {
             Some(index) => {
                 let Step { at, policy, .. } = &self.steps[index];
-                policy.around(call, *at, Next { steps: &self.steps[index + 1..], provider }).await
+                policy.around(call, *at, Next { steps: &self.steps[index + 1..], provider })
             }
-            None => attempt(call, provider).await,
+            None => Box::pin(attempt(call, provider)),
         }
     }
 }

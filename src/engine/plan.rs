@@ -179,8 +179,8 @@ impl Plan {
 
         let with = |hook| positions(list, |item| item.hooks.any(hook));
         let needs: Needs = list.iter().map(Middleware::all_needs).collect();
-        let decides_model = !(policies.is_empty() && gates.is_empty() && observers.is_empty())
-            || !with(Hooks::WRAP_ATTEMPT | Hooks::ON_SETTLED).is_empty();
+        let decides_model =
+            policies.len() + gates.len() + observers.len() + with(Hooks::WRAP_ATTEMPT | Hooks::ON_SETTLED).len() > 0;
         let reversed = |hook| with(hook).into_iter().rev().collect();
         let implicit_holders = positions(list, Middleware::holds_by_default);
         let order = Order {

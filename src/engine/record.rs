@@ -248,17 +248,25 @@ async fn entry(
         }
         _ => answered.and_then(|ending| ending.request_id.clone()),
     };
-    if call.known_provider(attempt.provider).is_none() {
+    // Without a model or a price to look up, the ending has told all of the only provider.
+    let named =
+        ending.filter(|ending| call.attempts.count() == 1 && ending.model.is_none() && call.plan.prices.is_empty());
+    if call.known_provider(attempt.provider).is_none() && named.is_none() {
         let described = call.host.perform(DescribeProvider { provider: attempt.provider }).await;
         call.learn_provider(attempt.provider, described.unwrap_or_default());
     }
-    let provider = call.known_provider(attempt.provider).unwrap_or_default();
+    let provider = call.known_provider(attempt.provider);
     let charge = attempt.charge.get();
     let is_known = call.plan.order.reads_usage || !matches!(charge, Charge::Unreported { .. });
     let cost = is_known.then(|| attempt.cost(call, size)).flatten();
     let entry = AttemptRecord {
-        provider: provider.name.clone(),
-        model: attempt.model.get().or(provider.model.as_ref()).cloned(),
+        provider: provider
+            .as_ref()
+            .map(|provider| &provider.name)
+            .or(named.map(|ending| &ending.provider))
+            .cloned()
+            .unwrap_or_default(),
+        model: attempt.model.get().or_else(|| provider.as_ref()?.model.as_ref()).cloned(),
         request_id,
         outcome: outcome
             .map_or(AttemptOutcome::CutOff, |end| end.map_or(AttemptOutcome::Failed, |_| AttemptOutcome::Ok)),

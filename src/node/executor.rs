@@ -42,8 +42,8 @@ pub enum Word {
     IdShift = 5,
 }
 
-/// An op with its id and its packet.
-pub(super) struct Step(pub Op, pub u32, pub Packet);
+/// An op with its id.
+pub(super) struct Step(pub Op, pub u32);
 
 pub(super) struct Task {
     pub host: Rc<NodeHost>,
@@ -108,14 +108,13 @@ impl Executor {
         if !matches!(polled, Ok(Poll::Pending)) {
             *slot = None;
         }
-        let Step(op, id, packet) = match polled.unwrap_or_else(|panic| resume_unwind(panic)) {
+        let Step(op, id) = match polled.unwrap_or_else(|panic| resume_unwind(panic)) {
             Poll::Ready(end) => end,
-            Poll::Pending => match host.effect.take() {
-                Some((effect, arguments)) => Step(Op::Perform, effect, arguments),
-                None => Step(Op::Wait, 0, Packet::default()),
-            },
+            Poll::Pending => host.effect.take().map_or(Step(Op::Wait, 0), |effect| Step(Op::Perform, effect)),
         };
-        self.send(packet);
+        if matches!(op, Op::Perform | Op::Done) {
+            self.send(&mut host.packet.borrow_mut());
+        }
 
         let deadline = host.wanted_deadline.get();
         let timer_changed = host.timer_deadline.replace(deadline) != deadline;
@@ -125,17 +124,24 @@ impl Executor {
         Ok(op as u32 | timer | woken | id << Word::IdShift as u32)
     }
 
-    fn send(&self, packet: Packet) {
+    fn send(&self, packet: &mut Packet) {
         let mut shared = self.numbers.borrow_mut();
         // SAFETY: only this thread's JavaScript has the array besides, and it is waiting for this call to return.
         let shared = unsafe { shared.as_mut() };
         shared[..packet.numbers().len()].copy_from_slice(packet.numbers());
-        self.texts.replace(packet.texts);
+        let mut texts = self.texts.borrow_mut();
+        texts.clear();
+        texts.extend(packet.texts.drain(..));
     }
 
-    fn receive(&self) -> Packet {
-        let shared = self.numbers.borrow();
-        Packet::from_numbers(*shared.first_chunk().expect("the shared array holds a packet"))
+    fn receive(&self, packet: &mut Packet) {
+        packet.refill(self.numbers.borrow().first_chunk().expect("the shared array holds a packet"));
+    }
+
+    fn receive_progress(&self, host: &NodeHost) {
+        let mut packet = Packet::default();
+        self.receive(&mut packet);
+        host.progress.set(packet.take());
     }
 
     /// Keeps the process alive exactly while I/O is under way. An operation wakes its task before it counts as over,
@@ -174,7 +180,8 @@ pub fn resume(env: Env, executor: u32, task: u32, now: f64) -> Result<u32> {
     let executor = Executor::get(executor);
     executor.step(env, task, |host| {
         host.set_time(now);
-        host.answer.set(Some(Ok(executor.receive())));
+        executor.receive(&mut host.packet.borrow_mut());
+        host.answer.set(Some(Ok(())));
     })
 }
 
@@ -182,14 +189,15 @@ pub fn resume(env: Env, executor: u32, task: u32, now: f64) -> Result<u32> {
 #[napi(catch_unwind)]
 pub fn resume_with_texts(env: Env, executor: u32, task: u32, now: f64, texts: Utf16String, count: u32) -> Result<u32> {
     let executor = Executor::get(executor);
-    let (mut answer, mut rest) = (executor.receive(), &texts[..]);
-    for length in &executor.numbers.borrow()[Packet::CAPACITY..][..count as usize] {
-        let text = rest.split_off(..*length as usize).expect("the lengths add up");
-        answer.texts.push_back(Text::Utf16(text.to_vec()));
-    }
     executor.step(env, task, |host| {
+        let (mut answer, mut rest) = (host.packet.borrow_mut(), &texts[..]);
+        executor.receive(&mut answer);
+        for length in &executor.numbers.borrow()[Packet::CAPACITY..][..count as usize] {
+            let text = rest.split_off(..*length as usize).expect("the lengths add up");
+            answer.texts.push_back(Text::Utf16(text.to_vec()));
+        }
         host.set_time(now);
-        host.answer.set(Some(Ok(answer)));
+        host.answer.set(Some(Ok(())));
     })
 }
 
@@ -199,7 +207,7 @@ pub fn throw_into(env: Env, executor: u32, task: u32, now: f64, error: u32) -> R
     let executor = Executor::get(executor);
     executor.step(env, task, |host| {
         host.set_time(now);
-        host.progress.set(executor.receive().take());
+        executor.receive_progress(host);
         host.answer.set(Some(Err(ErrorId(error))));
     })
 }
@@ -212,7 +220,7 @@ pub fn poll(env: Env, executor: u32, task: u32, now: f64, aborted: bool) -> Resu
         host.set_time(now);
         host.aborted.set(aborted);
         if aborted {
-            host.progress.set(executor.receive().take());
+            executor.receive_progress(host);
         }
     })
 }
@@ -224,7 +232,7 @@ pub fn expire(env: Env, executor: u32, task: u32, now: f64) -> Result<u32> {
     executor.step(env, task, |host| {
         host.set_time(now);
         host.clock.set(host.clock.get().max(host.timer_deadline.take().unwrap_or(0)));
-        host.progress.set(executor.receive().take());
+        executor.receive_progress(host);
     })
 }
 

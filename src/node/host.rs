@@ -1,8 +1,8 @@
 //! The [`Host`] of a task that JavaScript drives.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use async_trait::async_trait;
 
@@ -20,8 +20,9 @@ pub struct NodeHost {
     pub timer_deadline: Cell<Option<Millis>>,
     pub aborted: Cell<bool>,
     pub progress: Cell<Progress>,
-    pub effect: Cell<Option<(u32, Packet)>>,
-    pub answer: Cell<Option<Result<Packet, ErrorId>>>,
+    pub effect: Cell<Option<u32>>,
+    pub packet: RefCell<Packet>,
+    pub answer: Cell<Option<Result<(), ErrorId>>>,
 }
 
 impl NodeHost {
@@ -65,9 +66,16 @@ impl Host for NodeHost {
         self.progress.get()
     }
 
-    async fn exchange(&self, effect: u32, arguments: Packet) -> Result<Packet, ErrorId> {
+    fn packet(&self) -> &RefCell<Packet> {
+        &self.packet
+    }
+
+    fn begin(&self, effect: u32) {
         self.answer.set(None);
-        self.effect.set(Some((effect, arguments)));
-        poll_fn(|_| self.answer.take().map_or(Poll::Pending, Poll::Ready)).await
+        self.effect.set(Some(effect));
+    }
+
+    fn poll_answer(&self, _: &mut Context<'_>) -> Poll<Result<(), ErrorId>> {
+        self.answer.take().map_or(Poll::Pending, Poll::Ready)
     }
 }

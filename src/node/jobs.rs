@@ -44,12 +44,15 @@ pub fn start_job(
     let future = Box::pin(async move {
         let aborted = poll_fn(|_| if host.is_aborted() { Poll::Ready(None) } else { Poll::Pending });
         match or(aborted, async { Some(work.await) }).await {
-            Some(Ok(text)) => Step(Op::Done, 0, Packet::of(text)),
+            Some(Ok(text)) => {
+                host.packet.replace(Packet::of(text));
+                Step(Op::Done, 0)
+            }
             Some(Err(refusal)) => {
                 let raised = (&*host as &dyn Host).perform(Raise { refusal: refusal.to_json() }).await;
-                Step(Op::Failed, raised.expect_err("the host throws what it raises").0, Packet::default())
+                Step(Op::Failed, raised.expect_err("the host throws what it raises").0)
             }
-            None => Step(Op::Aborted, 0, Packet::default()),
+            None => Step(Op::Aborted, 0),
         }
     });
     Executor::get(executor).spawn(env, Task { host: task_host, call: None, future })

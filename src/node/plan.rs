@@ -15,7 +15,7 @@ use crate::engine::{
     model_call, tool_call,
 };
 use crate::store::Registration;
-use crate::wire::{ErrorId, Packet};
+use crate::wire::ErrorId;
 
 /// One middleware: the bits of its hooks, whether it asks to hold streams and to see embedding calls, and its built-in.
 type Listed<'a> = (u32, Option<bool>, Option<bool>, Option<&'a External<Builtin>>);
@@ -111,8 +111,8 @@ pub fn start(
 /// The value of a call that ends well is already with the host.
 fn end<T>(result: std::result::Result<T, Failure>) -> Step {
     match result {
-        Ok(_) => Step(Op::Done, 0, Packet::default()),
-        Err(Failure { origin: Origin::Aborted, .. }) => Step(Op::Aborted, 0, Packet::default()),
-        Err(failure) => Step(Op::Failed, failure.error.0, Packet::default()),
+        Ok(_) => Step(Op::Done, 0),
+        Err(Failure { origin: Origin::Aborted, .. }) => Step(Op::Aborted, 0),
+        Err(failure) => Step(Op::Failed, failure.error.0),
     }
 }

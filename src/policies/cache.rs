@@ -63,6 +63,11 @@ record! {
     }
 }
 
+fn push_counted(text: &mut Vec<u16>, units: &[u16]) {
+    text.extend(itoa::Buffer::new().format(units.len()).bytes().chain([b':']).map(u16::from));
+    text.extend(units);
+}
+
 impl KeyParts {
     /// A `keyFn` replaces only the request's part, so it cannot merge providers or principals.
     fn key(self, call: &Call) -> Result<Key, CacheMiss> {
@@ -71,17 +76,21 @@ impl KeyParts {
             (true, true) => CacheMiss::Bypassed,
             (true, false) => CacheMiss::Unkeyable,
         })?;
-        let counted = |units: &[u16]| format!("{}:", units.len()).encode_utf16().chain(units.iter().copied()).collect();
-        let mut text: Vec<u16> = counted(&self.route.0);
+        let mut text = Vec::with_capacity(self.route.0.len() + request.0.len() + 64);
+        push_counted(&mut text, &self.route.0);
         for (.., alternative) in call.plan.alternatives() {
             text.extend(alternative.route.encode_utf16());
-            text = counted(&text);
+            let scope = std::mem::take(&mut text);
+            push_counted(&mut text, &scope);
         }
         if let Some(account) = self.account {
             text.push(b'@'.into());
-            text.extend(counted(&account.0));
+            push_counted(&mut text, &account.0);
         }
-        text.extend(self.principal.map_or_else(|| "-1:".encode_utf16().collect(), |principal| counted(&principal.0)));
+        match self.principal {
+            Some(principal) => push_counted(&mut text, &principal.0),
+            None => text.extend(b"-1:".map(u16::from)),
+        }
         text.push(if self.is_custom { b'K' } else { b'R' }.into());
         text.extend(request.0);
         Ok(Key::of_text(&text))

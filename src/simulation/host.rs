@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use async_trait::async_trait;
+use futures_lite::future::BoxedLocal;
 
 use crate::engine::effects::{CallProvider, DescribeError, Raise, RunAfterResponse, RunBeforeRequest, RunOnError};
 use crate::engine::tool_call::{RunLayers, RunOnToolCall, RunOnToolResult};
@@ -87,6 +88,8 @@ pub struct FakeHost {
     hooks_run: Cell<usize>,
     attempts: Cell<usize>,
     landed: Cell<Option<Option<u16>>>,
+    packet: RefCell<Packet>,
+    under_way: RefCell<Option<BoxedLocal<Result<(), ErrorId>>>>,
 }
 
 impl FakeHost {
@@ -172,7 +175,25 @@ impl Host for FakeHost {
         Progress { delivered: self.seen.borrow().contains(&Seen::ContentOut), ..Progress::default() }
     }
 
-    async fn exchange(&self, effect: u32, mut arguments: Packet) -> Result<Packet, ErrorId> {
+    fn packet(&self) -> &RefCell<Packet> {
+        &self.packet
+    }
+
+    fn begin(&self, effect: u32) {
+        let host = self.world.hosts.borrow()[self.task as usize].clone();
+        self.under_way.replace(Some(Box::pin(async move {
+            host.packet.replace(host.answer(effect, host.packet.take()).await?);
+            Ok(())
+        })));
+    }
+
+    fn poll_answer(&self, context: &mut Context<'_>) -> Poll<Result<(), ErrorId>> {
+        self.under_way.borrow_mut().as_mut().expect("an effect has begun").as_mut().poll(context)
+    }
+}
+
+impl FakeHost {
+    async fn answer(&self, effect: u32, mut arguments: Packet) -> Result<Packet, ErrorId> {
         let order = &self.plan.order;
         let status_of = |error: ErrorId| self.errors.borrow()[error.0 as usize];
         self.world.woken.0.store(true, Ordering::Relaxed);
@@ -235,9 +256,22 @@ pub fn simulate(plan: Plan, scripts: &[Script]) -> Vec<Rc<FakeHost>> {
     let (world, plan) = (Rc::new(World::default()), Rc::new(plan));
     let mut calls: Vec<Pin<Box<dyn Future<Output = ()>>>> = Vec::new();
     for (task, script) in (0..).zip(scripts) {
-        let (seen, ended, errors, hooks_run, attempts, landed) = Default::default();
+        let (seen, ended, errors, hooks_run, attempts, landed, packet, under_way) = Default::default();
         let (world, plan, script) = (world.clone(), plan.clone(), script.clone());
-        let host = Rc::new(FakeHost { task, world, plan, script, seen, ended, errors, hooks_run, attempts, landed });
+        let host = Rc::new(FakeHost {
+            task,
+            world,
+            plan,
+            script,
+            seen,
+            ended,
+            errors,
+            hooks_run,
+            attempts,
+            landed,
+            packet,
+            under_way,
+        });
         host.world.hosts.borrow_mut().push(host.clone());
         calls.push(Box::pin(async move {
             host.sleep_until(host.script.starts_at).await;

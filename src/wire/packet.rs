@@ -28,8 +28,14 @@ impl Packet {
         packet
     }
 
-    pub fn from_numbers(numbers: [f64; Self::CAPACITY]) -> Self {
-        Self { numbers, ..Self::default() }
+    pub fn clear(&mut self) {
+        (self.written, self.read) = (0, 0);
+        self.texts.clear();
+    }
+
+    pub fn refill(&mut self, numbers: &[f64; Self::CAPACITY]) {
+        self.clear();
+        self.numbers = *numbers;
     }
 
     pub fn numbers(&self) -> &[f64] {
