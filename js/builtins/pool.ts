@@ -1,5 +1,5 @@
 import { isRecord } from '../data.js'
-import { factsOf, traitOf } from '../driver/provider.js'
+import { factsOf, traitsInForce } from '../driver/provider.js'
 import type { ProviderCall } from '../driver/provider-call.js'
 import { headersOfError, rateLimitHeadersIn } from '../driver/rate-headers.js'
 import { ConfigurationError, kindOf } from '../errors.js'
@@ -138,7 +138,7 @@ function effectsOf(providers: PoolProvider[], nameOf: PoolOptions['conversation'
     const found = rateLimitHeadersIn(headers)
     if (found !== undefined) noted.set(ticket, found)
   }
-  const isBound = (call: ProviderCall): boolean => traitOf('fallback', call.request, call.providerAt(0)) === false
+  const isBound = (call: ProviderCall): boolean => traitsInForce(call.request, call.providerAt(0)).fallback === false
   const resolve = (call: ProviderCall, given: PoolProvider): Provider | undefined =>
     call.setting.nativeMember?.(given) ?? (aProvider.test(given) ? (given as Provider) : undefined)
 
