@@ -26,6 +26,9 @@ export class RateLimitError extends HooklineError {
   override name = 'RateLimitError'
   /** When it is worth trying again. A request that can never fit has none. */
   declare readonly retryAfterMs?: number
+  /** The limit for a minute that is used up, if one is. */
+  declare readonly unit?: 'requests' | 'tokens'
+  declare readonly limit?: number
 }
 
 /** `BUDGET_EXCEEDED`. */
@@ -33,6 +36,10 @@ export class BudgetExceededError extends HooklineError {
   override name = 'BudgetExceededError'
   /** When the budget renews, if it does and the call would then fit. */
   declare readonly retryAfterMs?: number
+  /** The limit that the call does not fit, and what is left of it. */
+  declare readonly unit?: 'cost' | 'tokens'
+  declare readonly limit?: number
+  declare readonly remaining?: number
 }
 
 /** `CIRCUIT_OPEN`. */

@@ -4,16 +4,23 @@ export { Agent, type AgentOptions } from './agent/agent.js'
 export type { MemoryOptions } from './agent/memory.js'
 export type { AgentEvent, AgentResult, Artifact, RunOptions } from './agent/run.js'
 export * from './bridge/index.js'
-export { type BudgetOptions, createBudgetMiddleware } from './builtins/budget.js'
+export {
+  type BudgetMiddleware,
+  type BudgetOptions,
+  createBudgetMiddleware,
+  type ThresholdEvent,
+} from './builtins/budget.js'
 export type { BuiltinMiddleware } from './builtins/builtin.js'
 export { type CacheMiddleware, type CacheOptions, type CacheStats, createCacheMiddleware } from './builtins/cache.js'
 export { type CircuitBreakerOptions, createCircuitBreakerMiddleware } from './builtins/circuit-breaker.js'
 export { createFallbackMiddleware, type FallbackOptions } from './builtins/fallback.js'
+export type { Limit, LimitStatus, Standing, StatusContext } from './builtins/limits.js'
 export { createLoggingMiddleware, type Logger, type LoggingOptions, loggingMiddleware } from './builtins/logging.js'
 export type { Per } from './builtins/per.js'
 export { createPoolMiddleware, type PoolMember, type PoolOptions, type PoolProvider } from './builtins/pool.js'
 export type { Price } from './builtins/prices.js'
-export { createRateLimitMiddleware, type RateLimitOptions } from './builtins/rate-limit.js'
+export { createRateLimitMiddleware, type RateLimitMiddleware, type RateLimitOptions } from './builtins/rate-limit.js'
+export { rateLimitHeaders } from './builtins/rate-limit-headers.js'
 export { createRedactionMiddleware, type RedactionOptions, type SensitiveKind } from './builtins/redaction.js'
 export { createRetryMiddleware, type RetryInfo, type RetryOptions } from './builtins/retry.js'
 export { createTimeoutMiddleware, type TimeoutOptions } from './builtins/timeout.js'

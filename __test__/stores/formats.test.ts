@@ -3,7 +3,7 @@ import { copyFileSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import * as hookline from 'hookline'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { failureOf } from '../support/calls.js'
+import { ask, failureOf, model, through } from '../support/calls.js'
 import { hasRedis } from '../support/redis.mjs'
 import { scene } from './fixtures/scene.mjs'
 import { spentScene } from './fixtures/spent-scene.mjs'
@@ -69,3 +69,26 @@ test('what release 0.1.0 spent on SQLite is still spent', async () => {
 test.skipIf(!hasRedis)('what release 0.1.0 spent on Redis is still spent', async () => {
   await expectSpentBudgets(spentScene(hookline, await redisFrom(spent.commands)))
 })
+
+for (const [kind, stored, skip] of [
+  ['SQLite', () => sqliteFrom('format-1.db', sqlite.writtenAt), false],
+  ['Redis', () => redisFrom(redis.commands), !hasRedis],
+]) {
+  const cacheOn = (store, maxSize) => hookline.createCacheMiddleware({ name: 'cache', ttlMs: Infinity, maxSize, store })
+  const isHit = async (cache, principal) =>
+    !!(await through([cache], model(undefined, { id: 'scripted' })).complete(ask(), { principal })).cached
+
+  test.skipIf(skip)(`an entry of unknown owner on ${kind} is served, and leaves by last use`, async () => {
+    const cache = cacheOn(await stored(), 2)
+    const hits = []
+    for (const principal of ['bob', 'ann', 'eve', 'ann', 'eve', 'bob', 'ann']) hits.push(await isHit(cache, principal))
+    expect(hits).toEqual([false, true, false, true, true, false, false])
+  })
+
+  test.skipIf(skip)(`an entry of unknown owner on ${kind} is cleared with any tenant's`, async () => {
+    const cache = cacheOn(await stored(), 9)
+    await isHit(cache, 'bob')
+    await cache.clear({ principal: 'ann' })
+    expect([await isHit(cache, 'ann'), await isHit(cache, 'bob')]).toEqual([false, true])
+  })
+}

@@ -57,7 +57,7 @@ export function makeBuiltin(kind: string, options: object, store?: Handle<'store
 }
 
 /** Beyond any real limit or duration, and exact in both languages. It stands for `Infinity`. */
-const LARGEST = 1e15
+export const LARGEST = 1e15
 
 /** Options as JSON for the engine. A function becomes `true`, and a fraction of a millisecond a whole one. */
 export function encodeOptions(options: object): string {

@@ -1,19 +1,22 @@
+import { runJob } from '../driver/job.js'
 import { ConfigurationError, type RateLimitError } from '../errors.js'
+import { callNative, native } from '../native.js'
 import { aFunction, aName, anInteger, checkOptions, oneOf } from '../options.js'
 import type { RateLimitEffects } from '../protocol.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
-import { asMiddleware, capped, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from './builtin.js'
+import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
+import { aLimit, type Limit, type LimitStatus, Limits, parseStandings, type StatusContext } from './limits.js'
 import { aPer, type Per, splitPer } from './per.js'
 import { aWait, boundsOf, type Wait } from './wait.js'
 
 export interface RateLimitOptions {
   /** Never more than this many requests in any 60 seconds. A cache hit does not count. */
-  maxRequestsPerMinute?: number
+  maxRequestsPerMinute?: Limit
   /** Reserves an estimate of the prompt plus `maxTokens` before a call, and settles to the real usage after it. */
-  maxTokensPerMinute?: number
-  maxConcurrent?: number
+  maxTokensPerMinute?: Limit
+  maxConcurrent?: Limit
   /** Lets this many requests go at once, and spaces the rest evenly over the minute. */
-  burst?: number
+  burst?: Limit
   /** Queues calls instead of refusing them. By default for at most 10 minutes, and 10,000 calls a key. */
   wait?: Wait
   per?: Per
@@ -29,6 +32,14 @@ export interface RateLimitOptions {
   name?: string
 }
 
+export interface RateLimitMiddleware extends ModelBuiltin {
+  /** What a key has used in the last minute. It counts as no request. Without `per`, there is no key. */
+  status(key?: string, context?: StatusContext): Promise<LimitStatus>
+}
+
+const aCount = anInteger(1)
+const LIMITS = { maxRequestsPerMinute: aCount, maxTokensPerMinute: aCount, maxConcurrent: aCount, burst: aCount }
+
 const WHERE = 'createRateLimitMiddleware'
 
 /**
@@ -37,12 +48,12 @@ const WHERE = 'createRateLimitMiddleware'
  * @example
  * createRateLimitMiddleware({ maxRequestsPerMinute: 60, per: 'principal', wait: { maxMs: 5000 } })
  */
-export function createRateLimitMiddleware(options: RateLimitOptions): ModelBuiltin {
+export function createRateLimitMiddleware(options: RateLimitOptions): RateLimitMiddleware {
   checkOptions(WHERE, options, {
-    maxRequestsPerMinute: anInteger(1),
-    maxTokensPerMinute: anInteger(1),
-    maxConcurrent: anInteger(1),
-    burst: anInteger(1),
+    maxRequestsPerMinute: aLimit(aCount),
+    maxTokensPerMinute: aLimit(aCount),
+    maxConcurrent: aLimit(aCount),
+    burst: aLimit(aCount),
     wait: aWait,
     per: aPer,
     counts: oneOf('attempts', 'calls'),
@@ -56,12 +67,23 @@ export function createRateLimitMiddleware(options: RateLimitOptions): ModelBuilt
     throw new ConfigurationError(`${WHERE}: \`maxRequestsPerMinute\` is needed ${reason}`)
   }
   const [per, scope] = splitPer(name, options.per)
-  const settings = { ...options, wait: boundsOf(WHERE, options.wait), per, burst: capped(burst) }
-  const handle = makeBuiltin('rate-limit', settings, handleOf(store))
+  const limits = new Limits(name, options, LIMITS)
+  const settings = { ...options, ...limits.functions(), wait: boundsOf(WHERE, options.wait), per }
+  const limiter = callNative(() => new native.NativeRateLimit(encodeOptions(settings), handleOf(store)))
   const effects: RateLimitEffects<unknown> = {
     async onRateLimited(_, error) {
       await onRateLimited?.(error as RateLimitError)
     },
   }
-  return asMiddleware(name, { handle, effects: { ...scope, ...effects } }, MODEL_HOOKS)
+  return {
+    ...asMiddleware(
+      name,
+      { handle: limiter.builtin(), effects: { ...scope, ...limits.effects(), ...effects } },
+      MODEL_HOOKS,
+    ),
+    async status(key, context) {
+      const max = await limits.of('status', key, context, ['maxRequestsPerMinute', 'maxTokensPerMinute'])
+      return parseStandings(await runJob(limiter.status(key, max.maxRequestsPerMinute, max.maxTokensPerMinute)))
+    },
+  }
 }

@@ -2,6 +2,7 @@ import { ConfigurationError } from '../errors.js'
 import { aName, anInteger, checkOptions } from '../options.js'
 import { aStore, handleOf, type Store } from '../stores/store.js'
 import { type BuiltinMiddleware, makeBuiltin } from './builtin.js'
+import { aLimit, type Limit, Limits } from './limits.js'
 import { aPer, type Per, splitPer } from './per.js'
 import { asToolPolicy, someTools } from './tool-policy.js'
 import { aWait, boundsOf, type Wait } from './wait.js'
@@ -10,10 +11,10 @@ export interface ToolLimitOptions {
   /** Names or globs. These tools share the limits. Default: every tool. */
   tools?: readonly string[]
   /** Never more than this many in any 60 seconds. */
-  maxCallsPerMinute?: number
-  maxConcurrent?: number
+  maxCallsPerMinute?: Limit
+  maxConcurrent?: Limit
   /** In one run of an agent, with its resumes. */
-  maxCallsPerRun?: number
+  maxCallsPerRun?: Limit
   /** Queues a call that is over `maxCallsPerMinute` or `maxConcurrent`, instead of refusing it. */
   wait?: Wait
   per?: Per
@@ -21,6 +22,8 @@ export interface ToolLimitOptions {
   /** Limits with one name on one store share their counts. Without a name, those with the same `tools` do. */
   name?: string
 }
+
+const aCount = anInteger(1)
 
 /**
  * Limits how often tools run. A call over the limit does not run, and the model gets an error result.
@@ -31,9 +34,9 @@ export interface ToolLimitOptions {
 export function toolLimit(options: ToolLimitOptions): BuiltinMiddleware {
   checkOptions('toolLimit', options, {
     tools: someTools,
-    maxCallsPerMinute: anInteger(1),
-    maxConcurrent: anInteger(1),
-    maxCallsPerRun: anInteger(1),
+    maxCallsPerMinute: aLimit(aCount),
+    maxConcurrent: aLimit(aCount),
+    maxCallsPerRun: aLimit(aCount),
     wait: aWait,
     per: aPer,
     store: aStore,
@@ -43,7 +46,16 @@ export function toolLimit(options: ToolLimitOptions): BuiltinMiddleware {
   if (!(options.maxCallsPerMinute || options.maxConcurrent || options.maxCallsPerRun)) {
     throw new ConfigurationError('toolLimit: give `maxCallsPerMinute`, `maxConcurrent` or `maxCallsPerRun`')
   }
-  const [per, effects] = splitPer(name, options.per)
-  const settings = { ...options, tools, per, wait: boundsOf('toolLimit', options.wait), store: undefined }
+  const [per, scope] = splitPer(name, options.per)
+  const limits = new Limits(name, options, { maxCallsPerMinute: aCount, maxConcurrent: aCount, maxCallsPerRun: aCount })
+  const effects = { ...scope, ...limits.effects() }
+  const settings = {
+    ...options,
+    ...limits.functions(),
+    tools,
+    per,
+    wait: boundsOf('toolLimit', options.wait),
+    store: undefined,
+  }
   return asToolPolicy(name, { handle: makeBuiltin('toolLimit', settings, handleOf(store)), effects })
 }

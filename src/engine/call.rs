@@ -1,13 +1,14 @@
 //! One running task, and the steps that every kind of call shares.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::future::{Future, pending, poll_fn};
 use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::task::{Poll, Waker};
 
 use super::effects::{DescribeProvider, MeasureRequest, Raise, RunOnError};
-use super::gates::Place;
+use super::gates::{Booking, Place};
 use super::record::Notes;
 use super::{
     Activity, Attempts, Event, Failure, Host, Origin, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
@@ -89,6 +90,9 @@ pub struct Call {
     pub attempts: Rc<Attempts>,
     /// The providers that fallbacks have left behind.
     pub failed_providers: RefCell<Vec<ProviderId>>,
+    /// What the functions of limits last gave and when, by their built-in's place and their option.
+    pub limits: RefCell<BTreeMap<(Position, &'static str), (f64, Millis)>>,
+    pub(super) booking: RefCell<Booking>,
     pub(super) size: OnceCell<RequestSize>,
     _inner_task: Option<Hold>,
 }
@@ -97,16 +101,16 @@ impl Call {
     pub fn new(host: Rc<dyn Host>, plan: Rc<Plan>, mode: Mode, enclosing: Option<&Self>) -> Self {
         let enclosing = enclosing.map(|call| call.state.clone());
         let state = Rc::new(CallState { started_at: host.now(), enclosing, ..CallState::default() });
-        let (holds, attempts, failed_providers, size) = Default::default();
-        Self { host, plan, state, mode, holds, attempts, failed_providers, size, _inner_task: None }
+        let (holds, attempts, failed_providers, limits, booking, size) = Default::default();
+        Self { host, plan, state, mode, holds, attempts, failed_providers, limits, booking, size, _inner_task: None }
     }
 
     /// A task that one of this call's layers starts.
     pub fn inner(&self, host: Rc<dyn Host>, plan: Rc<Plan>, mode: Mode) -> Self {
         let (state, attempts) = (self.state.clone(), Rc::new(Attempts::inside(self.attempts.clone())));
-        let (holds, failed_providers, size) = Default::default();
+        let (holds, failed_providers, limits, booking, size) = Default::default();
         let _inner_task = Some(state.inner_tasks.hold());
-        Self { host, plan, state, mode, holds, attempts, failed_providers, size, _inner_task }
+        Self { host, plan, state, mode, holds, attempts, failed_providers, limits, booking, size, _inner_task }
     }
 
     /// Runs `work` until it ends or nobody wants it any more. Dropping it releases whatever it holds.

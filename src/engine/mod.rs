@@ -25,7 +25,7 @@ pub use builtin::{
 };
 pub use call::{Call, CallState, Hold, Holds, Mode};
 pub use embeddings::Embeddings;
-pub use gates::{Applicant, Arrival, Gate, Pass};
+pub use gates::{Applicant, Arrival, Bid, Gate, Pass, Review};
 pub use host::{Host, Progress};
 pub use model_call::Next;
 pub use outcome::{Failure, FinishReason, Origin, Outcome, Refusal, Reply};

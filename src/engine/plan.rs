@@ -237,10 +237,18 @@ impl Plan {
         if !order.wrap_attempt.is_empty() {
             policies.push(Step { needs: Needs::PROVIDER, ..own(Rc::new(AttemptLayers)) });
         }
+        let has_breaker = policies.iter().any(|step| step.policy.stage() == ModelStage::CircuitBreaker);
+        let is_remote = |stage| gates.iter().any(|(_, gate)| gate.stage() == stage && gate.is_remote());
+        let quota_waits = gates.iter().any(|(_, gate)| gate.stage() == ModelStage::Quota && !gate.refuses_early());
+        // The user's layers must see no call that a quota refuses, and a circuit's one trial must not wait for a quota.
+        let joins_stages = is_remote(ModelStage::Quota)
+            && is_remote(ModelStage::RateLimit)
+            && order.wrap_attempt.is_empty()
+            && !(has_breaker && quota_waits);
         for stage in [ModelStage::Quota, ModelStage::RateLimit] {
             let of_stage: Vec<_> = gates.iter().filter(|(_, gate)| gate.stage() == stage).cloned().collect();
             if !of_stage.is_empty() {
-                policies.push(own(Rc::new(Gates::new(of_stage))));
+                policies.push(own(Rc::new(Gates::new(of_stage, joins_stages))));
             }
         }
         // Two policies of one kind act in their listed order. A fallback acts on the way out, so the first is innermost.

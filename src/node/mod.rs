@@ -9,6 +9,7 @@ pub mod executor;
 pub mod filesystem;
 mod host;
 pub mod jobs;
+pub mod limits;
 pub mod plan;
 pub mod redaction;
 pub mod skills;

@@ -1,46 +1,79 @@
 //! Caps tokens or cost. Each attempt reserves an estimate at its provider's price, and is charged what it may be
 //! billed when it ends.
 
+mod thresholds;
+
 use std::cell::Cell;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 
+use self::thresholds::{BudgetUnit, Crossing, Thresholds};
 use super::admission::{Denial, Wait, Waitlist};
+use super::calendar::{self, Calendar, Period};
 use super::forecast::Forecast;
+use super::limit_value::{self, LimitOption, LimitValue, Standing, Status};
 use super::scope::{self, Per};
 use crate::engine::{
-    Applicant, Arrival, Attempt, Builtin, BuiltinKind, Call, Failure, Gate, Host, ModelStage, Needs, OWN_PROVIDER,
-    Origin, Pass, Position, Refusal, RequestSize, Usage, parse,
+    Applicant, Arrival, Attempt, Bid, Builtin, BuiltinKind, Call, Failure, Gate, Host, ModelStage, Needs, OWN_PROVIDER,
+    Origin, Pass, Position, Refusal, RequestSize, Review, Usage, parse,
 };
 use crate::prices::{Model, Money, Prices};
 use crate::store::{
-    Allowance, Amount, Estimate, Key, Limit, Millis, Pending, Registration, Reservation, Spending, StateId, Store,
-    unique_id,
+    Allowance, Amount, Balance, Estimate, Key, Limit, Millis, Pending, Registration, Reservation, Spending, StateId,
+    Store, unique_id,
 };
+use crate::wire::{Json, effects};
 
 pub const KIND: BuiltinKind = BuiltinKind {
     name: "budget",
     make: |options, store| Ok(Budget::new(parse(options)?, store)?.into_builtin()),
-    effects: &[scope::EFFECTS],
+    effects: &[EFFECTS, scope::EFFECTS, limit_value::EFFECTS, calendar::EFFECTS],
 };
 
-/// How soon a call that waits for others' reservations notices that the period has renewed.
+effects! {
+    const EFFECTS: BudgetEffects by Builtin {
+        /// Starts the user's callback for each, and waits for none.
+        OnThreshold { crossings: Json<Vec<Crossing>> } -> ();
+    }
+}
+
+/// The most that one call sets aside, so that the sum of many stays within an account's range.
+const MAX_RESERVED: i64 = 1 << 52;
+/// How soon a call that waits for others' reservations notices that the period has renewed, or the limit has changed.
 const RECHECK_MS: Millis = 1000;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetOptions {
     pub name: Option<String>,
-    pub max_tokens: Option<i64>,
-    pub max_cost: Option<f64>,
+    pub max_tokens: Option<LimitValue>,
+    pub max_cost: Option<LimitValue>,
     pub prices: Prices,
     pub period_ms: Option<Millis>,
+    pub period: Option<Period>,
+    pub time_zone: Option<String>,
+    pub thresholds: Vec<f64>,
     pub per: Per,
     pub wait: Option<Wait>,
 }
 
+/// Tokens, and cost in the user's currency.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Figures {
+    tokens: Option<f64>,
+    cost: Option<f64>,
+}
+
+impl Figures {
+    fn or(self, absent: i64) -> Amount {
+        let (tokens, cost) = (self.tokens.map(|tokens| tokens as i64), self.cost.map(|cost| Money::from_units(cost).0));
+        Amount { tokens: tokens.unwrap_or(absent), cost: cost.unwrap_or(absent) }
+    }
+}
+
+#[derive(Clone)]
 pub struct Budget(Rc<Terms>);
 
 /// What a budget shares with its reservations.
@@ -48,7 +81,11 @@ struct Terms {
     name: String,
     registration: Registration,
     store: Rc<dyn Store>,
-    allowance: Allowance,
+    max_tokens: Option<LimitValue>,
+    max_cost: Option<LimitValue>,
+    period_ms: Option<Millis>,
+    calendar: Option<Calendar>,
+    thresholds: Thresholds,
     per: Per,
     prices: Prices,
     counts_cost: bool,
@@ -57,6 +94,57 @@ struct Terms {
 }
 
 impl Terms {
+    async fn limits(&self, call: &Call, at: Position) -> Result<Figures, Failure> {
+        let mut limits = Figures::default();
+        if let Some(max) = &self.max_tokens {
+            limits.tokens = Some(max.read(call, at, LimitOption::Tokens).await?);
+        }
+        if let Some(max) = &self.max_cost {
+            limits.cost = Some(max.read(call, at, LimitOption::Cost).await?);
+        }
+        Ok(limits)
+    }
+
+    /// The limits under which the call was last judged.
+    fn applied_limits(&self, call: &Call, at: Position) -> Figures {
+        let applied = |max: &Option<LimitValue>, option| max.as_ref()?.applied(call, at, option);
+        Figures {
+            tokens: applied(&self.max_tokens, LimitOption::Tokens),
+            cost: applied(&self.max_cost, LimitOption::Cost),
+        }
+    }
+
+    /// By the calendar as it was last looked up, which reaches two periods ahead.
+    fn allowance(&self, limits: Figures) -> Allowance {
+        let calendar = self.calendar.as_ref().map(Calendar::last_starts);
+        Allowance {
+            space: self.registration.state.space,
+            max: limits.or(i64::MAX),
+            period_ms: self.period_ms,
+            calendar,
+        }
+    }
+
+    async fn current_allowance(&self, host: &dyn Host, at: Position, limits: Figures) -> Allowance {
+        if let Some(calendar) = &self.calendar {
+            Box::pin(calendar.starts(host, at)).await;
+        }
+        self.allowance(limits)
+    }
+
+    fn status(&self, limits: Figures, balance: Balance, now: Millis) -> Status {
+        let period_end = || self.calendar.as_ref().map(|calendar| calendar.last_starts()[1]);
+        // A calendar's period ends on the dot, however long the store took to answer.
+        let reset_at = period_end().or(balance.renews_in_ms.map(|left_ms| now + left_ms));
+        let (spent, left) = (balance.spent, limits.or(0).minus(balance.spent));
+        let standing = |limit, used, left: f64| Standing { limit, used, remaining: left.max(0.0), reset_at };
+        Status {
+            cost: limits.cost.map(|limit| standing(limit, Money(spent.cost).to_units(), Money(left.cost).to_units())),
+            tokens: limits.tokens.map(|limit| standing(limit, spent.tokens as f64, left.tokens as f64)),
+            requests: None,
+        }
+    }
+
     /// `None` if the provider has no price. A fallback without one is charged the dearest that the user gave.
     fn amount(&self, usage: Usage, model: Model, is_own: bool, now: Millis) -> Option<Amount> {
         let cost = || {
@@ -69,26 +157,29 @@ impl Terms {
     }
 }
 
-/// A reservation, or the refusal of a call that what has been spent leaves no room for.
-type Verdict = Result<Rc<dyn Pass>, Refusal>;
+/// A reservation, or the refusal of a call that what has been spent leaves no room for. That names the unit that is used
+/// up, unless the call could never fit.
+type Verdict = Result<Rc<dyn Pass>, (Refusal, Option<BudgetUnit>)>;
 
 impl Budget {
     pub fn new(options: BudgetOptions, store: Rc<dyn Store>) -> Result<Self, Refusal> {
-        let BudgetOptions { name, max_tokens, max_cost, prices, period_ms, per, wait } = options;
-        let max = Amount {
-            tokens: max_tokens.unwrap_or(i64::MAX),
-            cost: max_cost.map_or(i64::MAX, |cost| Money::from_units(cost).0),
-        };
-        let registration = store.registry().register(KIND.name, name.as_deref(), (max, period_ms, &per, &prices))?;
+        let BudgetOptions { name, max_tokens, max_cost, prices, period_ms, period, time_zone, per, wait, thresholds } =
+            options;
+        let meaning = (&max_tokens, &max_cost, period_ms, period, time_zone, &per, &prices);
+        let registration = store.registry().register(KIND.name, name.as_deref(), meaning)?;
         Ok(Self(Rc::new(Terms {
             name: name.unwrap_or_else(|| KIND.name.into()),
             registration,
-            allowance: Allowance { space: registration.state.space, max, period_ms, calendar: None },
+            period_ms,
+            calendar: period.map(Calendar::new),
+            thresholds: Thresholds::new(thresholds),
             waitlist: Waitlist::new(registration.state, wait, store.clone()),
             store,
             per,
             prices,
             counts_cost: max_cost.is_some(),
+            max_tokens,
+            max_cost,
             forecast: Forecast::default(),
         })))
     }
@@ -97,6 +188,49 @@ impl Budget {
         let mut needs = Needs::USAGE | Needs::INHERITANCE | Needs::EVERY_ATTEMPT | Needs::ENCLOSING_CALL;
         needs.set(Needs::COST, self.0.counts_cost);
         Builtin { registration: Some(self.0.registration), ..Builtin::gate(Rc::new(self)).needing(needs) }
+    }
+
+    /// Adds `change` to what a key has spent. Tells how it then stands, and which thresholds that has reached.
+    pub async fn adjust(
+        &self,
+        host: &dyn Host,
+        key: Key,
+        limits: Figures,
+        change: Figures,
+    ) -> Result<(Status, Vec<Crossing>), Refusal> {
+        let Terms { name, store, waitlist, thresholds, .. } = &*self.0;
+        let (allowance, change) = (self.0.current_allowance(host, 0, limits).await, change.or(0));
+        let balance = store.adjust(allowance, key, change, host.now()).await;
+        let balance = balance.map_err(|error| Refusal::store_unavailable(name, &error))?;
+        let status = self.0.status(limits, balance, host.now());
+        if change == Amount::default() {
+            return Ok((status, Vec::new()));
+        }
+        waitlist.announce_release(key);
+        let crossings = thresholds.claim(&**store, [allowance.space, key], (balance, &status), None, host.now()).await;
+        Ok((status, crossings))
+    }
+
+    /// Asks the store now how the key stands, and then tells the user of the thresholds that it has reached.
+    fn check_thresholds<'a>(&'a self, applicant: Applicant<'a>, exhausted: Option<BudgetUnit>) -> Option<Review<'a>> {
+        let (Applicant { call, at, key, .. }, Terms { store, thresholds, .. }) = (applicant, &*self.0);
+        let limits = thresholds.are_set().then(|| self.0.applied_limits(call, at))?;
+        let allowance = self.0.allowance(limits);
+        let balance = store.adjust(allowance, key, Amount::default(), call.host.now());
+        Some(Box::pin(call.shielded(async move {
+            let Ok(balance) = balance.await else { return };
+            let (now, share) = (call.host.now(), [allowance.space, key]);
+            let status = self.0.status(limits, balance, now);
+            let crossings = thresholds.claim(&**store, share, (balance, &status), exhausted, now).await;
+            if !crossings.is_empty() {
+                let _ = call.ask(at, OnThreshold { crossings: Json::of(&crossings) }).await;
+            }
+        })))
+    }
+
+    async fn allowance(&self, Applicant { call, at, .. }: Applicant<'_>) -> Result<Allowance, Failure> {
+        let limits = self.0.limits(call, at).await?;
+        Ok(self.0.current_allowance(&*call.host, at, limits).await)
     }
 
     async fn estimate(
@@ -109,6 +243,8 @@ impl Budget {
         let usages = [size.estimate(0), Forecast::needed(size), terms.forecast.reserved(size)];
         match usages.map(|usage| terms.amount(usage, provider.as_model(None), id == OWN_PROVIDER, call.host.now())) {
             [Some(prompt), Some(needed), Some(reserved)] => {
+                let reserved =
+                    Amount { tokens: reserved.tokens.min(MAX_RESERVED), cost: reserved.cost.min(MAX_RESERVED) };
                 Ok((Estimate { key, id: 0, prompt, needed, reserved }, size))
             }
             _ => {
@@ -122,28 +258,48 @@ impl Budget {
         }
     }
 
-    async fn reserve(&self, call: &Call, estimate: Estimate, size: RequestSize) -> Result<Verdict, Denial> {
+    async fn reserve(
+        &self,
+        call: &Call,
+        allowance: Allowance,
+        estimate: Estimate,
+        size: RequestSize,
+    ) -> Result<Verdict, Denial> {
         call.checkpoint().await;
-        let Terms { store, allowance, .. } = &*self.0;
+        let store = &self.0.store;
         // An id that a store may have taken, although its answer was lost, is not used again.
         let estimate = Estimate { id: unique_id(), ..estimate };
-        match call.shielded(store.reserve(*allowance, estimate, call.host.now())).await.map_err(Denial::Store)? {
+        match call.shielded(store.reserve(allowance, estimate, call.host.now())).await.map_err(Denial::Store)? {
             Spending::Reserved(reservation) => {
                 let (terms, host, is_settled) = (self.0.clone(), call.host.clone(), Cell::new(false));
                 Ok(Ok(Rc::new(BudgetPass { terms, host, reservation, reserved: estimate.reserved, size, is_settled })))
             }
             Spending::Contended => {
-                Err(Denial::Limit { limit: Limit::Reserved, wait_ms: allowance.period_ms.map_or(0, |_| RECHECK_MS) })
+                let varies =
+                    [&self.0.max_tokens, &self.0.max_cost].into_iter().flatten().any(|max| max.fixed().is_none());
+                let may_change = varies || allowance.period_ms.is_some() || allowance.calendar.is_some();
+                Err(Denial::Limit { limit: Limit::Reserved, wait_ms: if may_change { RECHECK_MS } else { 0 } })
             }
-            Spending::Refused { spent, renews_in_ms } => Ok(Err(self.exceeded(spent, estimate.needed, renews_in_ms))),
+            Spending::Refused { spent, renews_in_ms } => {
+                Ok(Err(self.exceeded(&allowance, spent, estimate.needed, renews_in_ms)))
+            }
         }
     }
 
-    async fn conclude(&self, call: &Call, verdict: Result<Verdict, Denial>) -> Result<Rc<dyn Pass>, Failure> {
+    async fn conclude(
+        &self,
+        applicant: Applicant<'_>,
+        verdict: Result<Verdict, Denial>,
+    ) -> Result<Rc<dyn Pass>, Failure> {
         let name = &self.0.name;
         let refusal = match verdict {
             Ok(Ok(pass)) => return Ok(pass),
-            Ok(Err(refusal)) => refusal,
+            Ok(Err((refusal, exhausted))) => {
+                if let Some(review) = self.check_thresholds(applicant, exhausted) {
+                    review.await;
+                }
+                refusal
+            }
             Err(Denial::Store(error)) => Refusal::store_unavailable(name, &error),
             Err(denial) => {
                 let bound = if matches!(denial, Denial::QueueFull { .. }) { "wait.maxQueue" } else { "wait.maxMs" };
@@ -154,22 +310,29 @@ impl Budget {
                 Refusal::new("BUDGET_EXCEEDED", message).with("retryAfterMs", RECHECK_MS)
             }
         };
-        Err(call.raise(Origin::Refused, refusal).await)
+        Err(applicant.call.raise(Origin::Refused, refusal).await)
     }
 
-    fn exceeded(&self, spent: Amount, wanted: Amount, renews_in_ms: Option<Millis>) -> Refusal {
-        let Terms { name, allowance, .. } = &*self.0;
-        let amounts = [spent, allowance.max, wanted];
-        let (unit, [spent, max, needed]) = match spent.plus(wanted).tokens > allowance.max.tokens {
-            true => ("tokens", amounts.map(|amount| amount.tokens as f64)),
-            false => ("in cost", amounts.map(|amount| Money(amount.cost).to_units())),
+    fn exceeded(
+        &self,
+        allowance: &Allowance,
+        spent: Amount,
+        wanted: Amount,
+        renews_in_ms: Option<Millis>,
+    ) -> (Refusal, Option<BudgetUnit>) {
+        let name = &self.0.name;
+        let amounts = [spent, allowance.max, wanted, allowance.max.minus(spent)];
+        let (unit, words, [spent, max, needed, left]) = match spent.plus(wanted).tokens > allowance.max.tokens {
+            true => (BudgetUnit::Tokens, "tokens", amounts.map(|amount| amount.tokens as f64)),
+            false => (BudgetUnit::Cost, "in cost", amounts.map(|amount| Money(amount.cost).to_units())),
         };
         let fits = allowance.covers(wanted);
         let never = if fits { "" } else { ", which can never fit" };
         let message = format!(
-            "Budget exceeded: \"{name}\" has spent {spent} of {max} {unit}, and this call needs {needed}{never}"
+            "Budget exceeded: \"{name}\" has spent {spent} of {max} {words}, and this call needs {needed}{never}"
         );
-        Refusal::new("BUDGET_EXCEEDED", message).with("retryAfterMs", renews_in_ms.filter(|_| fits))
+        let refusal = Refusal::new("BUDGET_EXCEEDED", message).with("retryAfterMs", renews_in_ms.filter(|_| fits));
+        (refusal.with("unit", unit.name()).with("limit", max).with("remaining", left.max(0.0)), fits.then_some(unit))
     }
 }
 
@@ -182,6 +345,10 @@ impl Gate for Budget {
 
     fn state(&self) -> StateId {
         self.0.registration.state
+    }
+
+    fn is_remote(&self) -> bool {
+        self.0.store.is_shared()
     }
 
     fn goes_first(&self) -> bool {
@@ -199,19 +366,34 @@ impl Gate for Budget {
     async fn enter(&self, applicant: Applicant<'_>, arrival: Arrival) -> Result<Option<Rc<dyn Pass>>, Failure> {
         let Applicant { call, key, .. } = applicant;
         let (estimate, size) = self.estimate(applicant).await?;
-        let ask = async || self.reserve(call, estimate, size).await;
+        let allowance = self.allowance(applicant).await?;
+        let ask = async || self.reserve(call, allowance, estimate, size).await;
         match self.0.waitlist.enter(key, arrival != Arrival::New, ask).await.transpose() {
-            Some(verdict) => self.conclude(call, verdict).await.map(Some),
+            Some(verdict) => self.conclude(applicant, verdict).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    async fn bid<'a>(&'a self, applicant: Applicant<'a>) -> Result<Option<Bid<'a>>, Failure> {
+        if self.0.waitlist.has_queue(applicant.key) {
+            return Ok(None);
+        }
+        let ((estimate, size), allowance) = (self.estimate(applicant).await?, self.allowance(applicant).await?);
+        Ok(Some(Box::pin(async move { self.reserve(applicant.call, allowance, estimate, size).await.ok()?.ok() })))
+    }
+
+    fn review<'a>(&'a self, applicant: Applicant<'a>) -> Option<Review<'a>> {
+        self.check_thresholds(applicant, None)
     }
 
     async fn queue(&self, applicant: Applicant<'_>, since: Millis) -> Result<Rc<dyn Pass>, Failure> {
         let Applicant { call, key, .. } = applicant;
         let (estimate, size) = self.estimate(applicant).await?;
-        let ask = async || self.reserve(call, estimate, size).await;
+        let first = self.allowance(applicant).await?;
+        // If a function fails now, the limits hold under which the call joined the queue.
+        let ask = async || self.reserve(call, self.allowance(applicant).await.unwrap_or(first), estimate, size).await;
         let verdict = self.0.waitlist.queue(call, [key, scope::principal(call).await?], None, since, ask).await;
-        self.conclude(call, verdict).await
+        self.conclude(applicant, verdict).await
     }
 }
 
@@ -226,9 +408,10 @@ struct BudgetPass {
 
 impl BudgetPass {
     fn charge(&self, used: Amount) -> Pending<()> {
-        let Terms { store, allowance, waitlist, .. } = &*self.terms;
+        let Terms { store, registration, waitlist, .. } = &*self.terms;
         let prompt = if self.is_settled.replace(true) { Amount::default() } else { self.reservation.prompt };
-        let charged = store.charge(allowance.space, Reservation { prompt, ..self.reservation }, used, self.host.now());
+        let charged =
+            store.charge(registration.state.space, Reservation { prompt, ..self.reservation }, used, self.host.now());
         waitlist.announce_release(self.reservation.key);
         charged
     }

@@ -3,10 +3,12 @@
 pub mod admission;
 pub mod budget;
 pub mod cache;
+pub mod calendar;
 pub mod circuit_breaker;
 pub mod fallback;
 pub mod fault;
 mod forecast;
+pub mod limit_value;
 pub mod logging;
 pub mod pool;
 pub mod rate_limit;

@@ -1,27 +1,27 @@
 //! Limits the requests, tokens and concurrency of model calls.
 
-use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::admission::{Denial, Limiter, Permit, Wait};
+use super::admission::{Denial, Limiter, Permit, Rates, Wait};
 use super::fault::{Fault, Kind};
 use super::forecast::Forecast;
+use super::limit_value::{self, LimitOption, LimitValue, Standing, Status};
 use super::provider_fault;
 use super::scope::{self, Per};
 use crate::engine::{
-    Applicant, Arrival, Attempt, Builtin, BuiltinKind, Call, Failure, Gate, ModelStage, Needs, Origin, Pass, Position,
-    Provider, Refusal, RequestSize, Usage, parse,
+    Applicant, Arrival, Attempt, Bid, Builtin, BuiltinKind, Call, Failure, Gate, Host, ModelStage, Needs, Origin, Pass,
+    Position, Provider, Refusal, RequestSize, Usage, parse,
 };
 use crate::store::{Demand, Key, Limit, Millis, Pending, Quota, Registration, Settlement, StateId, Store};
 use crate::wire::{ErrorId, effects};
 
 pub const KIND: BuiltinKind = BuiltinKind {
     name: "rate-limit",
-    make: |options, store| Ok(RateLimit::new(parse(options)?, store)?.into_builtin()),
-    effects: &[EFFECTS, scope::EFFECTS],
+    make: |options, store| Ok(Rc::new(RateLimit::new(parse(options)?, store)?).into_builtin()),
+    effects: &[EFFECTS, scope::EFFECTS, limit_value::EFFECTS],
 };
 
 effects! {
@@ -37,10 +37,10 @@ pub(super) const MAX_PAUSE_MS: Millis = 300_000;
 #[serde(default, rename_all = "camelCase")]
 pub struct RateLimitOptions {
     pub name: Option<String>,
-    pub max_requests_per_minute: Option<u64>,
-    pub max_tokens_per_minute: Option<u64>,
-    pub max_concurrent: Option<u64>,
-    pub burst: Option<NonZeroU32>,
+    pub max_requests_per_minute: Option<LimitValue>,
+    pub max_tokens_per_minute: Option<LimitValue>,
+    pub max_concurrent: Option<LimitValue>,
+    pub burst: Option<LimitValue>,
     pub wait: Option<Wait>,
     pub per: Per,
     pub counts: Option<Counts>,
@@ -70,25 +70,44 @@ impl RateLimit {
     pub fn new(options: RateLimitOptions, store: Rc<dyn Store>) -> Result<Self, Refusal> {
         let RateLimitOptions { name, per, wait, on_rate_limited, .. } = options;
         let counts = options.counts.unwrap_or(if per == Per::Principal { Counts::Calls } else { Counts::Attempts });
-        let quota = Quota {
-            max_requests: options.max_requests_per_minute,
-            max_tokens: options.max_tokens_per_minute,
-            max_concurrent: options.max_concurrent,
+        let rates = Rates {
+            requests_option: LimitOption::RequestsPerMinute,
+            requests: options.max_requests_per_minute,
+            tokens: options.max_tokens_per_minute,
+            concurrent: options.max_concurrent,
             burst: options.burst,
-            ..Quota::default()
         };
-        let registration = store.registry().register(KIND.name, name.as_deref(), (quota, &per, counts))?;
-        let limiter = Limiter::new(name.unwrap_or_else(|| KIND.name.into()), registration.state, quota, wait, store);
+        let registration = store.registry().register(KIND.name, name.as_deref(), (&rates, &per, counts))?;
+        let name = name.unwrap_or_else(|| KIND.name.into());
+        let limiter = Limiter::of_rates(name, registration.state, rates, wait, store);
         Ok(Self { limiter, registration, per, counts, on_rate_limited, forecast: Rc::default() })
     }
 
-    pub fn into_builtin(self) -> Builtin {
+    pub fn into_builtin(self: Rc<Self>) -> Builtin {
         let Quota { max_tokens, max_concurrent, .. } = self.limiter.quota;
         let mut needs = Needs::EVERY_ATTEMPT;
         needs.set(Needs::USAGE, max_tokens.is_some());
         needs.set(Needs::PROMPT_READERS, max_concurrent.is_some());
         needs.set(Needs::ENCLOSING_CALL, max_tokens.or(max_concurrent).is_some());
-        Builtin { registration: Some(self.registration), ..Builtin::gate(Rc::new(self)).needing(needs) }
+        Builtin { registration: Some(self.registration), ..Builtin::gate(self).needing(needs) }
+    }
+
+    /// How a key stands against these limits.
+    pub async fn status(
+        &self,
+        host: &dyn Host,
+        key: Key,
+        requests: Option<f64>,
+        tokens: Option<f64>,
+    ) -> Result<Status, Refusal> {
+        let Limiter { name, store, quota, .. } = &*self.limiter;
+        let gauge = store.gauge(quota.space, key, host.now()).await;
+        let gauge = gauge.map_err(|error| Refusal::store_unavailable(name, &error))?;
+        let standing = |limit: Option<f64>, used: u64| {
+            let (limit, used, reset_at) = (limit?, used as f64, Some(host.now() + gauge.clears_in_ms));
+            Some(Standing { limit, used, remaining: (limit - used).max(0.0), reset_at })
+        };
+        Ok(Status { cost: None, tokens: standing(tokens, gauge.tokens), requests: standing(requests, gauge.requests) })
     }
 
     /// A call that may move on to another provider is not held back by the pause of the first.
@@ -96,13 +115,18 @@ impl RateLimit {
         self.counts == Counts::Attempts || !call.plan.order.reroutes
     }
 
-    async fn demand(&self, applicant: Applicant<'_>, may_be_paused: bool) -> Result<(Demand, RequestSize), Failure> {
+    async fn demand(
+        &self,
+        limiter: &Limiter,
+        applicant: Applicant<'_>,
+        may_be_paused: bool,
+    ) -> Result<(Demand, RequestSize), Failure> {
         let Applicant { call, at, key, provider } = applicant;
         let mut demand = Demand { key, ..Demand::default() };
         if may_be_paused && self.minds_pauses(call) {
             demand.provider = Some(call.provider(provider).await?.identity());
         }
-        let Some(max) = self.limiter.quota.max_tokens else { return Ok((demand, RequestSize::default())) };
+        let Some(max) = limiter.quota.max_tokens else { return Ok((demand, RequestSize::default())) };
         // Settling cannot wait for the host, and needs to know the vendor.
         call.provider(provider).await?;
         let size = call.request_size().await?;
@@ -124,8 +148,8 @@ impl RateLimit {
         Rc::new(RatePass { permit, size, forecast })
     }
 
-    async fn deny(&self, Applicant { call, at, .. }: Applicant<'_>, denial: Denial) -> Failure {
-        let refusal = self.limiter.refusal(&denial);
+    async fn deny(&self, limiter: &Limiter, Applicant { call, at, .. }: Applicant<'_>, denial: Denial) -> Failure {
+        let refusal = limiter.refusal(&denial);
         match denial {
             Denial::Store(_) => call.raise(Origin::Refused, refusal).await,
             Denial::Limit { limit: Limit::Pause, .. } => self.refuse(call, at, Origin::Unavailable, refusal).await,
@@ -152,6 +176,10 @@ impl Gate for RateLimit {
         self.registration.state
     }
 
+    fn is_remote(&self) -> bool {
+        self.limiter.store.is_shared()
+    }
+
     fn refuses_early(&self) -> bool {
         !self.limiter.waitlist.waits_for_limits()
     }
@@ -161,22 +189,33 @@ impl Gate for RateLimit {
     }
 
     async fn enter(&self, applicant: Applicant<'_>, arrival: Arrival) -> Result<Option<Rc<dyn Pass>>, Failure> {
+        let limiter = self.limiter.for_call(applicant.call, applicant.at).await?;
         let (demand, size) = match arrival {
             // Neither the request nor its provider is final.
             Arrival::Early => (Demand { key: applicant.key, ..Demand::default() }, RequestSize::default()),
-            _ => self.demand(applicant, self.limiter.store.may_hold_pauses()).await?,
+            _ => self.demand(&limiter, applicant, self.limiter.store.may_hold_pauses()).await?,
         };
-        match self.limiter.enter(applicant.call, demand, arrival != Arrival::New).await {
+        match limiter.enter(applicant.call, demand, arrival != Arrival::New).await {
             Ok(permit) => Ok(permit.map(|permit| self.pass(permit, size))),
-            Err(denial) => Err(self.deny(applicant, denial).await),
+            Err(denial) => Err(self.deny(&limiter, applicant, denial).await),
         }
     }
 
+    async fn bid<'a>(&'a self, applicant: Applicant<'a>) -> Result<Option<Bid<'a>>, Failure> {
+        if self.limiter.waitlist.has_queue(applicant.key) {
+            return Ok(None);
+        }
+        let limiter = self.limiter.for_call(applicant.call, applicant.at).await?;
+        let (demand, size) = self.demand(&limiter, applicant, limiter.store.may_hold_pauses()).await?;
+        Ok(Some(Box::pin(async move { Some(self.pass(limiter.admit(applicant.call, demand).await.ok()?, size)) })))
+    }
+
     async fn queue(&self, applicant: Applicant<'_>, since: Millis) -> Result<Rc<dyn Pass>, Failure> {
-        let (demand, size) = self.demand(applicant, true).await?;
-        match self.limiter.queue(applicant.call, demand, scope::principal(applicant.call).await?, since).await {
+        let limiter = self.limiter.for_call(applicant.call, applicant.at).await?;
+        let (demand, size) = self.demand(&limiter, applicant, true).await?;
+        match limiter.queue(applicant.call, demand, scope::principal(applicant.call).await?, since).await {
             Ok(permit) => Ok(self.pass(permit, size)),
-            Err(denial) => Err(self.deny(applicant, denial).await),
+            Err(denial) => Err(self.deny(&limiter, applicant, denial).await),
         }
     }
 

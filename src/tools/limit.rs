@@ -11,9 +11,10 @@ use crate::engine::{
     Builtin, BuiltinKind, Call, Failure, Needs, NextTool, Origin, Position, Refusal, ToolEnd, ToolOutcome, ToolPolicy,
     ToolRun, ToolStage, parse,
 };
-use crate::policies::admission::{Limiter, Permit, Wait};
+use crate::policies::admission::{Limiter, Permit, Rates, Wait};
+use crate::policies::limit_value::{self, LimitOption, LimitValue};
 use crate::policies::scope::{self, Per};
-use crate::store::{Demand, Key, Quota, Registration, Settlement, Store};
+use crate::store::{Demand, Key, Registration, Settlement, Store};
 
 pub const KIND: BuiltinKind = BuiltinKind {
     name: "toolLimit",
@@ -22,7 +23,7 @@ pub const KIND: BuiltinKind = BuiltinKind {
         let registration = limit.rate.as_ref().map(|rate| rate.registration);
         Ok(Builtin { registration, ..Builtin::tool(Rc::new(limit)).needing(Needs::TOOL_RUNS) })
     },
-    effects: &[scope::EFFECTS],
+    effects: &[scope::EFFECTS, limit_value::EFFECTS],
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -30,9 +31,9 @@ pub const KIND: BuiltinKind = BuiltinKind {
 struct Options {
     name: Option<String>,
     tools: Vec<String>,
-    max_calls_per_minute: Option<u64>,
-    max_concurrent: Option<u64>,
-    max_calls_per_run: Option<u64>,
+    max_calls_per_minute: Option<LimitValue>,
+    max_concurrent: Option<LimitValue>,
+    max_calls_per_run: Option<LimitValue>,
     wait: Option<Wait>,
     per: Per,
 }
@@ -53,7 +54,7 @@ struct Rate {
 
 /// The limit that an agent's run keeps.
 struct Ration {
-    max_calls: u64,
+    max_calls: LimitValue,
     /// The same in every process, because a run may be resumed in another.
     counter: Key,
 }
@@ -63,16 +64,25 @@ impl ToolLimit {
         let Options { name: given_name, tools: patterns, max_concurrent, wait, per, .. } = options;
         let tools = ToolNames::new("toolLimit: `tools`", &patterns)?;
         let name = given_name.clone().unwrap_or_else(|| "tool-limit".into());
-        let ration = options.max_calls_per_run.map(|max_calls| Ration {
-            max_calls,
-            counter: Key::of(&[name.as_bytes(), patterns.join("\0").as_bytes(), &max_calls.to_le_bytes()]),
+        let ration = options.max_calls_per_run.map(|max_calls| {
+            let identity = format!("{max_calls:?}");
+            Ration {
+                max_calls,
+                counter: Key::of(&[name.as_bytes(), patterns.join("\0").as_bytes(), identity.as_bytes()]),
+            }
         });
-        let quota = Quota { max_requests: options.max_calls_per_minute, max_concurrent, ..Quota::default() };
+        let rates = Rates {
+            requests_option: LimitOption::CallsPerMinute,
+            requests: options.max_calls_per_minute,
+            tokens: None,
+            concurrent: max_concurrent,
+            burst: None,
+        };
         let mut rate = None;
-        if quota.max_requests.or(max_concurrent).is_some() {
+        if rates.requests.is_some() || rates.concurrent.is_some() {
             let registration =
-                store.registry().register_for(KIND.name, &patterns, given_name.as_deref(), (quota, &per))?;
-            let limiter = Limiter::new(name.clone(), registration.state, quota, wait, store);
+                store.registry().register_for(KIND.name, &patterns, given_name.as_deref(), (&rates, &per))?;
+            let limiter = Limiter::of_rates(name.clone(), registration.state, rates, wait, store);
             rate = Some(Rate { limiter, registration, per });
         }
         Ok(Self { name, tools, rate, ration })
@@ -90,11 +100,12 @@ impl ToolLimit {
         let Some((Ration { max_calls, counter }, _entered)) = entered else {
             return self.within_rate(call, at, run, next).await;
         };
+        let max_calls = max_calls.read(call, at, LimitOption::CallsPerRun).await? as u64;
         let count = async |change| {
             run.count_in_run(call, counter.hex().as_str(), change, |name| self.tools.contains(name)).await
         };
         let starts = run.starts();
-        let outcome = if count(1).await? > *max_calls {
+        let outcome = if count(1).await? > max_calls {
             let message = format!(
                 "Tool limit exceeded: this run has used its {max_calls} calls (\"{}\"), so \"{}\" did not run. \
                  Do not call it again",
@@ -138,6 +149,7 @@ impl Rate {
     async fn admit(&self, call: &Call, at: Position, run: &ToolRun) -> Result<Permit, Failure> {
         let Self { limiter, per, .. } = self;
         let demand = Demand { key: per.key(call, at, &limiter.name).await?, ..Demand::default() };
+        let limiter = limiter.for_call(call, at).await?;
         let admitted = match limiter.enter(call, demand, false).await.transpose() {
             Some(decided) => decided,
             None => limiter.queue(call, demand, run.principal, call.host.clock()).await,

@@ -25,10 +25,14 @@ export const budget = {
     unit: random.pick(['tokens', 'cost']),
     periodMs: random.pick([undefined, undefined, 30_000]),
     per: random.pick([undefined, 'principal']),
+    isPlan: random.chance(0.3),
   }),
-  make: ({ kind, limit, unit, ...options }, { store }) =>
+  make: ({ kind, limit, unit, isPlan, ...options }, { store }) =>
     createBudgetMiddleware({
-      ...(unit === 'cost' ? { maxCost: limit, prices } : { maxTokens: limit }),
+      ...(unit === 'cost'
+        ? { maxCost: isPlan ? async () => limit : limit, prices }
+        : { maxTokens: isPlan ? () => limit : limit }),
+      onThreshold: isPlan ? () => {} : undefined,
       ...options,
       store,
     }),

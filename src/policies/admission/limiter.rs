@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::waitlist::POLL_MS;
-use super::{Denial, Wait, Waitlist};
-use crate::engine::{Call, Host, Refusal};
+use super::{Denial, Rates, Wait, Waitlist};
+use crate::engine::{Call, Failure, Host, Position, Refusal};
+use crate::policies::limit_value::FRESH_MS;
 use crate::store::{
     Admission, Demand, Key, Lease, Limit, Millis, Pending, Quota, Settlement, StateId, Store, unique_id,
 };
@@ -15,12 +16,31 @@ pub struct Limiter {
     pub quota: Quota,
     pub store: Rc<dyn Store>,
     pub waitlist: Waitlist,
+    /// Set if some of its numbers depend on the call. `quota` then holds only for the result of [`Limiter::for_call`].
+    rates: Option<(Rc<Rates>, Position)>,
 }
 
 impl Limiter {
     pub fn new(name: String, state: StateId, quota: Quota, wait: Option<Wait>, store: Rc<dyn Store>) -> Rc<Self> {
         let (quota, waitlist) = (Quota { space: state.space, ..quota }, Waitlist::new(state, wait, store.clone()));
-        Rc::new(Self { name, quota, store, waitlist })
+        Rc::new(Self { name, quota, store, waitlist, rates: None })
+    }
+
+    pub fn of_rates(name: String, state: StateId, rates: Rates, wait: Option<Wait>, store: Rc<dyn Store>) -> Rc<Self> {
+        if !rates.vary() {
+            return Self::new(name, state, rates.outline(), wait, store);
+        }
+        let quota = Quota { space: state.space, ..rates.outline() };
+        let waitlist = Waitlist::new(state, wait, store.clone()).rechecking(FRESH_MS);
+        Rc::new(Self { name, quota, store, waitlist, rates: Some((Rc::new(rates), 0)) })
+    }
+
+    /// The limiter with this call's numbers. `at` is the place of the built-in that has their functions.
+    pub async fn for_call(self: &Rc<Self>, call: &Call, at: Position) -> Result<Rc<Self>, Failure> {
+        let Some((rates, _)) = &self.rates else { return Ok(self.clone()) };
+        let quota = Quota { space: self.quota.space, ..Box::pin(rates.read(call, at)).await? };
+        let (name, store, waitlist) = (self.name.clone(), self.store.clone(), self.waitlist.clone());
+        Ok(Rc::new(Self { name, quota, store, waitlist, rates: Some((rates.clone(), at)) }))
     }
 
     /// Takes a permit now. `None` means that the call has to [`Limiter::queue`].
@@ -41,7 +61,9 @@ impl Limiter {
         principal: Key,
         since: Millis,
     ) -> Result<Permit, Denial> {
-        let ask = async || self.admit(call, demand).await;
+        let at = self.rates.as_ref().map_or(0, |(_, at)| *at);
+        // If a function fails now, the numbers hold under which the call joined the queue.
+        let ask = async || self.for_call(call, at).await.as_ref().unwrap_or(self).admit(call, demand).await;
         self.waitlist.queue(call, [demand.key, principal], demand.provider, since, ask).await
     }
 
@@ -66,7 +88,12 @@ impl Limiter {
         };
         let wait_ms = if wait_ms == 0 { POLL_MS } else { wait_ms };
         let message = format!("Rate limit exceeded: {reason} (\"{}\"). Try again in {wait_ms} ms", self.name);
-        Refusal::new("RATE_LIMITED", message).with("retryAfterMs", wait_ms)
+        let (unit, limit) = match denial {
+            Denial::Limit { limit: Limit::Requests, .. } => (Some("requests"), self.quota.max_requests),
+            Denial::Limit { limit: Limit::Tokens, .. } => (Some("tokens"), self.quota.max_tokens),
+            _ => (None, None),
+        };
+        Refusal::new("RATE_LIMITED", message).with("retryAfterMs", wait_ms).with("unit", unit).with("limit", limit)
     }
 
     fn explain(&self, limit: Limit) -> String {

@@ -2,7 +2,9 @@
 
 mod limiter;
 mod queue;
+mod rates;
 mod waitlist;
 
 pub use self::limiter::{Limiter, Permit};
+pub use self::rates::Rates;
 pub use self::waitlist::{Denial, Wait, Waitlist};

@@ -38,15 +38,27 @@ pub enum Denial {
 
 /// The way in to one limiter or budget. Every call waits for what others have only reserved. With `wait`, it waits for
 /// the limits too.
+#[derive(Clone)]
 pub struct Waitlist {
     queues: Rc<Queues>,
     wait: Option<Wait>,
     store: Rc<dyn Store>,
+    /// The longest that the head of a queue goes without asking.
+    recheck_ms: Millis,
 }
 
 impl Waitlist {
     pub fn new(state: StateId, wait: Option<Wait>, store: Rc<dyn Store>) -> Self {
-        Self { queues: Queues::of(state), wait, store }
+        Self { queues: Queues::of(state), wait, store, recheck_ms: Millis::MAX }
+    }
+
+    /// For limits that may change while a call waits.
+    pub fn rechecking(self, recheck_ms: Millis) -> Self {
+        Self { recheck_ms, ..self }
+    }
+
+    pub fn has_queue(&self, key: Key) -> bool {
+        self.queues.is_waiting((key, self.waits_for_limits()))
     }
 
     pub fn waits_for_limits(&self) -> bool {
@@ -70,7 +82,7 @@ impl Waitlist {
         overtakes: bool,
         ask: impl AsyncFnOnce() -> Result<T, Denial>,
     ) -> Result<Option<T>, Denial> {
-        if !overtakes && self.queues.is_waiting((key, self.waits_for_limits())) {
+        if !overtakes && self.has_queue(key) {
             return Ok(None);
         }
         ask().await.map(Some).or_else(|denial| if self.waits_out(&denial) { Ok(None) } else { Err(denial) })
@@ -116,7 +128,8 @@ impl Waitlist {
                     ticket.note_wait(call.host.now() + wait_ms);
                     let known_ms = if wait_ms == 0 { left_ms } else { wait_ms.min(left_ms) };
                     let polls = !limit.is_timed() && self.store.is_shared();
-                    or(ticket.until_released(), call.sleep(if polls { known_ms.min(POLL_MS) } else { known_ms })).await;
+                    let sleep_ms = known_ms.min(if polls { POLL_MS } else { self.recheck_ms });
+                    or(ticket.until_released(), call.sleep(sleep_ms)).await;
                 }
                 (Denial::Store(error), _) if left_ms > 0 => {
                     if !std::mem::replace(&mut has_reported_outage, true) {

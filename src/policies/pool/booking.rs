@@ -10,7 +10,7 @@ use super::headroom::{Amounts, Headers, Mark, cost_of};
 use super::health::Span;
 use super::roster::Member;
 use crate::engine::{
-    Applicant, Arrival, Attempt, Call, CallState, Failure, Gate, Host, ModelStage, Origin, Pass, Position, ProviderId,
+    Applicant, Arrival, Attempt, Bid, Call, CallState, Failure, Gate, Host, ModelStage, Origin, Pass, Position, ProviderId,
     Refusal, RequestSize,
 };
 use crate::policies::admission::{Denial, Permit};
@@ -41,6 +41,7 @@ type Address = (*const CallState, ProviderId);
 /// The bookings of one pool.
 pub struct Bookings {
     state: StateId,
+    is_remote: bool,
     /// Keeps apart two pools that are in one list and on one store.
     key: Key,
     forecast: Rc<Forecast>,
@@ -55,9 +56,9 @@ thread_local! {
 }
 
 impl Bookings {
-    pub fn new(state: StateId) -> Rc<Self> {
+    pub fn new(state: StateId, is_remote: bool) -> Rc<Self> {
         let (forecast, by_ticket, by_address) = Default::default();
-        Rc::new(Self { state, key: Key::of(&[&unique_id().to_le_bytes()]), forecast, by_ticket, by_address })
+        Rc::new(Self { state, is_remote, key: Key::of(&[&unique_id().to_le_bytes()]), forecast, by_ticket, by_address })
     }
 
     /// Counts against what the vendor has left from now on, so that calls that arrive together do not all see room.
@@ -96,9 +97,13 @@ impl Bookings {
             booking.is_refused.set(true);
             return Err(applicant.call.raise(Origin::Unavailable, booking.refusal(&denial)).await);
         }
-        let Some(permit) = booking.permit.take() else { return Ok(Rc::new(Unlimited)) };
+        Ok(self.pass_of(&booking))
+    }
+
+    fn pass_of(&self, booking: &Booking) -> Rc<dyn Pass> {
+        let Some(permit) = booking.permit.take() else { return Rc::new(Unlimited) };
         let forecast = booking.member.max_tokens().map(|_| self.forecast.clone());
-        Ok(Rc::new(RatePass { permit, size: booking.size, forecast }))
+        Rc::new(RatePass { permit, size: booking.size, forecast })
     }
 }
 
@@ -182,12 +187,27 @@ impl Gate for Bookings {
         self.state
     }
 
+    fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    fn is_tenant(&self, _: Key) -> bool {
+        false
+    }
+
     async fn key(&self, _: &Call, _: Position) -> Result<Key, Failure> {
         Ok(self.key)
     }
 
     async fn enter(&self, applicant: Applicant<'_>, arrival: Arrival) -> Result<Option<Rc<dyn Pass>>, Failure> {
         self.pass(applicant, arrival == Arrival::Returning).await.map(Some)
+    }
+
+    async fn bid<'a>(&'a self, applicant: Applicant<'a>) -> Result<Option<Bid<'a>>, Failure> {
+        Ok(Some(Box::pin(async move {
+            let Some(booking) = self.of(applicant) else { return Some(Rc::new(Unlimited) as _) };
+            booking.admit(applicant.call).await.ok().map(|()| self.pass_of(&booking))
+        })))
     }
 
     async fn queue(&self, applicant: Applicant<'_>, _: Millis) -> Result<Rc<dyn Pass>, Failure> {

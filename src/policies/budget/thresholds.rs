@@ -1,0 +1,84 @@
+//! Tells once a period, in one process of all that share the store, that a key has used a share of its budget.
+
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
+
+use crate::policies::limit_value::{Standing, Status};
+use crate::store::{Balance, Key, Millis, Store};
+use crate::wire::{choice, record};
+
+/// How many claims are remembered, to spare the store the question after each call.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
+const CENTURY_MS: Millis = 100 * 365 * 86_400_000;
+/// A claim outlasts its period by this much, in case a deployment lengthens the period.
+const MARGIN_MS: Millis = 32 * 86_400_000;
+
+choice! {
+    pub enum BudgetUnit {
+        Cost = "cost",
+        Tokens = "tokens",
+    }
+}
+
+record! {
+    /// A threshold that a key has reached.
+    pub struct Crossing {
+        threshold: f64,
+        unit: BudgetUnit,
+        standing: Standing,
+    }
+}
+
+pub struct Thresholds {
+    shares: Vec<f64>,
+    claimed: RefCell<LruCache<Key, ()>>,
+}
+
+impl Thresholds {
+    pub fn new(mut shares: Vec<f64>) -> Self {
+        shares.sort_by(f64::total_cmp);
+        Self { shares, claimed: RefCell::new(LruCache::sparse(REMEMBERED)) }
+    }
+
+    pub fn are_set(&self) -> bool {
+        !self.shares.is_empty()
+    }
+
+    /// Those that the key has reached, and that nobody has told of. It has reached all of the unit that is `exhausted`.
+    pub async fn claim(
+        &self,
+        store: &dyn Store,
+        [space, key]: [Key; 2],
+        (balance, status): (Balance, &Status),
+        exhausted: Option<BudgetUnit>,
+        now: Millis,
+    ) -> Vec<Crossing> {
+        let Some(period) = balance.period else { return Vec::new() };
+        let ttl_ms = balance.renews_in_ms.map_or(CENTURY_MS, |left_ms| left_ms + MARGIN_MS.min(left_ms * 32));
+        let mut claims = Vec::new();
+        for (unit, standing) in [(BudgetUnit::Cost, status.cost), (BudgetUnit::Tokens, status.tokens)] {
+            let Some(standing @ Standing { used, limit, .. }) = standing else { continue };
+            // The slack is for shares that binary fractions cannot hold.
+            let is_reached = |share: &&f64| exhausted == Some(unit) || used / limit >= **share - 1e-12;
+            for &threshold in self.shares.iter().filter(is_reached) {
+                let (period, share) = (period.to_le_bytes(), threshold.to_le_bytes());
+                let id = Key::of(&[b"threshold", &space.0, &key.0, &period, unit.name().as_bytes(), &share]);
+                if self.claimed.borrow_mut().put(id, ()).is_none() {
+                    let claim = store.swap(id, 0, String::new(), ttl_ms, now);
+                    claims.push((id, claim, Crossing { threshold, unit, standing }));
+                }
+            }
+        }
+        let mut crossings = Vec::new();
+        for (id, claim, crossing) in claims {
+            match claim.await {
+                Ok(is_first) => crossings.extend(is_first.then_some(crossing)),
+                // The next call tries again.
+                Err(_) => drop(self.claimed.borrow_mut().pop(&id)),
+            }
+        }
+        crossings
+    }
+}
