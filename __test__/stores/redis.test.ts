@@ -85,8 +85,10 @@ describe.skipIf(!hasRedis)('a Redis store', () => {
     await failureOf(call(throttled, 'third'))
 
     const keys = await command(url, 'KEYS', '*')
-    const parts = /entries|by-use|by-expiry|receipt:[\da-f]+|[\da-f]{32}(:permits|:reserved|:pause)?/.source
-    expect(keys).toHaveLength(10)
+    const parts =
+      /entries|by-use|by-expiry|holdings|by-owner|(entry|byte)-ranks|receipt:[\da-f]+|[\da-f]{32}(:permits|:reserved|:pause)?/
+        .source
+    expect(keys).toHaveLength(14)
     for (const key of keys) {
       expect(key).toMatch(new RegExp(`^shop:v1:(cache|limit|budget):\\{[\\da-f]{32}\\}:(${parts})$`))
       expect(await command(url, 'PTTL', key)).not.toBe(-1)

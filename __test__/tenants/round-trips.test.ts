@@ -2,6 +2,7 @@ import {
   createBudgetMiddleware,
   createCircuitBreakerMiddleware,
   createFallbackMiddleware,
+  createPoolMiddleware,
   createRateLimitMiddleware,
   createRetryMiddleware,
 } from 'hookline'
@@ -56,7 +57,7 @@ const usedOf = async ({ budget, quota, vendor }, key) => ({
 })
 
 test.skipIf(!hasRedis).each(['complete', 'stream'])(
-  'a budget, a quota and a limiter take two round trips to %s a call',
+  'a budget, a quota, a limiter and a pool take two round trips to %s a call',
   async (method) => {
     const proxy = await startCountingProxy((await redisForTest()).port)
     const store = redisAt(`redis://127.0.0.1:${proxy.port}`)
@@ -68,7 +69,9 @@ test.skipIf(!hasRedis).each(['complete', 'stream'])(
       createCircuitBreakerMiddleware(),
       createFallbackMiddleware({ providers: [billed()] }),
     ]
-    const wrapped = through([...Object.values(list), ...others], method === 'stream' ? streaming : billed())
+    const keys = ['a', 'b'].map((id) => ({ ...(method === 'stream' ? streaming : billed()), id }))
+    const providers = keys.map((provider) => ({ provider, maxRequestsPerMinute: 100, maxTokensPerMinute: 1e6 }))
+    const wrapped = through([...Object.values(list), ...others, createPoolMiddleware({ providers, store })], keys[0])
     const call = () =>
       method === 'stream'
         ? collect(wrapped.stream(request, { principal: 'ann' }))

@@ -282,7 +282,7 @@ impl Gates {
         if !(self.joins_stages && self.stage() == ModelStage::Quota) {
             return Ok(Some(Held::new(call, self.enter_remote(call, applications).await?)));
         }
-        if together::is_in_doubt(applications) {
+        if !together::claim(applications) {
             let held = Held::new(call, self.enter_remote(call, applications).await?);
             call.booking.borrow_mut().held = held;
         } else {
@@ -296,7 +296,7 @@ impl Gates {
         let quotas = call.booking.borrow().deferred.clone();
         let book = |places| call.booking.replace(Booking { deferred: Vec::new(), held: Held::new(call, places) });
         let all: Vec<_> = quotas.iter().chain(applications).collect();
-        let may_join = (self.has_several_remote || !quotas.is_empty()) && !together::is_in_doubt(all.iter().copied());
+        let may_join = (self.has_several_remote || !quotas.is_empty()) && together::claim(applications);
         let joined = if may_join { together::enter(call, &all).await? } else { None };
         let places = match joined {
             Some(mut places) if !quotas.is_empty() => {

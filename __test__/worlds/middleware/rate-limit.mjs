@@ -95,9 +95,14 @@ export const rateLimit = {
       per: random.pick([undefined, 'principal']),
       counts: random.pick([undefined, undefined, 'attempts', 'calls']),
       wait: drawWait(random, world),
+      isPlan: random.chance(0.3),
     }
   },
-  make: ({ kind, ...options }, { store }) => createRateLimitMiddleware({ ...options, store }),
+  make({ kind, isPlan, ...options }, { store }) {
+    const limits = Object.entries(options).filter(([, value]) => isPlan && typeof value === 'number')
+    const functions = Object.fromEntries(limits.map(([option, value]) => [option, async () => value]))
+    return createRateLimitMiddleware({ ...options, ...functions, store })
+  },
   codes: ['RATE_LIMITED', 'REQUEST_TOO_LARGE'],
   explains: (limiter, holdup, history) => isPaused(holdup, history) || mayBeFull(limiter, holdup, history),
   *excesses(limiter, history) {

@@ -25,8 +25,15 @@ fn keyed<'a>(applications: impl IntoIterator<Item = &'a Application>) -> impl It
     applications.into_iter().filter(|each| each.gate.is_tenant(each.key)).map(Application::share)
 }
 
-pub fn is_in_doubt<'a>(applications: impl IntoIterator<Item = &'a Application>) -> bool {
-    IN_DOUBT.with_borrow(|shares| keyed(applications).any(|share| shares.contains(&share)))
+/// Whether these may be asked this way. If so, nobody else with their keys may until [`note_admission`].
+pub fn claim(applications: &[Application]) -> bool {
+    IN_DOUBT.with_borrow_mut(|shares| {
+        let is_free = !keyed(applications).any(|share| shares.contains(&share));
+        for share in keyed(applications).filter(|_| is_free) {
+            shares.put(share, ());
+        }
+        is_free
+    })
 }
 
 pub fn note_admission<'a>(applications: impl IntoIterator<Item = &'a Application>) {
@@ -48,14 +55,6 @@ pub async fn enter(call: &Call, applications: &[&Application]) -> Result<Option<
         bids.push(bid);
     }
     call.checkpoint().await;
-    if is_in_doubt(applications.iter().copied()) {
-        return Ok(None);
-    }
-    IN_DOUBT.with_borrow_mut(|shares| {
-        for share in keyed(applications.iter().copied()) {
-            shares.put(share, ());
-        }
-    });
     call.leave_early_gates();
     let _hold = call.holds.hold();
     // Every bid is sent before any is waited for.

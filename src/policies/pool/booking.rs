@@ -10,8 +10,8 @@ use super::headroom::{Amounts, Headers, Mark, cost_of};
 use super::health::Span;
 use super::roster::Member;
 use crate::engine::{
-    Applicant, Arrival, Attempt, Bid, Call, CallState, Failure, Gate, Host, ModelStage, Origin, Pass, Position, ProviderId,
-    Refusal, RequestSize,
+    Applicant, Arrival, Attempt, Bid, Call, CallState, Failure, Gate, Host, ModelStage, Origin, Pass, Position,
+    ProviderId, Refusal, RequestSize,
 };
 use crate::policies::admission::{Denial, Permit};
 use crate::policies::forecast::Forecast;

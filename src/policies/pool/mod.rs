@@ -91,7 +91,7 @@ impl Pool {
         let state = store.registry().register(KIND.name, None, ())?.state;
         let mut needs = Needs::PROVIDER | Needs::EVERY_ATTEMPT | Needs::FAILURES | Needs::REROUTES;
         needs.set(Needs::USAGE, members.iter().any(|member| member.max_tokens_per_minute.is_some()));
-        let bookings = Bookings::new(state);
+        let bookings = Bookings::new(state, store.is_shared());
         let gate = members.iter().any(MemberOptions::has_limits).then(|| bookings.clone() as _);
         let (waitlist, rosters) = (Waitlist::new(state, wait, store.clone()), LruCache::sparse(MAX_ROSTERS).into());
         let pool = Self { members, state, store, waitlist, bookings, rosters };
