@@ -52,6 +52,9 @@ export interface Batch {
   principal?: string | undefined
 }
 
+export const BudgetUnitValues = ['cost', 'tokens'] as const
+export type BudgetUnit = (typeof BudgetUnitValues)[number]
+
 export const CacheMissValues = ['new', 'expired', 'evicted', 'not-stored', 'provider-changed', 'system-changed', 'tools-changed', 'history-or-settings-changed', 'uncacheable', 'unkeyable', 'bypassed', 'store-down'] as const
 export type CacheMiss = (typeof CacheMissValues)[number]
 
@@ -80,6 +83,13 @@ export interface CallRecord {
   times: Times
   /** Only an embedding call has this. */
   embeddings?: Embeddings | undefined
+}
+
+/** A threshold that a key has reached. */
+export interface Crossing {
+  threshold: number
+  unit: BudgetUnit
+  standing: Standing
 }
 
 /** The inputs of an embedding call. */
@@ -128,6 +138,9 @@ export interface KeyParts {
   isCustom: boolean
   isCacheable: boolean
 }
+
+export const LimitOptionValues = ['maxTokens', 'maxCost', 'maxRequestsPerMinute', 'maxTokensPerMinute', 'maxCallsPerMinute', 'maxCallsPerRun', 'maxConcurrent', 'burst'] as const
+export type LimitOption = (typeof LimitOptionValues)[number]
 
 /** The way by which a call has come to its tool. */
 export interface Lineage {
@@ -345,6 +358,14 @@ export interface RunFacts {
   hasLineage: boolean
 }
 
+/** How a key stands against one limit. */
+export interface Standing {
+  limit: number
+  used: number
+  remaining: number
+  resetAt?: number | undefined
+}
+
 /** What the ledgers hold about one pause. */
 export interface StoredPause {
   id: string
@@ -467,6 +488,11 @@ export interface AttemptEffects {
   getChosenProvider(): Later<number>
 }
 
+export interface BudgetEffects<Call> {
+  /** Starts the user's callback for each, and waits for none. */
+  onThreshold(call: Call, crossings: Array<Crossing>): Later<void>
+}
+
 export interface CacheEffects<Call> {
   fingerprint(call: Call): Later<KeyParts>
   describeRequest(call: Call): Later<RequestParts>
@@ -484,6 +510,11 @@ export interface CacheEffects<Call> {
   land(call: Call, failure: { error: unknown } | undefined): Later<void>
 }
 
+export interface CalendarEffects<Call> {
+  /** How many milliseconds the zone's clocks are ahead of UTC at that time. It never throws. */
+  zoneOffset(call: Call, time: number): Later<number>
+}
+
 export interface CallEffects {
   /** Runs every `onError` hook. Throws the replacement, if one of them made one. */
   runOnError(error: unknown): Later<void>
@@ -499,6 +530,11 @@ export interface FallbackEffects<Call> {
   /** Whether the request says that only its own provider can answer it. */
   isBound(call: Call): Later<boolean>
   isSameObject(call: Call, one: number, other: number): Later<boolean>
+}
+
+export interface LimitEffects<Call> {
+  /** Calls the user's function for that option, and checks what it gives. */
+  readLimit(call: Call, option: LimitOption): Later<number>
 }
 
 export interface LoggingEffects<Call> {
@@ -670,6 +706,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     perform: (task, wire) => (task as unknown as AttemptEffects).getChosenProvider(),
     answer(task, wire, value: number) { wire.putNumber(value); },
   }],
+  [14384898, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as BudgetEffects<unknown>).onThreshold(task, JSON.parse(wire.text()) as Array<Crossing>),
+    answer(task, wire, value: void) { },
+  }],
   [1963076, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).fingerprint(task),
     answer(task, wire, value: KeyParts) { wire.putText(value.route); if (value.account == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.account); } if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } if (value.request == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.request); } wire.putNumber(value.isCustom ? 1 : 0); wire.putNumber(value.isCacheable ? 1 : 0); },
@@ -702,6 +742,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     perform: (task, wire) => (task.effectsAt(wire.number()) as CacheEffects<unknown>).land(task, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
     answer(task, wire, value: void) { },
   }],
+  [15789012, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as CalendarEffects<unknown>).zoneOffset(task, wire.number()),
+    answer(task, wire, value: number) { wire.putNumber(value); },
+  }],
   [13116677, {
     perform: (task, wire) => (task as unknown as CallEffects).runOnError(task.errorAt(wire.number())),
     answer(task, wire, value: void) { },
@@ -729,6 +773,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [440488, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as FallbackEffects<unknown>).isSameObject(task, wire.number(), wire.number()),
     answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [15590479, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as LimitEffects<unknown>).readLimit(task, LimitOptionValues[wire.number()] as LimitOption),
+    answer(task, wire, value: number) { wire.putNumber(value); },
   }],
   [10607995, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as LoggingEffects<unknown>).log(task, wire.text()),
