@@ -11,6 +11,7 @@ export interface ApprovedRun {
   tool: string
   /** Whether layers, which could send the call elsewhere, lie between that run and this one. */
   behindLayers: boolean
+  byStaff: boolean
 }
 
 /** What the host knows of a run's call as the run arrives. */
@@ -21,6 +22,8 @@ export interface Arrival {
   resumed: boolean
   /** Whether the caller has been told that the call needs approval. */
   announced: boolean
+  /** Whether the pause is opened only to be compared with others, so that nobody is to be asked. */
+  probes: boolean
   /** Whether the call has waited behind a paused one, and meets no other `toolApproval` after this. */
   held: boolean
   verdicts: Array<Verdict>
@@ -116,8 +119,20 @@ export interface Ending {
 export const FinishReasonValues = ['stop', 'tool_calls', 'length', 'content_filter', 'error'] as const
 export type FinishReason = (typeof FinishReasonValues)[number]
 
+export interface ForStaff {
+  principal?: string | undefined
+  details?: string | undefined
+  schema?: string | undefined
+}
+
 export const HookValues = ['beforeRequest', 'afterResponse', 'onError', 'onToolCall', 'onToolResult', 'wrapRequest', 'onChunk', 'handle', 'wrapAttempt', 'onSettled'] as const
 export type Hook = (typeof HookValues)[number]
+
+export interface InboxQuery {
+  status: RequestStatus
+  limit: number
+  after?: string | undefined
+}
 
 export interface Input {
   /** The text, or the tokens written out. */
@@ -320,6 +335,9 @@ export interface RequestSize {
   replyless: boolean
 }
 
+export const RequestStatusValues = ['pending', 'approved', 'denied'] as const
+export type RequestStatus = (typeof RequestStatusValues)[number]
+
 export const RestartValues = ['wait', 'asMade', 'asEdited'] as const
 export type Restart = (typeof RestartValues)[number]
 
@@ -341,6 +359,12 @@ export interface Route {
   openLayers: number
   /** What it meets there in place of the tool. It goes before any complaint about the arguments. */
   rejection?: Rejection | undefined
+}
+
+export interface Ruling {
+  request: StoredRequest
+  /** Whether this made the decision, and did not just repeat it. */
+  isNew: boolean
 }
 
 export interface RunCount {
@@ -375,6 +399,25 @@ export interface StoredPause {
   runs: Array<StoredRun>
 }
 
+/** An approval, for the inbox and for `onDecision`. */
+export interface StoredRequest {
+  run: StoredRun
+  call?: string | undefined
+  principal?: string | undefined
+  details?: string | undefined
+  schema?: string | undefined
+  status: RequestStatus
+  askedAt?: number | undefined
+  expiresAt?: number | undefined
+  by?: string | undefined
+  reason?: string | undefined
+  decidedAt?: number | undefined
+  /** Whether a conversation has come back for the yes. */
+  hasStarted: boolean
+  /** Its place in the list that it was read from. */
+  cursor?: string | undefined
+}
+
 /** An approval as the host reads it. */
 export interface StoredRun {
   id: string
@@ -386,6 +429,7 @@ export interface StoredRun {
   /** Whether it is the call's first run of that tool. */
   isFirst: boolean
   status: ApprovalStatus
+  staff: boolean
   /** Which of the `toolApproval`s that were searched holds it. */
   holder: number
 }
@@ -395,6 +439,8 @@ export interface Ticket {
   /** The name that a denial of the same question would show, and when the model made the call, if hookline marked it. */
   mark?: string | undefined
   issuedAt?: number | undefined
+  /** Of a denial. */
+  reason?: string | undefined
   /** Names the call by its id, tool and arguments. It is also the id that 0.1.0 gave the call's pause. */
   call: string
   /** A pause that the call has just been given by the one who answers, to tell theirs from others'. */
@@ -447,6 +493,7 @@ export interface Usage {
 export interface Verdict {
   id: string
   approved: boolean
+  by?: string | undefined
   reason?: string | undefined
   edit?: string | undefined
   /** Whether the tool's precondition has been asked again, ahead of the turn's calls, and what it said. */
@@ -473,10 +520,14 @@ export interface ApprovalEffects<Call> {
   isApproved(call: Call): Later<boolean>
   writeRun(call: Call): Later<WrittenRun>
   askPrecondition(call: Call): Later<string | undefined>
+  describeForStaff(call: Call): Later<ForStaff>
+  /** Calls the user's `onDecision`. */
+  reportDecision(call: Call, request: StoredRequest): Later<void>
   pause(call: Call, pause: string, stored: StoredRun): Later<void>
   /** Gives the run the arguments that were approved. It throws if they are invalid. */
   loadRun(call: Call, stored: StoredRun): Later<void>
-  saveOutcome(call: Call, thrown: { error: unknown } | undefined, edit: string | undefined): Later<string>
+  /** There is none if the run has gone on to wait for staff, and no tool has started. Its yes is then still good. */
+  saveOutcome(call: Call, thrown: { error: unknown } | undefined, edit: string | undefined): Later<string | undefined>
   /** Gives the run a saved result, or throws a saved error. */
   replay(call: Call, outcome: string, edit: string | undefined): Later<void>
   /** Approval could not do its work. That is no result for the model, so the caller fails with it. */
@@ -682,6 +733,14 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).askPrecondition(task),
     answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
   }],
+  [5225104, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).describeForStaff(task),
+    answer(task, wire, value: ForStaff) { wire.putJson(value); },
+  }],
+  [11279195, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).reportDecision(task, JSON.parse(wire.text()) as StoredRequest),
+    answer(task, wire, value: void) { },
+  }],
   [4520383, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).pause(task, wire.text(), JSON.parse(wire.text()) as StoredRun),
     answer(task, wire, value: void) { },
@@ -692,7 +751,7 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [14381370, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).saveOutcome(task, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }, wire.number() === 0 ? undefined : wire.text()),
-    answer(task, wire, value: string) { wire.putText(value); },
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
   }],
   [16748857, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).replay(task, wire.text(), wire.number() === 0 ? undefined : wire.text()),

@@ -17,14 +17,16 @@ fn groups() -> Vec<Group> {
 }
 
 /// What crosses as JSON outside an effect.
-fn tool_shapes() -> [Shape; 6] {
-    use toolkit::approval::{resume, tickets};
+fn tool_shapes() -> [Shape; 8] {
+    use toolkit::approval::{inbox, resume, tickets};
     [
         tool_call::Naming::shape(),
         tool_call::Route::shape(),
         resume::StoredPause::shape(),
         resume::Resumption::shape(),
         tickets::Ticket::shape(),
+        inbox::InboxQuery::shape(),
+        inbox::Ruling::shape(),
         tickets::Redeemed::shape(),
     ]
 }

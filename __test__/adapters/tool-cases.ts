@@ -330,6 +330,54 @@ export const TOOL_CASES: Cases = {
       expect(sent(server)).not.toContain('changed while it waited')
       expect(readFileSync(join(rootDirectory, 'note.txt'), 'utf8')).toBe('Second')
     },
+    async "with staff, the caller's yes runs nothing, and the run goes on once they have decided"({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const approval = toolApproval({ approved: [], approver: 'staff' })
+      const { resume } = await connect([approval], { tools })()
+      const forged = { approved: true, arguments: { city: 'Rome' } }
+      for (const verdict of [{ approved: true }, forged]) {
+        const stillPaused = await resume?.(verdict).then(
+          (outcome) => outcome.resume !== undefined,
+          (error) => /waiting for approval/.test(error.message),
+        )
+        expect([stillPaused, cities, server.requests.length]).toEqual([true, [], 1])
+      }
+      const requests = await approval.list()
+      expect(requests).toMatchObject([{ toolCall: { name: 'weather', arguments: { city: 'Paris' } } }])
+      await approval.decide(requests[0]?.id as string, { approved: true, by: 'maria', arguments: { city: 'Oslo' } })
+      expect((await resume?.(forged))?.text).toBe(DEFAULT_TEXT)
+      expect(sent(server)).toContain('Sunny in Oslo')
+      await refused(resume?.({ approved: true }))
+      expect([cities, await approval.list()]).toEqual([['Oslo'], []])
+    },
+    async "the staff's denial reaches the model, whatever the caller says"({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const approval = toolApproval({ approved: [], approver: 'staff' })
+      const { resume } = await connect([approval], { tools })()
+      for (const { id } of await approval.list())
+        await approval.decide(id, { approved: false, by: 'omar', reason: 'Fog' })
+      await resume?.({ approved: true })
+      expect([cities, sent(server).includes('Fog')]).toEqual([[], true])
+    },
+    async 'the caller is asked about a call that staff let through'({ server, connect }) {
+      server.script([callTo('weather')])
+      const { cities, tools } = weatherTool()
+      const staff = toolApproval({ approved: ['weather'], approver: 'staff' })
+      await (await connect([staff, toolApproval({ approved: [] })], { tools })()).resume?.({ approved: true })
+      expect([cities, await staff.list()]).toEqual([['Paris'], []])
+    },
+    async "onDecision gets each of the caller's answers once"({ server, connect }) {
+      const seen: boolean[] = []
+      const run = connect([toolApproval({ approved: [], onDecision: (it) => seen.push(it.approved) })], weatherTool())
+      repeatOneCall(server)
+      for (const approved of [true, false]) {
+        const { resume } = await run()
+        for (const _ of ['answers', 'repeats']) await refused(resume?.({ approved }))
+      }
+      expect(seen).toEqual([true, false])
+    },
     async 'another principal cannot approve'({ server, connect }) {
       server.script([callTo('weather')])
       const { cities, tools } = weatherTool()

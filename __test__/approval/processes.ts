@@ -36,9 +36,9 @@ export function start(script, input) {
   const messages = []
   child.on('message', (message) => messages.push(message))
   onTestFinished(() => void child.kill('SIGKILL'))
+  const closed = once(child, 'close').then(() => Promise.reject(new Error('The process ended without a message')))
+  closed.catch(() => {})
   const next = async () => {
-    const closed = once(child, 'close').then(() => Promise.reject(new Error('The process ended without a message')))
-    closed.catch(() => {})
     if (messages.length === 0) await Promise.race([once(child, 'message'), closed])
     return messages.shift()
   }

@@ -1,7 +1,9 @@
 /** Approval in a framework's own way of asking. A pause is named by a text, which the adapter has to get back. */
 
 import type { Plan } from '../pipeline/plan.js'
+import { approversOf } from '../tool-call/approval/approvers.js'
 import { OutsideCall, type Ticket } from '../tool-call/approval/outside-loop.js'
+import type { Interrupt } from '../tool-call/site.js'
 import { Site, type ToolRequest } from './tools.js'
 
 export class Pauses {
@@ -9,6 +11,11 @@ export class Pauses {
 
   constructor(plan: Plan) {
     this.#plan = plan
+  }
+
+  /** Whether a call can come to wait for staff. */
+  get involveStaff(): boolean {
+    return approversOf(this.#plan, []).some(({ isStaff }) => isStaff)
   }
 
   /** For a framework that asks before it runs a tool: gives the call's new pause, if it needs approval. */
@@ -35,6 +42,11 @@ export class Pauses {
   async find(request: ToolRequest, pause?: string): Promise<string | undefined> {
     const call = this.#callOf(request)
     return (await call.find(pause ?? call.digest()))?.id
+  }
+
+  /** Nothing, unless the call at `pause` is for staff to decide. It has `waiting` until they have. */
+  withStaff(request: ToolRequest, pause: string): Promise<{ waiting: Interrupt | undefined } | undefined> {
+    return this.#callOf(request).withStaff(pause)
   }
 
   /** For a framework that answers a denied call itself: keeps the saved run from being approved after all. */

@@ -8,7 +8,7 @@ import type { Plan } from '../pipeline/plan.js'
 import { OutsideCall, type Resuming } from '../tool-call/approval/outside-loop.js'
 import { runTurn } from '../tool-call/approval/outside-turn.js'
 import { chainOf } from '../tool-call/call-info.js'
-import { type Decision, type Interrupt, ToolPausedError, type ToolSite } from '../tool-call/site.js'
+import { type Interrupt, type Resume, ToolPausedError, type ToolSite } from '../tool-call/site.js'
 import { validate } from '../tools/schema.js'
 import { ToolOutput } from '../tools/tool.js'
 import { toolMessage } from '../tools/tool-message.js'
@@ -183,7 +183,7 @@ export interface TurnRequest {
   toolCalls: readonly ToolCall[]
   options: CallOptions
   run?: object | undefined
-  resume?: readonly Decision[] | undefined
+  resume?: readonly Resume[] | undefined
 }
 
 export interface TurnEnd {

@@ -8,7 +8,7 @@ import type { MiddlewareList, Plan } from '../pipeline/plan.js'
 import type { Sink } from '../stream/channel.js'
 import type { Waiting } from '../tool-call/approval/review.js'
 import { type Artifact, mergeArtifacts, takeArtifacts } from '../tool-call/artifacts.js'
-import type { Decision, Interrupt } from '../tool-call/site.js'
+import type { Interrupt, Resume } from '../tool-call/site.js'
 import type { Tool } from '../tools/tool.js'
 import { toolMessage } from '../tools/tool-message.js'
 import type {
@@ -35,7 +35,7 @@ export type { Artifact }
 
 export interface RunOptions extends CallOptions {
   /** People's answers to the interrupts of the run whose `messages` are the input. */
-  resume?: readonly Decision[]
+  resume?: readonly Resume[]
   /**
    * Gets the history each time that a run could go on from it: after each step, when a call ends ahead of others in
    * its step, and when an abort or a hook ends a step early. Calls that have not ended have a "cancelled" result.

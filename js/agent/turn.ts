@@ -6,7 +6,7 @@ import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { isRefused } from '../pipeline/routes.js'
-import { isFree } from '../tool-call/approval/ahead.js'
+import { whoAsks } from '../tool-call/approval/ahead.js'
 import { approversOf } from '../tool-call/approval/approvers.js'
 import { type PausedCall, Review } from '../tool-call/approval/review.js'
 import { digestOf } from '../tool-call/approval/stored-call.js'
@@ -110,9 +110,9 @@ export class Turn implements ToolSite {
   private async hold(toolCall: ToolCall): Promise<ToolCallTask | undefined> {
     const review = this.resumed?.get(toolCall.id)
     try {
-      if (this.failure === undefined && review?.asked === undefined && !(await isFree(this, toolCall))) {
-        return await this.call(toolCall, Object.assign(review ?? new Review(), { announced: true }))
-      }
+      const isNew = this.failure === undefined && review?.asked === undefined
+      const announced = isNew ? await whoAsks(this, toolCall) : undefined
+      if (announced) return await this.call(toolCall, Object.assign(review ?? new Review(), { announced }))
     } catch (error) {
       this.failure ??= { error }
     }

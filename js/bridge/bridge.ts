@@ -1,6 +1,17 @@
 import { isRecord } from '../data.js'
 import { HooklineError } from '../errors.js'
-import { aName, anObject, aSignal, aString, checkOptions, checkValue, oneOf, required, rule } from '../options.js'
+import {
+  aBoolean,
+  aName,
+  anObject,
+  aSignal,
+  aString,
+  checkOptions,
+  checkValue,
+  oneOf,
+  required,
+  rule,
+} from '../options.js'
 import type { Middleware } from '../pipeline/middleware.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { PLANS, plansOf } from '../pipeline/routes.js'
@@ -37,6 +48,7 @@ const CALL_RULES = {
   id: aName,
   run: anObject,
   resume: aResume,
+  rejoin: aBoolean,
 }
 
 const NO_OPTIONS: BridgeCallOptions = {}
@@ -120,15 +132,17 @@ export class ToolBridge {
     }).invocation
   }
 
-  /** Answers a paused call, and carries it on. Give it the same `principal` as before. */
+  /** Answers a paused call, and carries it on. Give it the same `principal` as before. Where staff decide, it needs no answer. */
   async resume(
     interrupt: Interrupt,
-    decision: Omit<Decision, 'id'>,
+    decision?: Omit<Decision, 'id'>,
     options: Omit<BridgeCallOptions, 'id' | 'resume'> = {},
   ): Promise<unknown> {
     checkValue('bridge.resume', 'interrupt', interrupt, required(anInterrupt))
     const { id, name, arguments: args } = interrupt.toolCall
-    return this.call(name, args, { ...options, id, resume: [{ ...decision, id: interrupt.id }] })
+    const asksOnly = decision === undefined && interrupt.approver === 'staff'
+    const resume = [asksOnly ? interrupt : ({ ...decision, id: interrupt.id } as Decision)]
+    return this.call(name, args, { ...options, id, resume })
   }
 
   /** Disposes of the extensions, last attached first. Meanwhile only `'infra'` calls start, and afterwards none. */

@@ -9,12 +9,13 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { resumeCall } from '../tool-call/approval/decisions.js'
-import type { PausedCall, Review } from '../tool-call/approval/review.js'
+import { rejoining } from '../tool-call/approval/rejoin.js'
+import type { PausedCall, Review, Waiting } from '../tool-call/approval/review.js'
 import { ownChain } from '../tool-call/call-info.js'
 import { ToolChain } from '../tool-call/chain.js'
 import type { Checked } from '../tool-call/checked.js'
 import type { Outputs } from '../tool-call/sink.js'
-import type { Decision, ToolSite } from '../tool-call/site.js'
+import { type Resume, ToolPausedError, type ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import {
   type Audience,
@@ -26,7 +27,7 @@ import {
   ToolOutput,
 } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
-import type { CallOptions, ToolCall } from '../types.js'
+import type { CallOptions } from '../types.js'
 
 type Args = Record<string, unknown>
 
@@ -40,7 +41,12 @@ export interface BridgeCallOptions extends CallOptions {
   /** Any object. The calls that are given the same one count as one run. Default: each call is its own. */
   run?: object
   /** People's answers, if the call was paused before. */
-  resume?: readonly Decision[]
+  resume?: readonly Resume[]
+  /**
+   * For a caller who cannot keep an interrupt, where staff decide: a call with the same principal, name and arguments as
+   * one that has paused is that call again, until it has had its outcome.
+   */
+  rejoin?: boolean
 }
 
 /** A bridge as it was when a call began. */
@@ -64,7 +70,7 @@ export class BridgeCall implements ToolSite {
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
-  readonly resume: readonly Decision[] | undefined
+  readonly resume: readonly Resume[] | undefined
   readonly role: Role | undefined
   readonly audience: Audience | undefined
   readonly run: object | undefined
@@ -76,6 +82,7 @@ export class BridgeCall implements ToolSite {
   private readonly id: string
   private readonly tools: ReadonlyMap<string, Tool>
   private readonly mayPause: boolean
+  private readonly rejoins: boolean
   private name = ''
   private args: Args | undefined
   private ownContext: MiddlewareContext | undefined
@@ -84,6 +91,7 @@ export class BridgeCall implements ToolSite {
     this.plan = plan
     this.tools = tools
     this.mayPause = mayPause
+    this.rejoins = mayPause && options.rejoin === true
     this.run = options.run
     this.id = options.id ?? newId()
     this.signal = options.signal
@@ -145,17 +153,28 @@ export class BridgeCall implements ToolSite {
   /** `problem` says why the arguments are already known to be invalid. It may throw. */
   call(name: string, args: Args, problem?: string): Promise<unknown> {
     this.signal?.throwIfAborted()
+    return this.rejoins && isRecord(args)
+      ? rejoining(this, { id: '', name, arguments: args }, () => this.begin(name, args, problem))
+      : this.begin(name, args, problem)
+  }
+
+  private begin(name: string, args: Args, problem: string | undefined): Promise<unknown> {
     // What was approved is the stored call, whatever the caller says now.
     if (this.resume?.length) return this.resumeWith(this.resume)
+    if (this.review?.resumed) return this.sendStored(this.review)
     return isRecord(args)
       ? this.send(name, args, problem)
       : this.send(name, {}, `they must be an object, not ${kindOf(args)}`)
   }
 
-  private async resumeWith(decisions: readonly Decision[]): Promise<unknown> {
+  private async resumeWith(decisions: readonly Resume[]): Promise<unknown> {
     this.review = await resumeCall(this, decisions)
-    const stored = this.review.start as ToolCall
-    return this.send(stored.name, stored.arguments)
+    return this.sendStored(this.review)
+  }
+
+  private sendStored({ start, asked }: Review): Promise<unknown> {
+    if (start === undefined) throw new ToolPausedError((asked as Waiting).interrupt)
+    return this.send(start.name, start.arguments)
   }
 
   private send(name: string, args: Args, problem?: string): Promise<unknown> {

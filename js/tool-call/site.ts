@@ -49,17 +49,24 @@ export interface ToolSite {
 export interface Interrupt {
   id: string
   toolCall: ToolCall
+  /** Set if only staff can answer it. The id is then no secret. */
+  approver?: 'staff'
 }
 
 /** A person's answer to an interrupt. */
 export interface Decision {
   id: string
   approved: boolean
+  /** For `onDecision`. Default: the principal. */
+  by?: string
   /** Tells the model why. */
   reason?: string
   /** Runs the call with these in place of the model's. */
   arguments?: Record<string, unknown>
 }
+
+/** An item of `resume`. An interrupt that staff answer stands for itself: the call goes on if they have decided. */
+export type Resume = Decision | Interrupt
 
 /** `TOOL_PAUSED`: what `next` rejects with when a call waits for a person. Catching it does not undo the pause. */
 export class ToolPausedError extends HooklineError {

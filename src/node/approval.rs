@@ -1,5 +1,6 @@
 //! `toolApproval`, and its ledgers for a caller who resumes.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use napi::Result;
@@ -12,6 +13,7 @@ use super::stores::StoreHandle;
 use super::{json, parse};
 use crate::engine::{Builtin, Refusal};
 use crate::store::Key;
+use crate::toolkit::approval::inbox::{InboxQuery, StoredRequest};
 use crate::toolkit::approval::resume::{StoredPause, not_found};
 use crate::toolkit::approval::tickets::Ticket;
 use crate::toolkit::approval::{Approvers, PauseId, ToolApproval, Verdict};
@@ -39,6 +41,25 @@ impl NativeApproval {
     pub fn allows(&self, tool: String) -> Option<bool> {
         self.0.allows(&tool)
     }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn list(&self, principal: Option<Utf16String>, query: String) -> Result<External<Job>> {
+        let (policy, query): (_, InboxQuery) = (self.0.clone(), parse(&query)?);
+        let owner = principal.map(|units| Key::of_text(&units));
+        Ok(Job::of(async move |host| Ok(json(&policy.list(&*host, owner, query).await?))))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn request(&self, id: String) -> External<Job> {
+        let policy = self.0.clone();
+        Job::of(async move |host| Ok(json(&policy.request(&*host, &id).await?)))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn rule(&self, verdict: String) -> Result<External<Job>> {
+        let (policy, verdict): (_, Verdict) = (self.0.clone(), parse(&verdict)?);
+        Ok(Job::of(async move |host| Ok(json(&policy.rule(&*host, &verdict).await?))))
+    }
 }
 
 /// Each job is the method of [`Approvers`] with that name. Records go in and come out as JSON.
@@ -46,13 +67,36 @@ impl NativeApproval {
 pub struct NativeApprovers {
     approvals: Rc<[Rc<ToolApproval>]>,
     principal: Key,
+    principal_name: Option<String>,
+    decided: Rc<RefCell<Vec<StoredRequest>>>,
 }
 
 #[napi]
 impl NativeApprovers {
     #[napi(constructor, catch_unwind)]
     pub fn new(approvals: Vec<&NativeApproval>, principal: Option<Utf16String>) -> Self {
-        Self { approvals: approvals.iter().map(|each| each.0.clone()).collect(), principal: key_of(principal) }
+        Self {
+            approvals: approvals.iter().map(|each| each.0.clone()).collect(),
+            principal_name: principal.as_deref().map(String::from_utf16_lossy),
+            principal: key_of(principal),
+            decided: Rc::default(),
+        }
+    }
+
+    /// The decisions that its jobs have recorded since this was last called.
+    #[napi(catch_unwind)]
+    pub fn take_decided(&self) -> String {
+        json(&self.decided.take())
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn shared_pause(&self, call: String) -> External<Job> {
+        self.job(async move |approvers| approvers.shared_pause(&PauseId::of(&call)).await)
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn leave_shared(&self, call: String, pause: String, waits: bool) -> External<Job> {
+        self.job(async move |approvers| approvers.leave_shared(&PauseId::of(&call), &PauseId::of(&pause), waits).await)
     }
 
     /// The refusal for an approval that none of them has.
@@ -107,7 +151,13 @@ impl NativeApprovers {
         work: impl AsyncFnOnce(Approvers<'_>) -> std::result::Result<T, Refusal> + 'static,
     ) -> External<Job> {
         let (approvals, principal) = (self.approvals.clone(), self.principal);
-        Job::of(async move |host| Ok(json(&work(Approvers { approvals: &approvals, host: &*host, principal }).await?)))
+        let (name, decided) = (self.principal_name.clone(), self.decided.clone());
+        Job::of(async move |host| {
+            let (host, principal_name) = (&*host, name.as_deref());
+            Ok(json(
+                &work(Approvers { approvals: &approvals, host, principal, principal_name, decided: &decided }).await?,
+            ))
+        })
     }
 }
 

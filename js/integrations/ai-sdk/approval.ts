@@ -69,20 +69,26 @@ async function recordDenials(adapter: Adapter, params: LanguageModelV4CallOption
   const { prompt, providerOptions, abortSignal } = params
   const at = prompt.findLastIndex(({ role }) => role === 'assistant')
   const results = prompt.slice(at + 1).flatMap(({ role, content }) => (role === 'tool' ? content : []))
-  const denied = results.flatMap((part) =>
-    part.type === 'tool-result' && part.output.type === 'execution-denied' ? part.toolCallId : [],
-  )
-  if (denied.length === 0) return
+  const denied = new Map<string, string | undefined>()
+  for (const part of results) {
+    if (part.type === 'tool-result' && part.output.type === 'execution-denied')
+      denied.set(part.toolCallId, part.output.reason)
+  }
+  if (denied.size === 0) return
   const options = adapter.callOptions(providerOptions?.hookline, abortSignal)
   for (const part of prompt.flatMap(({ role, content }) => (role === 'assistant' ? content : [])).reverse()) {
-    if (part.type !== 'tool-call' || !denied.includes(part.toolCallId)) continue
-    denied.splice(denied.indexOf(part.toolCallId), 1)
+    if (part.type !== 'tool-call' || !denied.has(part.toolCallId)) continue
+    const [mark, reason] = [markOf(part), denied.get(part.toolCallId)]
+    denied.delete(part.toolCallId)
     const toolCall = Tools.callWith(
       part.toolCallId,
       part.toolName,
       Data.isRecord(part.input) ? part.input : { input: part.input },
     )
-    await adapter.pauses.deny({ toolCall, options, find: () => undefined }, { ticket: markOf(part) })
+    await adapter.pauses.deny(
+      { toolCall, options, find: () => undefined },
+      { ticket: mark && { ...mark, reason: typeof reason === 'string' ? reason : undefined } },
+    )
   }
 }
 

@@ -6,8 +6,23 @@ import {
   type ToolExecutionOptions,
   type ToolSet,
 } from 'ai'
-import { Adapter, Check, Data, type FrameworkTool, iterate, type ToolRequest } from '../../adapter/index.js'
-import { HooklineError, type Message, type MiddlewareList, type Part, toJsonSchema } from '../../index.js'
+import {
+  Adapter,
+  Check,
+  Data,
+  type FrameworkTool,
+  iterate,
+  type Ticket,
+  type ToolRequest,
+} from '../../adapter/index.js'
+import {
+  HooklineError,
+  type Message,
+  type MiddlewareList,
+  type Part,
+  ToolPausedError,
+  toJsonSchema,
+} from '../../index.js'
 import { answerIn } from './approval.js'
 import { readMessages, writeOutput } from './request.js'
 
@@ -78,7 +93,8 @@ class Wrapper {
     }
     if (adapter.asksApproval) {
       wrapped.needsApproval = async (input, options) => {
-        if (answerIn(options.messages, options.toolCallId) !== undefined) return true
+        const given = answerIn(options.messages, options.toolCallId)
+        if (given !== undefined) return this.unlessWithStaff(this.request(name, input, options), given.ticket)
         if (await this.adapter.pauses.openForTicket(this.request(name, input, options))) return true
         return typeof tool.needsApproval === 'function'
           ? tool.needsApproval(input, options)
@@ -86,6 +102,15 @@ class Wrapper {
       }
     }
     return wrapped
+  }
+
+  /** The AI SDK cannot ask twice. A throw from here is the one way to stop before the model is told anything. */
+  private async unlessWithStaff(request: ToolRequest, ticket: Ticket): Promise<true> {
+    const { pauses } = this.adapter
+    const pause = pauses.involveStaff ? await pauses.ofTicket(request, ticket) : undefined
+    const waiting = pause && (await pauses.withStaff(request, pause))?.waiting
+    if (waiting) throw new ToolPausedError(waiting)
+    return true
   }
 
   private async execute(request: ToolRequest, options: Options): Promise<unknown> {

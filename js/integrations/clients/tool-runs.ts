@@ -1,12 +1,12 @@
 /** Runs the tool calls of a reply for the caller's own loop, since a client has no loop for middleware to hook into. */
 
 import { Check, Data } from '../../adapter/index.js'
-import type { CallOptions, CompletionResponse, Decision, Interrupt, Message } from '../../index.js'
+import type { CallOptions, CompletionResponse, Interrupt, Message, Resume } from '../../index.js'
 import type { Wrapping } from './wrapped-call.js'
 
 export interface ToolRunOptions extends CallOptions {
-  /** People's answers to the `interrupts` of an earlier run of the same reply. */
-  resume?: Decision[]
+  /** People's answers to the `interrupts` of an earlier run of the same reply. Where staff decide, those interrupts. */
+  resume?: Resume[]
   /** Any object. The replies that are given the same one count as one run. Default: each reply is its own. */
   run?: object
 }

@@ -8,7 +8,7 @@ import {
   type ToolResponsePart,
 } from 'genkit'
 import { type Adapter, Blocks, Data, type FrameworkTool, type Resuming, Tools } from '../../adapter/index.js'
-import { type CallOptions, ConfigurationError, type Schema, ToolOutput } from '../../index.js'
+import { type CallOptions, ConfigurationError, type Schema, ToolOutput, ToolPausedError } from '../../index.js'
 import { PARTS } from './blocks.js'
 import { readMessages } from './request.js'
 
@@ -29,9 +29,11 @@ const argumentsOf = (input: unknown): Record<string, unknown> =>
 
 /** The person's answer, if the call is the restart of one that hookline paused. */
 function approvalOf({ toolRequest, metadata }: ToolRequestPart): Resuming {
-  const id = (metadata?.interrupt as { approvalId?: string } | undefined)?.approvalId
+  const { approvalId: id, approver } = (metadata?.interrupt ?? {}) as { approvalId?: string; approver?: string }
   const resumed = metadata?.resumed
   if (id === undefined || !resumed) return {}
+  // It only names the pause. An answer counts for nothing where staff decide, and elsewhere a no is the safe one.
+  if (approver === 'staff') return { answer: { id, approved: false } }
   const answer = resumed === true ? { approved: true } : (resumed as Record<string, unknown>)
   const approved = answer.approved ?? answer.toolApproved
   if (typeof approved !== 'boolean') {
@@ -45,9 +47,11 @@ function approvalOf({ toolRequest, metadata }: ToolRequestPart): Resuming {
 
 export async function runTool(run: Run, ...[part, context, next]: Parameters<Hook>): ReturnType<Hook> {
   const { adapter } = run
-  const { ref, name, input } = part.toolRequest
+  const { ref, name } = part.toolRequest
   const approval = approvalOf(part)
-  const given = argumentsOf(approval.answer?.arguments ? part.metadata?.replacedInput : input)
+  // As the model gave it. An edit reaches the tool only as part of an answer.
+  const input = (approval.answer && part.metadata?.replacedInput) ?? part.toolRequest.input
+  const given = argumentsOf(input)
   let response: ToolResponsePart | undefined
   let parts: ToolOutput['parts'] | undefined
   const tool: FrameworkTool = {
@@ -76,8 +80,12 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
     approval,
   )
   if (end.kind === 'threw') throw end.error
-  if (end.kind === 'paused')
-    throw new ToolInterruptError({ approvalId: end.interrupt.id, toolCall: end.interrupt.toolCall })
+  if (end.kind === 'paused') {
+    const { id: approvalId, ...question } = end.interrupt
+    // Genkit cannot pause a restart, and its own error would not say why.
+    if (approval.answer && question.approver === 'staff') throw new ToolPausedError(end.interrupt)
+    throw new ToolInterruptError({ approvalId, ...question })
+  }
   const head = { name, ...(ref !== undefined && { ref }) }
   if (end.kind === 'failed') return { toolResponse: { ...head, output: end.message }, metadata: { isError: true } }
   if (response && Data.equals(end.result, response.toolResponse.output) && Data.equals(end.parts, parts))

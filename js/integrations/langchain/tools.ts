@@ -52,6 +52,8 @@ function ask(runtime: Parameters<Hook>[0]['runtime'], interrupt: Interrupt): Per
   if (runtime.interrupt === undefined)
     throw new ConfigurationError(`${WHERE}: toolApproval needs a graph that can pause`)
   let answer: unknown = runtime.interrupt(interrupt)
+  // Each earlier resume's value comes back once, and then the graph pauses. None of them answers for staff.
+  while (interrupt.approver === 'staff') runtime.interrupt(interrupt)
   while (!Data.isRecord(answer) || answer.id !== interrupt.id || typeof answer.approved !== 'boolean') {
     answer = runtime.interrupt({ ...interrupt, problem: 'Resume with { id, approved }, and the id that is given here' })
   }

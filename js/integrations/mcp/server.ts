@@ -38,7 +38,7 @@ export interface McpServerOptions<Server = InstalledServer> {
   instructions?: string
   /** Whom the calls are for. Default: no one, because an OAuth client id names an application and not its user. */
   principal?: string | ((request: McpRequest<Server>) => MaybePromise<string | undefined>)
-  /** Answers a call that waits for approval, while the client waits. With no answer, the call does not run. */
+  /** Answers a call that waits for approval, while the client waits. With no answer, the call does not run. It cannot answer for staff. */
   onPause?(interrupt: Interrupt, request: McpRequest<Server>): MaybePromise<Omit<Decision, 'id'> | undefined>
 }
 
@@ -103,6 +103,7 @@ async function call(
 ): Promise<unknown> {
   const options = {
     run,
+    rejoin: true,
     signal: request.signal,
     principal: typeof principal === 'function' ? await principal(request) : principal,
   }
@@ -112,6 +113,11 @@ async function call(
       return await outcome
     } catch (error) {
       if (!(error instanceof ToolPausedError)) throw error
+      if (error.interrupt.approver === 'staff') {
+        throw ToolError.constraintViolation(
+          `The call to "${name}" is waiting for approval by staff, and has not run. Make the same call again later to get its outcome`,
+        )
+      }
       const decision = await onPause?.(error.interrupt, request)
       if (decision === undefined) {
         throw ToolError.constraintViolation(`The call to "${name}" needs a person's approval, and did not run`)

@@ -173,13 +173,15 @@ class Script {
       typeof args === 'string'
         ? tool?.[REJECTS]({}, args, this.callOptions)
         : this.bridge.call(tool?.name ?? name, args, this.callOptions)
-    for (;;) {
+    for (let answered: string | undefined; ; ) {
       try {
         return { returnValue: toPython(await outcome) }
       } catch (error) {
         this.controller.signal.throwIfAborted()
         if (!(error instanceof ToolPausedError)) return this.raise(error, typeof args === 'string')
-        if (onPause === undefined) throw error
+        // An answer does not settle a call that staff have yet to decide.
+        if (onPause === undefined || error.interrupt.id === answered) throw error
+        answered = error.interrupt.id
         const decision = await untilAborted(Promise.resolve(onPause(error.interrupt)), this.controller.signal)
         outcome = this.bridge.resume(error.interrupt, decision, this.callOptions)
       }

@@ -17,6 +17,7 @@ import {
   type MiddlewareList,
   type Part,
   type ToolCall,
+  ToolPausedError,
   toJsonSchema,
 } from '../../index.js'
 import { type Details, detailsFor, isStockFailure } from './failures.js'
@@ -60,6 +61,8 @@ class Wrapper {
       const end = await this.call(this.request(tool, context, toolCall, input, details), context, details)
       if (end.kind === 'result') return outputOf(end.result, end.parts)
       if (end.kind === 'threw') throw end.error
+      // The state's yes is not the staff's, and the SDK does not ask again after one.
+      if (end.kind === 'paused' && end.interrupt.approver === 'staff') throw new ToolPausedError(end.interrupt)
       const message = end.kind === 'failed' ? end.message : `The call to "${tool.name}" needs approval, and did not run`
       if (tool.outputSchema === undefined) return message
       // Text would not fit the tool's output schema.
@@ -73,7 +76,9 @@ class Wrapper {
         // The SDK asks again when a run is resumed, and that must not open another pause.
         if (context.isToolApproved({ toolName: tool.name, callId })) return true
         const request = this.request(tool, context, Tools.callWith(callId, tool.name, args))
-        return ((await this.noted(request, context)) ?? (await this.open(request, context))) !== undefined || asksItself
+        const noted = await this.noted(request, context)
+        if (noted === undefined) return (await this.open(request, context)) !== undefined || asksItself
+        return asksItself || !(await this.isDecidedByStaff(request, noted))
       }
       // The SDK answers a rejected call itself. This is all that it asks of the tool before the model hears of it.
       wrapped.isEnabled = async (context, agent) => {
@@ -97,6 +102,11 @@ class Wrapper {
     return note && this.adapter.pauses.find(request, note.pause)
   }
 
+  private async isDecidedByStaff(request: ToolRequest, pause: string): Promise<boolean> {
+    const staff = await this.adapter.pauses.withStaff(request, pause)
+    return staff !== undefined && staff.waiting === undefined
+  }
+
   private async recordDenials(tool: FunctionTool, context: RunContext): Promise<void> {
     for (const note of notesOf(context)) {
       if (note.toolName !== tool.name || RECORDED.get(context)?.has(note.pause) || !isRejected(context, note)) continue
@@ -112,7 +122,10 @@ class Wrapper {
     const { id, name } = request.toolCall
     const namespace = details?.toolCall?.namespace
     const toolName = namespace ? `${namespace}.${name}` : name
-    if (!context.isToolApproved({ toolName, callId: id })) return this.adapter.callTool(request)
+    if (!context.isToolApproved({ toolName, callId: id })) {
+      const pause = this.adapter.pauses.involveStaff ? await this.noted(request, context) : undefined
+      return this.adapter.callTool(request, { pause })
+    }
     let pause = (await this.noted(request, context)) ?? (await this.adapter.pauses.find(request))
     // After `alwaysApprove` the SDK does not ask, so no pause has been opened.
     if (context.isToolApproved({ toolName, callId: randomUUID() })) pause ??= await this.open(request, context)

@@ -9,14 +9,14 @@ import { type Approver, approversOf } from './approvers.js'
 export const approversFor = (site: ToolSite, { name }: Pick<ToolCall, 'name'>): Approver[] =>
   approversOf(site.plan, [site.find(name)])
 
-/** Judges the model's own call, so that a call that needs no approval passes its hooks once only. */
-export async function isFree(site: ToolSite, toolCall: ToolCall): Promise<boolean> {
+/** The first that will ask. It judges the model's own call, so that a free one passes its hooks once only. */
+export async function whoAsks(site: ToolSite, toolCall: ToolCall): Promise<Approver | undefined> {
   const approvers = approversFor(site, toolCall)
-  if (approvers.length === 0 || argumentsProblem(toolCall) !== undefined) return true
+  if (approvers.length === 0 || argumentsProblem(toolCall) !== undefined) return undefined
   const tool = site.find(toolCall.name)
   const checked = tool && (await check(tool, toolCall.arguments ?? {}))
-  if (typeof checked === 'string') return true
+  if (typeof checked === 'string') return undefined
   const call = { id: toolCall.id, name: toolCall.name, arguments: checked?.output ?? toolCall.arguments }
-  for (const approver of approvers) if (!(await approver.isApproved(call, site.context))) return false
-  return true
+  for (const approver of approvers) if (!(await approver.isApproved(call, site.context))) return approver
+  return undefined
 }

@@ -4,19 +4,26 @@ import type { NativeApproval, NativeApprovers } from '../../binding.js'
 import { BUILTIN } from '../../brand.js'
 import { load } from '../../data.js'
 import { runJob } from '../../driver/job.js'
-import { fromRefusal, type HooklineError } from '../../errors.js'
+import { ConfigurationError, fromRefusal, type HooklineError } from '../../errors.js'
 import { callNative, type Handle, native } from '../../native.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
 import type { Builtin, Plan } from '../../pipeline/plan.js'
 import { plansOf } from '../../pipeline/routes.js'
-import type { Redeemed, Resumption, StoredPause, Ticket, Verdict } from '../../protocol.js'
+import type { Redeemed, Resumption, StoredPause, StoredRequest, Ticket, Verdict } from '../../protocol.js'
 import type { Tool } from '../../tools/tool.js'
 import type { CallOptions, ToolCall } from '../../types.js'
+import { type DecidedRequest, requestOf } from './requests.js'
 import type { PausedCall } from './review.js'
 
 /** One `toolApproval`. */
 export interface Approver {
   engine: NativeApproval
+  isStaff: boolean
+  /** Those with the same name and store share their records. */
+  name: string
+  store: object | undefined
+  /** Calls `onDecision`, if there is one. It never rejects. */
+  report: ((decision: DecidedRequest) => Promise<void>) | undefined
   isApproved(toolCall: ToolCall, context: MiddlewareContext): Promise<boolean>
 }
 
@@ -30,7 +37,18 @@ export function approversOf(plan: Plan, tools: readonly (Tool | undefined)[]): A
   const all = [...plans].flatMap(({ list, order }) =>
     order.restraints.flatMap((at) => APPROVERS.get(list[at]?.[BUILTIN] as Builtin) ?? []),
   )
+  if (all.length > 1) checkApart(all)
   return [...new Set(all)]
+}
+
+function checkApart(approvers: Approver[]): void {
+  for (const { isStaff, name, store } of approvers) {
+    if (isStaff && store && approvers.some((other) => !other.isStaff && other.name === name && other.store === store)) {
+      throw new ConfigurationError(
+        `Two toolApprovals named "${name}" share a store, but only one has \`approver: 'staff'\`. Give one another \`name\``,
+      )
+    }
+  }
 }
 
 export const asksApproval = (plan: Plan): boolean => plan.order.guardsTools && approversOf(plan, []).length > 0
@@ -38,6 +56,8 @@ export const asksApproval = (plan: Plan): boolean => plan.order.guardsTools && a
 /** Each method is the one of that name in src/toolkit/approval/resume.rs or tickets.rs. */
 export class Ledgers {
   private readonly engine: NativeApprovers
+  private readonly approvers: readonly Approver[]
+  private readonly principal: string | undefined
   private readonly signal: AbortSignal | undefined
 
   constructor(approvers: readonly Approver[], { principal, signal }: Pick<CallOptions, 'principal' | 'signal'>) {
@@ -45,6 +65,8 @@ export class Ledgers {
       approvers.map(({ engine }) => engine),
       principal,
     )
+    this.approvers = approvers
+    this.principal = principal
     this.signal = signal
   }
 
@@ -56,11 +78,11 @@ export class Ledgers {
   }
 
   decide(pauses: readonly FoundPause[], verdicts: readonly Verdict[]): Promise<Resumption[]> {
-    return this.run(() => this.engine.decide(forEngine(pauses), JSON.stringify(verdicts)))
+    return this.record(() => this.engine.decide(forEngine(pauses), JSON.stringify(verdicts)))
   }
 
   keep(pause: FoundPause, verdicts: readonly Verdict[]): Promise<unknown> {
-    return this.run(() => this.engine.keep(forEngine([pause]), JSON.stringify(verdicts)))
+    return this.record(() => this.engine.keep(forEngine([pause]), JSON.stringify(verdicts)))
   }
 
   enlist(call: string, pause: string): Promise<unknown> {
@@ -72,15 +94,38 @@ export class Ledgers {
   }
 
   cancel(ticket: Ticket): Promise<unknown> {
-    return this.run(() => this.engine.cancel(JSON.stringify(ticket)))
+    return this.record(() => this.engine.cancel(JSON.stringify(ticket)))
   }
 
   adopt(pause: string, claimant: string): Promise<boolean> {
     return this.run(() => this.engine.adopt(pause, claimant))
   }
 
+  async sharedPause(call: string): Promise<string | undefined> {
+    return (await this.run<string | null>(() => this.engine.sharedPause(call))) ?? undefined
+  }
+
+  /** An abort must not leave a spent pause in place. */
+  leaveShared(call: string, pause: string, waits: boolean): Promise<unknown> {
+    return runJob(callNative(() => this.engine.leaveShared(call, pause, waits)))
+  }
+
   notFound(): HooklineError {
     return fromRefusal(this.engine.notFound())
+  }
+
+  /** Runs a job that may record decisions. An abort waits for it, or one could be recorded and never reported. */
+  private async record<T>(job: () => Handle<'job'>): Promise<T> {
+    if (!this.approvers.some(({ report }) => report)) return this.run(job)
+    this.signal?.throwIfAborted()
+    try {
+      return JSON.parse(await runJob(callNative(job))) as T
+    } finally {
+      for (const stored of JSON.parse(this.engine.takeDecided()) as StoredRequest[]) {
+        const decision = requestOf(stored, { principal: this.principal }) as DecidedRequest
+        await this.approvers[stored.run.holder]?.report?.(decision)
+      }
+    }
   }
 
   private async run<T>(job: () => Handle<'job'>): Promise<T> {
@@ -89,4 +134,4 @@ export class Ledgers {
 }
 
 const forEngine = (pauses: readonly FoundPause[]): string =>
-  JSON.stringify(pauses.map(({ id, called, runs }) => ({ id, called, runs })))
+  JSON.stringify(pauses.map(({ id, call, called, runs }) => ({ id, call, called, runs })))

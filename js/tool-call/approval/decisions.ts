@@ -3,12 +3,12 @@
 import { isRecord, load } from '../../data.js'
 import { ConfigurationError } from '../../errors.js'
 import { native } from '../../native.js'
-import { aBoolean, aListOf, aName, anObject, aString, checkOptions, required, rule } from '../../options.js'
+import { aBoolean, aListOf, aName, anObject, aString, checkOptions, checkValue, required, rule } from '../../options.js'
 import type { Resumption, StoredRun, Verdict } from '../../protocol.js'
 import { ToolError } from '../../tools/tool-error.js'
 import type { ToolCall } from '../../types.js'
 import { ToolChain } from '../chain.js'
-import type { Decision, ToolSite } from '../site.js'
+import type { Decision, Resume, ToolSite } from '../site.js'
 import { approversOf, type FoundPause, Ledgers } from './approvers.js'
 import { Review } from './review.js'
 import { argumentsOf, editOf, inputOf, interruptOf, preconditionOf, saveOrThrow, validated } from './stored-call.js'
@@ -16,12 +16,15 @@ import { argumentsOf, editOf, inputOf, interruptOf, preconditionOf, saveOrThrow,
 /** `checkDecisions` checks each item, with better messages. */
 export const aResume = aListOf(rule('a decision', isRecord))
 
-const RULES = { id: required(aName), approved: required(aBoolean), reason: aString, arguments: anObject }
+const RULES = { id: required(aName), approved: required(aBoolean), by: aName, reason: aString, arguments: anObject }
 
-export function checkDecisions(decisions: readonly Decision[]): void {
+const isAnswer = (item: Resume): item is Decision => !isRecord(item) || item.approver !== 'staff' || 'approved' in item
+
+export function checkDecisions(decisions: readonly Resume[]): void {
   const ids = new Set<string>()
   for (const [at, decision] of decisions.entries()) {
-    checkOptions(`resume[${at}]`, decision, RULES)
+    if (isAnswer(decision)) checkOptions(`resume[${at}]`, decision, RULES)
+    else checkValue(`resume[${at}]`, 'id', decision.id, RULES.id)
     if (ids.has(decision.id))
       throw new ConfigurationError(`resume[${at}] answers the same interrupt as an earlier item`)
     ids.add(decision.id)
@@ -33,18 +36,20 @@ export async function decide(
   site: ToolSite,
   ledgers: Ledgers,
   pauses: readonly FoundPause[],
-  decisions: readonly Decision[],
+  decisions: readonly Resume[],
 ): Promise<Review[]> {
   const runs = new Map(pauses.flatMap((found) => found.runs.map((run) => [run.id, [found, run] as const])))
   // A yes that an earlier resume had to keep counts as given again.
   const all = new Map<string, Decision>()
   for (const [id, [, { status }]] of runs) if (status === 'approved') all.set(id, { id, approved: true })
-  for (const decision of decisions) all.set(decision.id, decision)
+  for (const decision of decisions) {
+    const run = runs.get(decision.id)?.[1]
+    if (run === undefined) throw ledgers.notFound()
+    if (!run.staff && isAnswer(decision)) all.set(decision.id, decision)
+  }
   const verdicts: Verdict[] = []
   for (const decision of all.values()) {
-    const answered = runs.get(decision.id)
-    if (answered === undefined) throw ledgers.notFound()
-    verdicts.push(await verdictOf(site, ...answered, decision))
+    verdicts.push(await verdictOf(site, ...(runs.get(decision.id) as [FoundPause, StoredRun]), decision))
   }
   const resumptions = await ledgers.decide(pauses, verdicts)
   return pauses.map((found, at) => reviewOf(found, resumptions[at] as Resumption))
@@ -54,6 +59,7 @@ async function verdictOf(site: ToolSite, found: FoundPause, run: StoredRun, deci
   const verdict: Verdict = {
     id: run.id,
     approved: decision.approved,
+    by: (decision.by ?? site.principal)?.toWellFormed(),
     reason: decision.reason?.toWellFormed(),
     rechecked: false,
   }
@@ -82,7 +88,7 @@ function reviewOf({ id: pause, paused }: FoundPause, { restart, edit, verdicts, 
 }
 
 /** For a site that makes one call: takes its `resume`, and gives the review, whose `start` is to go down the chain. */
-export async function resumeCall(site: ToolSite, decisions: readonly Decision[]): Promise<Review> {
+export async function resumeCall(site: ToolSite, decisions: readonly Resume[]): Promise<Review> {
   checkDecisions(decisions)
   const pauses = new Set(decisions.map(({ id }) => native.pauseOf(id)))
   const [pause = ''] = pauses

@@ -7,12 +7,12 @@ import type { Ticket as StoredTicket } from '../../protocol.js'
 import type { ToolCall, ToolResult } from '../../types.js'
 import type { Decision, Interrupt, ToolSite } from '../site.js'
 import { ToolCallTask } from '../task.js'
-import { approversFor, isFree } from './ahead.js'
+import { approversFor, whoAsks } from './ahead.js'
 import { asksApproval, type FoundPause, Ledgers } from './approvers.js'
 import { checkDecisions, decide } from './decisions.js'
 import { Line } from './line.js'
 import { Review } from './review.js'
-import { digestOf } from './stored-call.js'
+import { digestOf, interruptOf } from './stored-call.js'
 
 /** Without an `id`, it answers the pause's first interrupt. */
 export type PersonsAnswer = Omit<Decision, 'id'> & { id?: string }
@@ -24,7 +24,7 @@ export interface Resuming {
 }
 
 /** A framework's name for one question. See src/toolkit/approval/tickets.rs. */
-export type Ticket = Pick<StoredTicket, 'name' | 'mark' | 'issuedAt'>
+export type Ticket = Pick<StoredTicket, 'name' | 'mark' | 'issuedAt' | 'reason'>
 
 export interface ToolCallEnd {
   /** Set if the call is paused. */
@@ -67,14 +67,15 @@ export class OutsideCall {
     if (end !== undefined) return end
     if (answer === undefined) return this.send(this.review({ pause }))
     // A framework also asks for reasons of its own, and a yes to that changes nothing for a call that is free here.
-    if (answer.approved && answer.arguments === undefined && (await isFree(site, toolCall))) return this.run()
+    if (answer.approved && answer.arguments === undefined && !(await whoAsks(site, toolCall))) return this.run()
     throw this.ledgers.notFound()
   }
 
   /** Opens a pause if the call needs approval, and never runs the tool. */
-  async ask(pause?: string): Promise<{ pause: string; interrupt: Interrupt } | undefined> {
-    if (await isFree(this.site, this.toolCall)) return undefined
-    const review = this.review({ pause, announced: true })
+  async ask(pause?: string, probes = false): Promise<{ pause: string; interrupt: Interrupt } | undefined> {
+    const announced = await whoAsks(this.site, this.toolCall)
+    if (announced === undefined) return undefined
+    const review = this.review({ pause, announced, probes })
     await this.send(review, withApprovalOnly(this.site))
     return review.waiting
   }
@@ -86,6 +87,15 @@ export class OutsideCall {
     await this.decide(found, [{ approved: false }]).catch((error: unknown) => {
       if (!(error instanceof HooklineError && error.code.startsWith('APPROVAL_'))) throw error
     })
+  }
+
+  /** What staff have made of the call at `pause`, if it is theirs to decide: the interrupt, while it still waits. */
+  async withStaff(pause: string): Promise<{ waiting: Interrupt | undefined } | undefined> {
+    if (!approversFor(this.site, this.toolCall).some(({ isStaff }) => isStaff)) return undefined
+    const runs = (await this.find(pause))?.runs ?? []
+    const pending = runs.find(({ status }) => status === 'pending')
+    if (!(pending ?? runs[0])?.staff) return undefined
+    return { waiting: pending && interruptOf(this.toolCall.id, pending) }
   }
 
   /** The pause for a place that the framework has its own name for. `turn` is what 0.1.0 knew that place by. */
@@ -107,7 +117,7 @@ export class OutsideCall {
     const ticket = this.stored(given)
     const { pause, needsProbe } = await ledgers.redeem(ticket)
     if (!needsProbe) return pause
-    const probe = (await this.ask())?.pause ?? native.pauseOf()
+    const probe = (await this.ask(undefined, true))?.pause ?? native.pauseOf()
     return (await ledgers.redeem({ ...ticket, probe })).pause
   }
 
@@ -125,7 +135,7 @@ export class OutsideCall {
     return replyId === this.replyId && digestOf(toolCall) === this.digest() ? found : undefined
   }
 
-  async decide(found: FoundPause, answers: readonly PersonsAnswer[]): Promise<Review> {
+  async decide(found: FoundPause, answers: readonly (PersonsAnswer | Interrupt)[]): Promise<Review> {
     const decisions = answers.map((answer) => ({ ...answer, id: answer.id ?? (found.runs[0]?.id as string) }))
     checkDecisions(decisions)
     return (await decide(this.site, this.ledgers, [found], decisions))[0] as Review
@@ -160,8 +170,14 @@ export class OutsideCall {
     }
   }
 
-  private stored({ name, mark, issuedAt }: Ticket): StoredTicket {
-    return { name: name.toWellFormed(), mark: mark?.toWellFormed(), issuedAt, call: this.digest() }
+  private stored({ name, mark, issuedAt, reason }: Ticket): StoredTicket {
+    return {
+      name: name.toWellFormed(),
+      mark: mark?.toWellFormed(),
+      issuedAt,
+      reason: reason?.toWellFormed(),
+      call: this.digest(),
+    }
   }
 }
 

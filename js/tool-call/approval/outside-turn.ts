@@ -2,7 +2,7 @@
 
 import { native } from '../../native.js'
 import type { ToolCall } from '../../types.js'
-import type { Decision, ToolSite } from '../site.js'
+import type { Resume, ToolSite } from '../site.js'
 import { approversFor } from './ahead.js'
 import type { FoundPause } from './approvers.js'
 import { checkDecisions } from './decisions.js'
@@ -25,7 +25,7 @@ export async function runTurn(
   site: ToolSite,
   replyId: string,
   toolCalls: readonly ToolCall[],
-  decisions: readonly Decision[] = [],
+  decisions: readonly Resume[] = [],
 ): Promise<ToolCallEnd[]> {
   const calls = toolCalls.map((toolCall) => new OutsideCall(site, toolCall, replyId))
   if (toolCalls.every((toolCall) => approversFor(site, toolCall).length === 0)) {
@@ -64,7 +64,7 @@ export async function runTurn(
 async function pausesOf(
   calls: OutsideCall[],
   replyId: string,
-  decisions: readonly Decision[],
+  decisions: readonly Resume[],
 ): Promise<string[] | undefined> {
   for (const { id } of decisions) {
     const siblings = calls.map((_, at) => native.pauseOf(id, at))

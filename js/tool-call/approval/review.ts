@@ -35,7 +35,9 @@ const depthOf = ({ site }: ToolChain): number => (site.outer === undefined ? 0 :
 export class Review {
   pause: string | undefined
   resumed = false
-  announced = false
+  /** The `toolApproval` that has said ahead that the call needs approval, which the caller has been told. */
+  announced: Approver | undefined
+  probes = false
   /** The call has waited behind a paused one. */
   held = false
   verdicts: Verdict[] = []
@@ -52,7 +54,8 @@ export class Review {
   note: string | undefined
   /** The place that the call has taken ahead of its first run. */
   place: PlaceInLine | undefined
-  readonly approvedRuns = new Set<GuardedRun>()
+  /** With whether the yes was the staff's. */
+  readonly approvedRuns = new Map<GuardedRun, boolean>()
   /** The input of each run that has arrived, in order. */
   private readonly inputs = new Map<GuardedRun, unknown>()
 
@@ -68,10 +71,13 @@ export class Review {
   arrive(approver: Approver, run: GuardedRun): Arrival {
     const { chain, tool, args } = run
     if (!this.inputs.has(run)) this.inputs.set(run, copy(chain.inputFor(tool, args)))
-    const { pause, resumed, announced, verdicts } = this
-    const held = this.held && approversOf(run.plan, [tool]).at(-1) === approver
-    const approvedRuns = [...this.approvedRuns].flatMap((approved) => onTheWay(approved, run))
-    return { pause, resumed, announced, held, verdicts, approvedRuns }
+    const { pause, resumed, probes, verdicts } = this
+    const isLast = approversOf(run.plan, [tool]).at(-1) === approver
+    // The question goes to the kind of approver who has it, and at the latest to the last one before the tool.
+    const announced = this.announced !== undefined && (this.announced.isStaff === approver.isStaff || isLast)
+    const held = this.held && isLast
+    const approvedRuns = [...this.approvedRuns].flatMap(([approved, byStaff]) => onTheWay(approved, run, byStaff))
+    return { pause, resumed, announced, probes, held, verdicts, approvedRuns }
   }
 
   /** How deep in bridges `run` is, and the inputs of its tool's runs there, up to its own. */
@@ -103,10 +109,12 @@ export async function waitInLine(run: GuardedRun): Promise<void> {
 }
 
 /** Describes `approved` if it is `run`, or is still under way and has led to it. */
-function onTheWay(approved: GuardedRun, run: GuardedRun): ApprovedRun[] {
+function onTheWay(approved: GuardedRun, run: GuardedRun, byStaff: boolean): ApprovedRun[] {
   const tool = approved.tool.name.toWellFormed()
-  if (approved === run) return [{ tool, behindLayers: false }]
+  if (approved === run) return [{ tool, behindLayers: false, byStaff }]
   let { outer } = run.chain.site
   while (outer !== undefined && outer !== approved.chain) outer = outer.site.outer
-  return outer === undefined || approved.stopped ? [] : [{ tool, behindLayers: outer.site.plan.layers.length > 0 }]
+  return outer === undefined || approved.stopped
+    ? []
+    : [{ tool, behindLayers: outer.site.plan.layers.length > 0, byStaff }]
 }

@@ -59,7 +59,8 @@ function shown(stored: StoredRun): Args {
 }
 
 export function interruptOf(toolCallId: string, stored: StoredRun): Interrupt {
-  return { id: stored.id, toolCall: { id: toolCallId, name: stored.tool, arguments: shown(stored) } }
+  const toolCall = { id: toolCallId, name: stored.tool, arguments: shown(stored) }
+  return { id: stored.id, toolCall, ...(stored.staff && { approver: 'staff' as const }) }
 }
 
 /** A person's arguments as input for the schema, or nothing if they are the ones shown. */

@@ -1,12 +1,15 @@
 import { type BuiltinMiddleware, encodeOptions } from '../../builtins/builtin.js'
 import { asToolPolicy } from '../../builtins/tool-policy.js'
 import { copy } from '../../data.js'
+import { messageOf } from '../../errors.js'
 import { callNative, native } from '../../native.js'
-import { aFunction, aListOf, aName, aPositiveDuration, checkOptions, either, required } from '../../options.js'
+import { aFunction, aListOf, aName, aPositiveDuration, checkOptions, either, oneOf, required } from '../../options.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
+import { PLANS } from '../../pipeline/routes.js'
 import type { ApprovalEffects } from '../../protocol.js'
 import { aStore, handleOf, type Store } from '../../stores/store.js'
 import { APPROVERS, type Approver } from '../../tool-call/approval/approvers.js'
+import { type DecidedRequest, requestOf } from '../../tool-call/approval/requests.js'
 import { Review, waitInLine } from '../../tool-call/approval/review.js'
 import {
   argumentsOf,
@@ -19,11 +22,19 @@ import {
 } from '../../tool-call/approval/stored-call.js'
 import type { GuardedRun } from '../../tool-call/guarded-run.js'
 import { ToolPausedError } from '../../tool-call/site.js'
+import { describeSchema } from '../../tools/schema.js'
 import type { MaybePromise, ToolCall } from '../../types.js'
+import { type Inbox, inboxOf } from './inbox.js'
 
 export interface ToolApprovalOptions {
   /** The tools that run without asking, by exact name, or a function that returns `true` for the calls that do. */
   approved: readonly string[] | ((toolCall: ToolCall, context: MiddlewareContext) => MaybePromise<boolean>)
+  /** Who answers: whoever runs the conversation, with `resume`, or only staff, with `decide`. Default `'caller'`. */
+  approver?: 'caller' | 'staff'
+  /** For staff: JSON to keep with a request, such as the id of the conversation to run once they have decided. */
+  details?(toolCall: ToolCall, context: MiddlewareContext): unknown
+  /** Gets each decision once, in the process that records it. A throw becomes a warning, and the decision stands. */
+  onDecision?(decision: DecidedRequest): unknown
   /** Lets another process, or another `toolApproval`, resume. Default: this object's own memory. */
   store?: Store
   /** How long a call waits for its answer, and how long its outcome is then kept. Default 86,400,000 (a day). */
@@ -34,8 +45,13 @@ export interface ToolApprovalOptions {
   name?: string
 }
 
+export type ToolApproval = BuiltinMiddleware & Inbox
+
 const RULES = {
   approved: required(either(aListOf(aName), aFunction)),
+  approver: oneOf('caller', 'staff'),
+  details: aFunction,
+  onDecision: aFunction,
   store: aStore,
   ttlMs: aPositiveDuration,
   leaseMs: aPositiveDuration,
@@ -49,26 +65,56 @@ const RULES = {
  * const agent = new Agent({ provider, tools, middleware: [toolApproval({ approved: ['read_file'] })] })
  * const paused = await agent.run('Delete the database.')
  * await agent.run(paused.messages, { resume: paused.interrupts.map(({ id }) => ({ id, approved: true })) })
+ *
+ * @example
+ * const approval = toolApproval({ approved: ['find_order'], approver: 'staff', store })
+ * for (const { id } of await approval.list()) await approval.decide(id, { approved: true, by: 'maria' })
  */
-export function toolApproval(options: ToolApprovalOptions): BuiltinMiddleware {
+export function toolApproval(options: ToolApprovalOptions): ToolApproval {
   checkOptions('toolApproval', options, RULES)
-  const { approved, store, ttlMs = 86_400_000, leaseMs = 10_000, name = 'tool-approval' } = options
+  const { approved, onDecision, store, ttlMs = 86_400_000, leaseMs = 10_000, name = 'tool-approval' } = options
   const list = typeof approved === 'function' ? undefined : approved
-  const encoded = encodeOptions({ name, approved: list, hasStore: store !== undefined, ttlMs, leaseMs })
+  const staff = options.approver === 'staff'
+  const encoded = encodeOptions({
+    name,
+    approved: list,
+    staff,
+    onDecision: onDecision !== undefined,
+    hasStore: store !== undefined,
+    ttlMs,
+    leaseMs,
+  })
   const engine = callNative(() => new native.NativeApproval(encoded, handleOf(store)))
   const approver: Approver = {
     engine,
+    isStaff: staff,
+    name,
+    store,
+    report: onDecision && ((decision) => report(name, onDecision, decision)),
     isApproved: async (toolCall, context) =>
       typeof approved === 'function'
         ? (await approved(copy(toolCall), context)) === true
         : engine.allows(toolCall.name) === true,
   }
-  const builtin = { handle: engine.builtin(), effects: effectsOf(approver, ttlMs) }
+  const builtin = { handle: engine.builtin(), effects: effectsOf(approver, ttlMs, options.details) }
   APPROVERS.set(builtin, approver)
-  return asToolPolicy(name, builtin)
+  return { ...asToolPolicy(name, builtin), ...inboxOf(approver) }
 }
 
-function effectsOf(approver: Approver, ttlMs: number): ApprovalEffects<GuardedRun> {
+async function report(name: string, onDecision: (decision: DecidedRequest) => unknown, decision: DecidedRequest) {
+  try {
+    await onDecision(decision)
+  } catch (error) {
+    const warning = { type: 'HooklineWarning', code: 'HOOKLINE_ON_DECISION_FAILED' }
+    process.emitWarning(`Middleware "${name}": onDecision threw: ${messageOf(error)}`, warning)
+  }
+}
+
+function effectsOf(
+  approver: Approver,
+  ttlMs: number,
+  details: ToolApprovalOptions['details'],
+): ApprovalEffects<GuardedRun> {
   return {
     arrive: (run) => Review.of(run.chain).arrive(approver, run),
     waitInLine,
@@ -81,6 +127,16 @@ function effectsOf(approver: Approver, ttlMs: number): ApprovalEffects<GuardedRu
       return { ...saveArguments(run), ...review.history(run), call: call && saveOrThrow(tool.name, call) }
     },
     askPrecondition: ({ tool, args, chain }) => preconditionOf(tool, args, chain.info),
+    async describeForStaff({ chain, tool, args, context, principal }) {
+      const schema = describeSchema(tool.parameters)
+      return {
+        principal: principal?.toWellFormed(),
+        details: JSON.stringify(await details?.({ id: chain.id, name: tool.name, arguments: copy(args) }, context)),
+        schema: schema instanceof Error ? undefined : JSON.stringify(schema),
+      }
+    },
+    reportDecision: ({ chain, principal }, request) =>
+      approver.report?.(requestOf(request, { toolCallId: chain.id, principal }) as DecidedRequest),
     pause({ chain }, pause, stored) {
       const review = Review.of(chain)
       const expiresAt = Math.min(Date.now() + ttlMs, Number.MAX_SAFE_INTEGER)
@@ -89,10 +145,14 @@ function effectsOf(approver: Approver, ttlMs: number): ApprovalEffects<GuardedRu
     },
     async loadRun(run, stored) {
       run.args = await argumentsOf(run.tool, stored)
-      Review.of(run.chain).approvedRuns.add(run)
+      Review.of(run.chain).approvedRuns.set(run, stored.staff)
     },
     saveOutcome(run, thrown, edit) {
-      Review.of(run.chain).noteEdit(edit)
+      const review = Review.of(run.chain)
+      // A bridge's relay does nothing but lead to the next `toolApproval`.
+      const hasStarted = run.pausedBy !== undefined && !(PLANS in run.tool)
+      if (review.waiting?.interrupt.approver === 'staff' && !hasStarted && !thrown) return undefined
+      review.noteEdit(edit)
       return saveOutcome(run, thrown ?? run.pausedBy)
     },
     replay(run, outcome, edit) {

@@ -9,7 +9,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::inbox::Listing;
 use crate::engine::Refusal;
+use crate::store::Millis;
 use crate::wire::{choice, record};
 
 /// A `handle` layer can make one call run several tools, so a case can come to hold several approvals.
@@ -21,7 +23,7 @@ pub struct Case {
     pub approvals: Vec<Approval>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Approval {
     /// The pause's id, and then a secret.
     pub id: String,
@@ -35,6 +37,21 @@ pub struct Approval {
     /// What the tool said that the call relies on, at the pause.
     pub precondition: Option<String>,
     pub state: State,
+    /// Whether it is out of the caller's hands, whichever `toolApproval` reads it.
+    #[serde(default)]
+    pub staff: bool,
+    pub listing: Option<Listing>,
+    /// For staff: what the user's `details` gave, and the JSON Schema that an edit has to fit.
+    pub details: Option<String>,
+    pub schema: Option<String>,
+    pub decision: Option<Decision>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub by: Option<String>,
+    pub reason: Option<String>,
+    pub at: Millis,
 }
 
 /// Which of a call's runs of a tool this is.
@@ -54,11 +71,12 @@ impl Place {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
 pub enum State {
+    #[default]
     Pending,
-    /// It has its yes, or needs none, and has had to wait behind an earlier call of its turn.
+    /// It has its yes, or needs none, and waits for its conversation or for an earlier call of its turn.
     Approved,
     Denied {
         reason: Option<String>,
@@ -81,6 +99,7 @@ record! {
     pub struct Verdict {
         id: String,
         approved: bool,
+        by: Option<String>,
         reason: Option<String>,
         edit: Option<String>,
         /// Whether the tool's precondition has been asked again, ahead of the turn's calls, and what it said.
@@ -99,6 +118,7 @@ record! {
         /// Whether it is the call's first run of that tool.
         is_first: bool,
         status: ApprovalStatus,
+        staff: bool,
         /// Which of the `toolApproval`s that were searched holds it.
         holder: usize,
     }
@@ -120,12 +140,8 @@ impl Case {
 }
 
 impl Approval {
-    pub fn is_unclaimed(&self) -> bool {
-        matches!(self.state, State::Pending | State::Approved)
-    }
-
     pub fn for_host(&self) -> StoredRun {
-        let Self { id, place, tool, arguments, input, edit, precondition, state } = self;
+        let Self { id, place, tool, arguments, input, edit, precondition, state, staff, .. } = self;
         let status = match state {
             State::Pending => ApprovalStatus::Pending,
             State::Approved => ApprovalStatus::Approved,
@@ -140,25 +156,35 @@ impl Approval {
             has_precondition: precondition.is_some(),
             is_first: place.number == 0,
             status,
+            staff: *staff,
             holder: 0,
         }
     }
 
     /// Records a yes whose run cannot start yet, and tells whether that changed anything.
-    pub fn keep(&mut self, yes: &Verdict) -> bool {
+    pub fn keep(&mut self, yes: &Verdict, now: Millis) -> bool {
         let is_news = self.state == State::Pending && yes.approved;
         if is_news {
-            (self.state, self.edit) = (State::Approved, yes.edit.clone());
+            (self.state, self.edit, self.decision) = (State::Approved, yes.edit.clone(), Some(yes.decided_at(now)));
         }
         is_news
     }
 
+    /// Takes the staff's verdict, which counts at once, and tells whether that changed anything.
+    pub fn rule(&mut self, verdict: &Verdict, now: Millis) -> Result<bool, Refusal> {
+        if self.hear(verdict, now)? || self.keep(verdict, now) {
+            return Ok(true);
+        }
+        if verdict.edit == self.edit { Ok(false) } else { Err(self.already("approved with other arguments")) }
+    }
+
     /// Takes a verdict, and tells whether that changed anything. A denial counts at once; a yes counts when its run is
     /// claimed. A verdict may be repeated, but not contradicted.
-    pub fn hear(&mut self, verdict: &Verdict) -> Result<bool, Refusal> {
+    pub fn hear(&mut self, verdict: &Verdict, now: Millis) -> Result<bool, Refusal> {
         let earlier = match (&self.state, verdict.approved) {
             (State::Pending, false) => {
                 self.state = State::Denied { reason: verdict.reason.clone() };
+                self.decision = Some(verdict.decided_at(now));
                 return Ok(true);
             }
             (State::Pending, true) | (State::Denied { .. }, false) => return Ok(false),
@@ -167,8 +193,17 @@ impl Approval {
             (_, true) if verdict.edit.is_some() && verdict.edit != self.edit => "approved with other arguments",
             (_, true) => return Ok(false),
         };
-        let message = format!("The call to \"{}\" has already been {earlier}", self.tool);
-        Err(Refusal::new("APPROVAL_ALREADY_DECIDED", message))
+        Err(self.already(earlier))
+    }
+
+    fn already(&self, earlier: &str) -> Refusal {
+        Refusal::new("APPROVAL_ALREADY_DECIDED", format!("The call to \"{}\" has already been {earlier}", self.tool))
+    }
+}
+
+impl Verdict {
+    pub fn decided_at(&self, at: Millis) -> Decision {
+        Decision { by: self.by.clone(), reason: self.reason.clone(), at }
     }
 }
 
@@ -227,7 +262,7 @@ mod tests {
     fn a_verdict_can_be_repeated_but_not_contradicted() {
         let heard = |id: &str, approved| {
             let verdict = Verdict { id: id.into(), approved, ..Verdict::default() };
-            case().approval(id).unwrap().hear(&verdict).ok()
+            case().approval(id).unwrap().hear(&verdict, 0).ok()
         };
         assert_eq!(["a", "b", "c", "d"].map(|id| heard(id, true)), [Some(false), Some(false), None, Some(false)]);
         assert_eq!(["a", "b", "c", "d"].map(|id| heard(id, false)), [None, None, Some(false), Some(true)]);

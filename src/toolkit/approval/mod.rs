@@ -1,11 +1,13 @@
 //! Pauses a tool call until a person approves it, and then runs it once.
 
 mod case;
+pub mod inbox;
 mod pause;
 mod policy;
 pub mod resume;
 pub mod tickets;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashSet;
@@ -13,9 +15,11 @@ use serde::Deserialize;
 
 use self::case::{Approval, Case};
 pub use self::case::{StoredRun, Verdict};
+use self::inbox::StoredRequest;
 pub use self::pause::PauseId;
 pub use self::policy::EFFECTS;
 use super::ledger::Ledger;
+use super::ledger::index::Indexes;
 use crate::engine::{Builtin, Host, Needs, Refusal};
 use crate::store::{Key, Millis, Store};
 
@@ -25,6 +29,9 @@ pub struct Options {
     name: String,
     /// The tools that need no approval. Without a list, the user's function decides.
     approved: Option<HashSet<String>>,
+    /// Whether only staff can answer, and never the caller.
+    staff: bool,
+    on_decision: bool,
     has_store: bool,
     ttl_ms: Millis,
     lease_ms: Millis,
@@ -32,13 +39,18 @@ pub struct Options {
 
 pub struct ToolApproval {
     approved: Option<HashSet<String>>,
+    staff: bool,
+    on_decision: bool,
     has_store: bool,
     ledger: Ledger,
+    indexes: Indexes,
 }
 
 impl ToolApproval {
-    pub fn new(Options { name, approved, has_store, ttl_ms, lease_ms }: Options, store: Rc<dyn Store>) -> Self {
-        Self { approved, has_store, ledger: Ledger { store, name, ttl_ms, lease_ms } }
+    pub fn new(options: Options, store: Rc<dyn Store>) -> Self {
+        let Options { name, approved, staff, on_decision, has_store, ttl_ms, lease_ms } = options;
+        let ledger = Ledger { store, name, ttl_ms, lease_ms };
+        Self { approved, staff, on_decision, has_store, indexes: Indexes::new(ledger.clone()), ledger }
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {
@@ -60,13 +72,26 @@ impl ToolApproval {
         host: &dyn Host,
         principal: Key,
         id: &str,
-        change: impl Fn(&mut Approval) -> Result<bool, Refusal>,
+        mut change: impl FnMut(&mut Approval) -> Result<bool, Refusal>,
     ) -> Result<Approval, Refusal> {
         let expired = || Refusal::new("APPROVAL_NOT_FOUND", "The approval has expired");
-        let change =
-            |case: &mut Option<Case>| change(case.as_mut().and_then(|it| it.approval(id)).ok_or_else(expired)?);
-        let case = self.ledger.update(host, self.case_key(principal, &PauseId::of(id)), change).await?;
-        case.and_then(|case| case.approvals.into_iter().find(|each| each.id == id)).ok_or_else(expired)
+        let key = self.case_key(principal, &PauseId::of(id));
+        loop {
+            let (revision, case) = self.ledger.revision::<Case>(host, key).await?;
+            let mut case = case.ok_or_else(expired)?;
+            let approval = case.approval(id).ok_or_else(expired)?;
+            let (has_changed, approval) = (change(approval)?, approval.clone());
+            // Staff may decide in a process whose `toolApproval` has other options.
+            let ttl_ms = approval.listing.as_ref().map_or(self.ledger.ttl_ms, |listing| listing.ttl_ms);
+            if !has_changed || self.ledger.keeping(ttl_ms).swap(host, key, revision, &case).await? {
+                return Ok(approval);
+            }
+        }
+    }
+
+    /// For what leads from a conversation to its pause. Staff may decide late, and their decision is then kept as long again.
+    fn leads(&self) -> Ledger {
+        self.ledger.keeping(self.ledger.ttl_ms * if self.staff { 2 } else { 1 })
     }
 
     fn case_key(&self, principal: Key, pause: &PauseId) -> Key {
@@ -84,4 +109,8 @@ pub struct Approvers<'a> {
     pub approvals: &'a [Rc<ToolApproval>],
     pub host: &'a dyn Host,
     pub principal: Key,
+    /// For the inbox to show.
+    pub principal_name: Option<&'a str>,
+    /// The decisions that have been recorded, for `onDecision`. They count even if the work then fails.
+    pub decided: &'a RefCell<Vec<StoredRequest>>,
 }

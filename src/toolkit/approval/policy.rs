@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use futures_lite::future::or;
 
 use super::case::{Approval, Case, Place, State, StoredRun, Verdict};
+use super::inbox::StoredRequest;
 use super::{PauseId, ToolApproval};
 use crate::engine::{
     Call, Event, Failure, NextTool, Origin, Position, Refusal, ToolEnd, ToolOutcome, ToolPolicy, ToolRun, ToolStage,
@@ -20,10 +21,14 @@ effects! {
         IsApproved {} -> bool;
         WriteRun {} -> Json<WrittenRun>;
         AskPrecondition {} -> Option<String>;
+        DescribeForStaff {} -> Json<ForStaff>;
+        /// Calls the user's `onDecision`.
+        ReportDecision { request: Json<StoredRequest> } -> ();
         Pause { pause: String, stored: Json<StoredRun> } -> ();
         /// Gives the run the arguments that were approved. It throws if they are invalid.
         LoadRun { stored: Json<StoredRun> } -> ();
-        SaveOutcome { thrown: Option<ErrorId>, edit: Option<String> } -> String;
+        /// There is none if the run has gone on to wait for staff, and no tool has started. Its yes is then still good.
+        SaveOutcome { thrown: Option<ErrorId>, edit: Option<String> } -> Option<String>;
         /// Gives the run a saved result, or throws a saved error.
         Replay { outcome: String, edit: Option<String> } -> ();
         /// Approval could not do its work. That is no result for the model, so the caller fails with it.
@@ -40,6 +45,8 @@ record! {
         resumed: bool,
         /// Whether the caller has been told that the call needs approval.
         announced: bool,
+        /// Whether the pause is opened only to be compared with others, so that nobody is to be asked.
+        probes: bool,
         /// Whether the call has waited behind a paused one, and meets no other `toolApproval` after this.
         held: bool,
         verdicts: Vec<Verdict>,
@@ -51,6 +58,13 @@ record! {
         tool: String,
         /// Whether layers, which could send the call elsewhere, lie between that run and this one.
         behind_layers: bool,
+        by_staff: bool,
+    }
+
+    pub struct ForStaff {
+        principal: Option<String>,
+        details: Option<String>,
+        schema: Option<String>,
     }
 
     pub struct WrittenRun {
@@ -118,14 +132,16 @@ impl ToolPolicy for ToolApproval {
 impl Visit<'_> {
     async fn decide(&self) -> Result<ToolOutcome, VisitError> {
         let Self { policy, call, at, run, next } = *self;
-        let Arrival { pause, resumed, announced, held, verdicts, approved_runs } =
+        let Arrival { pause, resumed, announced, probes, held, verdicts, approved_runs } =
             call.ask(at, Arrive {}).await?.read();
         if resumed {
             // Round trips to the store would shuffle a turn's calls, and two edits of a file would apply in either order.
             call.ask(at, WaitInLine {}).await?;
         }
-        // A yes holds at every later `toolApproval` on the way to that tool, in a bridge too.
-        if approved_runs.iter().any(|approved| !approved.behind_layers || approved.tool == run.name) {
+        // A yes holds at every later `toolApproval` on the way to that tool, in a bridge too. A caller's is not the staff's.
+        let covers =
+            |yes: &ApprovedRun| (yes.by_staff || !policy.staff) && (!yes.behind_layers || yes.tool == run.name);
+        if approved_runs.iter().any(covers) {
             return Ok(next.run(call).await);
         }
         if let Some(pause) = pause.as_ref().filter(|_| resumed)
@@ -147,10 +163,10 @@ impl Visit<'_> {
         }
         // A held call starts on a resume, which can be repeated, so it too runs once and has its outcome recorded.
         let state = if allowed { State::Approved } else { State::Pending };
-        self.resume(self.open(pause.unwrap_or_else(PauseId::random), state).await?, None).await
+        self.resume(self.open(pause.unwrap_or_else(PauseId::random), state, probes).await?, None).await
     }
 
-    async fn open(&self, pause: PauseId, state: State) -> Result<Approval, VisitError> {
+    async fn open(&self, pause: PauseId, state: State, probes: bool) -> Result<Approval, VisitError> {
         let WrittenRun { call, arguments, input, depth, inputs } = self.call.ask(self.at, WriteRun {}).await?.read();
         let mut approval = Approval {
             id: pause.new_approval_id(),
@@ -158,14 +174,23 @@ impl Visit<'_> {
             tool: self.run.name.clone(),
             arguments,
             input,
-            edit: None,
+            staff: self.policy.staff,
             precondition: if state == State::Pending {
                 self.call.ask(self.at, AskPrecondition {}).await?
             } else {
                 None
             },
             state,
+            ..Approval::default()
         };
+        if approval.staff && approval.state == State::Pending {
+            let ForStaff { principal, details, schema } = self.call.ask(self.at, DescribeForStaff {}).await?.read();
+            (approval.details, approval.schema) = (details, schema);
+            if !probes {
+                let listing = self.policy.announce(&*self.call.host, &approval.id, self.run.principal, principal);
+                approval.listing = Some(listing.await?);
+            }
+        }
         let add = |case: &mut Option<Case>| {
             let case = case.get_or_insert_with(|| Case { call: call.clone(), approvals: Vec::new() });
             // Two resumes of one call that get here together share one approval.
@@ -189,13 +214,24 @@ impl Visit<'_> {
     async fn resume(&self, mut approval: Approval, yes: Option<&Verdict>) -> Result<ToolOutcome, VisitError> {
         let (ledger, host) = (&self.policy.ledger, &*self.call.host);
         loop {
+            let is_staffs = approval.staff || self.policy.staff;
             match approval.state.clone() {
-                State::Pending if yes.is_none() => return self.pause(&approval).await,
+                State::Pending if is_staffs || yes.is_none() => return self.pause(&approval).await,
+                State::Approved if is_staffs && !approval.staff => {
+                    let ForStaff { principal, .. } = self.call.ask(self.at, DescribeForStaff {}).await?.read();
+                    approval = self.policy.take_over(host, &approval.id, self.run.principal, principal).await?;
+                }
                 State::Pending | State::Approved => {
                     let is_current = self.is_current(&approval, yes).await?;
-                    approval.edit = approval.edit.or_else(|| yes?.edit.clone());
+                    if let Some(yes) = yes.filter(|_| approval.state == State::Pending) {
+                        (approval.edit, approval.decision) = (yes.edit.clone(), Some(yes.decided_at(host.now())));
+                    }
                     // Arguments that turn out to be invalid must not spend the approval.
-                    self.call.ask(self.at, LoadRun { stored: Json::of(&approval.for_host()) }).await?;
+                    match self.call.ask(self.at, LoadRun { stored: Json::of(&approval.for_host()) }).await {
+                        // The caller cannot mend the staff's edit, so the model hears of it.
+                        Err(invalid) if is_staffs => return Ok(Err(invalid)),
+                        loaded => loaded?,
+                    }
                     match self.call.shielded(self.claim(&mut approval)).await? {
                         Some(heartbeat) => return self.run_once(&approval, is_current, heartbeat).await,
                         None => self.call.checkpoint().await,
@@ -237,13 +273,15 @@ impl Visit<'_> {
     }
 
     /// Takes the right to run the tool. If another resume has been faster, `approval` becomes what that made of it.
-    async fn claim(&self, approval: &mut Approval) -> Result<Option<Heartbeat>, Refusal> {
+    async fn claim(&self, approval: &mut Approval) -> Result<Option<Heartbeat>, VisitError> {
         let heartbeat = Heartbeat::start(&self.policy.ledger, &*self.call.host).await?;
         let (unclaimed, running) = (approval.state.clone(), State::Running { run: heartbeat.run.clone() });
         let take = |stored: &mut Approval| {
-            let is_free = stored.is_unclaimed();
+            // An approval that has been answered or handed to staff meanwhile has to be looked at afresh.
+            let is_free = stored.state == unclaimed && stored.staff == approval.staff;
             if is_free {
                 (stored.state, stored.edit) = (running.clone(), approval.edit.clone());
+                stored.decision = approval.decision.clone();
             }
             is_free
         };
@@ -251,11 +289,17 @@ impl Visit<'_> {
         if approval.state == running && self.call.host.is_aborted() {
             // The tool will not start, so the approval is still good.
             let give_back = |stored: &mut Approval| {
-                stored.edit.take_if(|_| unclaimed == State::Pending);
+                if unclaimed == State::Pending {
+                    (stored.edit, stored.decision) = (None, None);
+                }
                 stored.state = unclaimed.clone();
                 true
             };
             *approval = self.change(&approval.id, give_back).await?;
+        }
+        if approval.state == running && unclaimed == State::Pending && self.policy.on_decision {
+            let report = self.call.ask(self.at, ReportDecision { request: Json::of(&approval.as_request(None)) });
+            or(report, heartbeat.beat(&*self.call.host)).await?;
         }
         Ok((approval.state == running).then_some(heartbeat))
     }
@@ -272,7 +316,7 @@ impl Visit<'_> {
         };
         let record = async {
             let save = SaveOutcome { thrown: end.err().map(|failure| failure.error), edit: approval.edit.clone() };
-            let done = State::Done { outcome: self.call.ask(self.at, save).await? };
+            let done = self.call.ask(self.at, save).await?.map_or(State::Approved, |outcome| State::Done { outcome });
             let finish = |stored: &mut Approval| {
                 stored.state = done.clone();
                 true

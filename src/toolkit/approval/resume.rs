@@ -1,8 +1,10 @@
 //! Takes people's answers, before any of the calls that they answer goes on.
 
-use super::case::{ApprovalStatus, StoredRun, Verdict};
+use super::case::{Approval, ApprovalStatus, StoredRun, Verdict};
 use super::{Approvers, PauseId};
 use crate::engine::Refusal;
+use crate::store::Key;
+use crate::toolkit::ledger::Ledger;
 use crate::wire::{choice, record};
 
 choice! {
@@ -30,10 +32,17 @@ record! {
 }
 
 impl Approvers<'_> {
+    /// A call that waits where staff decide is in their inbox afterwards, whoever it was first put to.
     pub async fn find(&self, pause: &PauseId) -> Result<Option<StoredPause>, Refusal> {
         let mut found = None;
         for (holder, policy) in self.approvals.iter().enumerate() {
-            let Some(case) = policy.case(self.host, self.principal, pause).await? else { continue };
+            let Some(mut case) = policy.case(self.host, self.principal, pause).await? else { continue };
+            if policy.staff {
+                for approval in case.approvals.iter_mut().filter(|each| each.needs_listing(self.host.now())) {
+                    let principal = self.principal_name.map(Into::into);
+                    *approval = policy.take_over(self.host, &approval.id, self.principal, principal).await?;
+                }
+            }
             let stored = StoredPause { id: pause.clone(), call: case.call, ..StoredPause::default() };
             let runs = case.approvals.iter().map(|approval| StoredRun { holder, ..approval.for_host() });
             found.get_or_insert(stored).runs.extend(runs);
@@ -43,11 +52,28 @@ impl Approvers<'_> {
 
     /// Records the denials, and refuses a verdict that contradicts an earlier one.
     pub async fn decide(&self, pauses: &[StoredPause], verdicts: &[Verdict]) -> Result<Vec<Resumption>, Refusal> {
+        let mut heeded = Vec::new();
+        for verdict in verdicts {
+            let run = self.run_of(pauses, verdict)?;
+            if run.staff {
+                // All that is left of the caller's word is what the tool's precondition now says.
+                let as_ruled = Verdict { approved: true, edit: run.edit.clone(), ..verdict.clone() };
+                heeded.extend((run.status == ApprovalStatus::Approved).then_some(as_ruled));
+                continue;
+            }
+            // Staff were not asked about the call as it was, which says nothing of the call as edited.
+            if verdict.edit.is_some() && self.approvals.iter().any(|policy| policy.staff) {
+                let message =
+                    format!("The call to \"{}\" passes approval by staff, so only they can edit it", run.tool);
+                return Err(Refusal::new("APPROVAL_BY_STAFF", message));
+            }
+            heeded.push(verdict.clone());
+        }
+        let verdicts = &heeded;
         // A yes writes nothing yet, so one that contradicts the ledger stops the denials too.
         let (yes, no): (Vec<_>, Vec<_>) = verdicts.iter().partition(|verdict| verdict.approved);
         for verdict in yes.into_iter().chain(no) {
-            let policy = &self.approvals[self.run_of(pauses, verdict)?.holder];
-            policy.change(self.host, self.principal, &verdict.id, |approval| approval.hear(verdict)).await?;
+            self.record(pauses, verdict, |approval| approval.hear(verdict, self.host.now())).await?;
         }
         Ok(pauses.iter().map(|pause| resumption(pause, verdicts)).collect())
     }
@@ -55,10 +81,59 @@ impl Approvers<'_> {
     /// Records each yes for a call that has to wait behind another, so that nobody is asked twice.
     pub async fn keep(&self, pauses: &[StoredPause], verdicts: &[Verdict]) -> Result<(), Refusal> {
         for verdict in verdicts {
-            let policy = &self.approvals[self.run_of(pauses, verdict)?.holder];
-            policy.change(self.host, self.principal, &verdict.id, |approval| Ok(approval.keep(verdict))).await?;
+            self.record(pauses, verdict, |approval| Ok(approval.keep(verdict, self.host.now()))).await?;
         }
         Ok(())
+    }
+
+    /// For a door that carries nothing from one try to the next: the pause that identical calls share where staff
+    /// decide, until one of them has had its outcome. A call that never pauses leaves no record.
+    pub async fn shared_pause(&self, call: &PauseId) -> Result<Option<PauseId>, Refusal> {
+        let Some((ledger, key)) = self.shared_record(call) else { return Ok(None) };
+        Ok(Some(ledger.read(self.host, key).await?.unwrap_or_else(|| call.clone())))
+    }
+
+    /// Says how a try at the shared `pause` has ended: it still waits, or the next identical call is a new one.
+    pub async fn leave_shared(&self, call: &PauseId, pause: &PauseId, waits: bool) -> Result<(), Refusal> {
+        let Some((ledger, key)) = self.shared_record(call) else { return Ok(()) };
+        let renew = |stored: &mut Option<PauseId>| {
+            let is_current = stored.as_ref().unwrap_or(call) == pause;
+            *stored = Some(if waits { pause.clone() } else { PauseId::random() });
+            Ok(is_current)
+        };
+        ledger.update(self.host, key, renew).await.map(drop)
+    }
+
+    fn shared_record(&self, call: &PauseId) -> Option<(Ledger, Key)> {
+        let policy = self.approvals.iter().find(|policy| policy.staff)?;
+        Some((policy.leads(), policy.key("shared pause", self.principal, call.as_str())))
+    }
+
+    /// Applies a caller's verdict, unless the approval is the staff's.
+    async fn record(
+        &self,
+        pauses: &[StoredPause],
+        verdict: &Verdict,
+        apply: impl Fn(&mut Approval) -> Result<bool, Refusal>,
+    ) -> Result<(), Refusal> {
+        let holder = self.run_of(pauses, verdict)?.holder;
+        let mut is_new = false;
+        let change = |approval: &mut Approval| {
+            is_new = !approval.staff && apply(approval)?;
+            Ok(is_new)
+        };
+        let approval = self.approvals[holder].change(self.host, self.principal, &verdict.id, change).await?;
+        if is_new {
+            let pause = pauses.iter().find(|pause| pause.id == PauseId::of(&verdict.id));
+            self.report(holder, &approval, pause.and_then(|pause| pause.call.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn report(&self, holder: usize, approval: &Approval, call: Option<String>) {
+        let mut request = approval.as_request(call);
+        request.run.holder = holder;
+        self.decided.borrow_mut().push(request);
     }
 
     fn run_of<'a>(&self, pauses: &'a [StoredPause], verdict: &Verdict) -> Result<&'a StoredRun, Refusal> {

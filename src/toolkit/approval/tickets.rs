@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::case::{Approval, State, Verdict};
 use super::{Approvers, PauseId, ToolApproval};
 use crate::engine::Refusal;
 use crate::store::{Key, Millis};
@@ -21,6 +22,8 @@ record! {
         /// The name that a denial of the same question would show, and when the model made the call, if hookline marked it.
         mark: Option<String>,
         issued_at: Option<Millis>,
+        /// Of a denial.
+        reason: Option<String>,
         /// Names the call by its id, tool and arguments. It is also the id that 0.1.0 gave the call's pause.
         call: PauseId,
         /// A pause that the call has just been given by the one who answers, to tell theirs from others'.
@@ -87,10 +90,13 @@ impl Waiting {
         Redeemed { pause: Some(entry.pause.clone()), needs_probe: false }
     }
 
-    fn deny(&mut self, ticket: &Ticket) -> bool {
+    /// Gives the pause of the entry that it has used up.
+    fn deny(&mut self, ticket: &Ticket) -> Option<PauseId> {
         let is_known = |entry: &Entry| entry.denied_by.as_ref() == Some(&ticket.name);
         let free = self.closest(ticket, |entry| entry.denied_by.is_none()).filter(|_| !self.0.iter().any(is_known));
-        free.map(|free| self.0[free].denied_by = Some(ticket.name.clone())).is_some()
+        let entry = &mut self.0[free?];
+        entry.denied_by = Some(ticket.name.clone());
+        Some(entry.pause.clone())
     }
 }
 
@@ -147,11 +153,34 @@ impl Approvers<'_> {
 
     /// Takes a denial, which keeps the tickets with its name as their mark from taking a pause, unless one already has.
     pub async fn cancel(&self, ticket: &Ticket) -> Result<(), Refusal> {
-        for policy in self.approvals.iter().filter(|policy| !self.has_expired(policy, ticket)) {
-            if policy.ledger.read::<bool>(self.host, denial_key(policy, &ticket.name)).await?.is_none() {
-                self.change_list(policy, &ticket.call, |waiting| waiting.deny(ticket)).await?;
-                self.write_once(policy, denial_key(policy, &ticket.name), true).await?;
+        for (holder, policy) in self.approvals.iter().enumerate() {
+            let key = denial_key(policy, &ticket.name);
+            if policy.staff
+                || self.has_expired(policy, ticket)
+                || policy.ledger.read::<bool>(self.host, key).await?.is_some()
+            {
+                continue;
             }
+            let mut denied = None;
+            let deny = |waiting: &mut Waiting| {
+                denied = waiting.deny(ticket);
+                denied.is_some()
+            };
+            self.change_list(policy, &ticket.call, deny).await?;
+            // The case stays pending, because a yes may yet swap with this denial.
+            if let Some(pause) = denied.filter(|_| policy.on_decision)
+                && let Some(case) = policy.case(self.host, self.principal, &pause).await?
+                && let Some(first) = case.approvals.into_iter().next()
+            {
+                let no = Verdict {
+                    by: self.principal_name.map(Into::into),
+                    reason: ticket.reason.clone(),
+                    ..Verdict::default()
+                };
+                let (state, decision) = (State::Denied { reason: None }, Some(no.decided_at(self.host.now())));
+                self.report(holder, &Approval { state, decision, ..first }, case.call);
+            }
+            self.write_once(policy, key, true).await?;
         }
         Ok(())
     }
@@ -165,13 +194,17 @@ impl Approvers<'_> {
 
     /// Who holds a pause, and the digest of its first run.
     async fn first_run(&self, pause: &PauseId) -> Result<Option<(&ToolApproval, String)>, Refusal> {
-        let run = self.find(pause).await?.and_then(|stored| stored.runs.into_iter().next());
-        let digest = |tool: &str, arguments: &str| Key::of(&[tool.as_bytes(), arguments.as_bytes()]).to_string();
-        Ok(run.map(|run| (&*self.approvals[run.holder], digest(&run.tool, &run.arguments))))
+        for policy in self.approvals {
+            let case = policy.case(self.host, self.principal, pause).await?.unwrap_or_default();
+            if let Some(Approval { tool, arguments, .. }) = case.approvals.first() {
+                return Ok(Some((policy, Key::of(&[tool.as_bytes(), arguments.as_bytes()]).to_string())));
+            }
+        }
+        Ok(None)
     }
 
     fn has_expired(&self, policy: &ToolApproval, ticket: &Ticket) -> bool {
-        ticket.issued_at.is_some_and(|at| self.host.now().saturating_sub(at) >= policy.ledger.ttl_ms)
+        ticket.issued_at.is_some_and(|at| self.host.now().saturating_sub(at) >= policy.leads().ttl_ms)
     }
 
     fn ticket_key(&self, policy: &ToolApproval, ticket: &Ticket) -> Key {
@@ -186,11 +219,11 @@ impl Approvers<'_> {
     ) -> Result<(), Refusal> {
         let change = |waiting: &mut Option<Waiting>| {
             let waiting = waiting.get_or_insert_default();
-            waiting.prune(self.host.now(), policy.ledger.ttl_ms);
+            waiting.prune(self.host.now(), policy.leads().ttl_ms);
             Ok(change(waiting))
         };
         let key = policy.key("waiting pauses", self.principal, call.as_str());
-        policy.ledger.update(self.host, key, change).await.map(drop)
+        policy.leads().update(self.host, key, change).await.map(drop)
     }
 
     async fn write_once<T>(&self, policy: &ToolApproval, key: Key, value: T) -> Result<Option<T>, Refusal>
@@ -202,7 +235,7 @@ impl Approvers<'_> {
             stored.get_or_insert_with(|| value.clone());
             Ok(is_new)
         };
-        policy.ledger.update(self.host, key, write).await
+        policy.leads().update(self.host, key, write).await
     }
 }
 
@@ -251,7 +284,7 @@ mod tests {
     #[test]
     fn a_yes_gets_its_own_run_whichever_entry_a_denial_used_up() {
         let mut list = waiting(&["alice", "bob"]);
-        assert!(list.deny(&ticket("alice", None)) && !list.deny(&ticket("alice", None)));
+        assert!(list.deny(&ticket("alice", None)).is_some() && list.deny(&ticket("alice", None)).is_none());
         assert_eq!(taken(&mut list, &ticket("alice", None), Some("alice")), None);
         assert!(list.take(&ticket("bob", None), None, 9).needs_probe);
         assert_eq!(taken(&mut list, &ticket("bob", None), Some("bob")).as_deref(), Some("bob1"));

@@ -1,6 +1,7 @@
 //! Records in a store that several processes change by compare-and-swap.
 
 pub mod heartbeat;
+pub mod index;
 
 use std::rc::Rc;
 
@@ -51,15 +52,26 @@ impl Ledger {
     ) -> Result<Option<T>, Refusal> {
         loop {
             let (revision, mut record) = self.revision(host, key).await?;
-            if !change(&mut record)? {
-                return Ok(record);
-            }
-            let text = serde_json::to_string(&Stored { format: FORMAT, record: &record }).expect("records serialise");
-            let swap = self.store.swap(key, revision, text, self.ttl_ms, host.now());
-            if swap.await.map_err(|error| self.unavailable(&error))? {
+            if !change(&mut record)? || self.swap(host, key, revision, &record).await? {
                 return Ok(record);
             }
         }
+    }
+
+    /// The same ledger, with another `ttl_ms` for what it writes.
+    pub fn keeping(&self, ttl_ms: Millis) -> Self {
+        Self { ttl_ms, ..self.clone() }
+    }
+
+    pub async fn swap<T: Serialize>(
+        &self,
+        host: &dyn Host,
+        key: Key,
+        revision: u64,
+        record: &T,
+    ) -> Result<bool, Refusal> {
+        let text = serde_json::to_string(&Stored { format: FORMAT, record }).expect("records serialise");
+        self.store.swap(key, revision, text, self.ttl_ms, host.now()).await.map_err(|error| self.unavailable(&error))
     }
 
     pub fn unavailable(&self, error: &StoreError) -> Refusal {
@@ -71,7 +83,7 @@ impl Ledger {
         refusal.code == "STORE_UNAVAILABLE" && !refusal.details.contains_key("closed")
     }
 
-    async fn revision<T: DeserializeOwned>(&self, host: &dyn Host, key: Key) -> Result<(u64, Option<T>), Refusal> {
+    pub async fn revision<T: DeserializeOwned>(&self, host: &dyn Host, key: Key) -> Result<(u64, Option<T>), Refusal> {
         match self.store.read(key, host.now()).await.map_err(|error| self.unavailable(&error))? {
             Some(stored) => Ok((stored.revision, Some(decode(&self.name, &stored.value)?))),
             None => Ok((0, None)),
