@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { ToolBridge, toolApproval } from 'hookline'
 import { describe, expect, it } from 'vitest'
+import { open as openStore, usePlaces } from '../stores/places'
 import { approve, payer, recording, toolTexts } from './fixtures'
 import { onSharedStores, start } from './processes'
 
@@ -21,9 +22,9 @@ function desk(store, name = randomUUID()) {
   return { approval, name, open, all }
 }
 
-function paging(shared) {
+function paging(storeOf) {
   it('pages through requests by principal and status, while others are decided', async () => {
-    const { approval, open, all } = desk(shared.store)
+    const { approval, open, all } = desk(storeOf())
     const ids = await Promise.all(Array.from({ length: 300 }, (_, n) => open(n, n % 3 ? 'ann' : 'bob')))
     const waiting = await all({ limit: 70 })
     expect(waiting.toSorted()).toEqual(ids.toSorted())
@@ -40,11 +41,12 @@ function paging(shared) {
   }, 30_000)
 }
 
-describe('memory', () => paging({}))
+describe('memory', () => paging(() => undefined))
+
+for (const { kind, newPlace, skip } of usePlaces())
+  describe.skipIf(skip)(kind, () => paging(() => openStore(newPlace())))
 
 onSharedStores((shared) => {
-  paging(shared)
-
   async function clerks(name, inputs) {
     const given = { address: shared.address, name }
     const others = inputs.map((input) => start(new URL('clerk.mjs', import.meta.url), { ...given, ...input }))

@@ -1,6 +1,7 @@
 // Release 0.1.0 wrote the files in stored/, which are never rewritten.
 import { copyFileSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { memoryStore, toolApproval } from 'hookline'
 import { afterAll, describe, expect, test, vi } from 'vitest'
 import { command, open, PATIENT, redisForTest, tempFolder } from '../stores/places.js'
 import { startModelServer } from '../support/model-server.mjs'
@@ -36,5 +37,31 @@ for (const [kind, openStore] of Object.entries(STORES)) {
       }
       expect(pay).toHaveBeenCalledOnce()
     })
+
+    test.each(Object.keys(stored[kind]))('goes to staff, if they now decide: %s', async (name) => {
+      server.script([], { fallback: 'Done.' })
+      const [store, pay] = [await openStore(), vi.fn(({ amount }) => `Paid ${amount}`)]
+      const door = await (await doorsOf(load, store, server.openaiURL, pay, 'staff'))[name]()
+      await waitsForStaff(store, pay, () => door.resume(JSON.parse(stored[kind][name])))
+    })
   })
+}
+
+test.each(Object.keys(stored.sqlite))('a run that waits for staff goes on without an answer: %s', async (name) => {
+  server.script([{ toolCalls: [{ name: 'pay', arguments: { amount: 5 } }] }], { fallback: 'Done.' })
+  const [store, pay] = [memoryStore(), vi.fn(({ amount }) => `Paid ${amount}`)]
+  const door = await (await doorsOf(load, store, server.openaiURL, pay, 'staff'))[name]()
+  const saved = await door.pause()
+  // The AI SDK has no way to go on but a yes.
+  await waitsForStaff(store, pay, () => (door.goOn ?? door.resume)(saved))
+})
+
+async function waitsForStaff(store, pay, goOn) {
+  const [office, requests] = [toolApproval({ approved: [], approver: 'staff', store }), server.requests.length]
+  for (const _ of ['tries', 'tries again']) await goOn().catch((error) => expect(error.message).toMatch(/waiting/))
+  expect([pay.mock.calls, server.requests.length]).toEqual([[], requests])
+  const [{ id }, ...others] = await office.list()
+  await office.decide(id, { approved: true, by: 'maria' })
+  expect(JSON.stringify(await goOn())).toContain('Paid 5')
+  expect([others, pay.mock.calls.length]).toEqual([[], 1])
 }

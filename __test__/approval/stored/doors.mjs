@@ -16,10 +16,13 @@ const [name, description, schema] = ['pay', 'Pays', z.object({ amount: z.number(
 const toJson = (_, value) => (value instanceof Uint8Array ? { text: new TextDecoder().decode(value) } : value)
 const fromJson = (_, value) => (value?.text === undefined ? value : new TextEncoder().encode(value.text))
 
-/** `load` imports a subpath of hookline. Each door's `pause` gives what an application would save for `resume`. */
-export async function doorsOf(load, store, baseURL, execute) {
+/**
+ * `load` imports a subpath of hookline. Each door's `pause` gives what an application would save for `resume`,
+ * which says yes, and for `goOn`, which gives no answer.
+ */
+export async function doorsOf(load, store, baseURL, execute, approver) {
   const { Agent, defineTool, ToolBridge, toolApproval } = await load('')
-  const middleware = [toolApproval({ approved: [], ttlMs: Infinity, store })]
+  const middleware = [toolApproval({ approved: [], ttlMs: Infinity, store, ...(approver && { approver }) })]
   const tools = [defineTool({ name, description, parameters: schema, execute })]
   const connection = { baseURL, apiKey: 'key' }
   const client = new OpenAI(connection)
@@ -31,6 +34,7 @@ export async function doorsOf(load, store, baseURL, execute) {
       return {
         pause: () => agent.run('Pay'),
         resume: ({ messages, interrupts }) => agent.run(messages, { resume: yes(interrupts) }),
+        goOn: ({ messages }) => agent.run(messages),
       }
     },
     async bridge() {
@@ -38,6 +42,7 @@ export async function doorsOf(load, store, baseURL, execute) {
       return {
         pause: () => bridge.call(name, { amount: 5 }).catch(({ interrupt }) => interrupt),
         resume: (interrupt) => bridge.resume(interrupt, { approved: true }),
+        goOn: (interrupt) => bridge.resume(interrupt),
       }
     },
     async client() {
@@ -49,6 +54,7 @@ export async function doorsOf(load, store, baseURL, execute) {
           return { reply, ...(await wrapped.runToolCalls(reply)) }
         },
         resume: ({ reply, interrupts }) => wrapped.runToolCalls(reply, { resume: yes(interrupts) }),
+        goOn: ({ reply, interrupts }) => wrapped.runToolCalls(reply, { resume: interrupts }),
       }
     },
     async 'ai-sdk'() {
@@ -83,6 +89,7 @@ export async function doorsOf(load, store, baseURL, execute) {
           for (const each of state.getInterruptions()) state.approve(each)
           return (await runner.run(agent, state)).history
         },
+        goOn: async (saved) => (await runner.run(agent, await agents.RunState.fromString(agent, saved))).history,
       }
     },
     async genkit() {
@@ -100,6 +107,10 @@ export async function doorsOf(load, store, baseURL, execute) {
         },
         async resume({ messages, interrupts }) {
           const restart = interrupts.map((each) => restartTool(each, { approved: true }))
+          return (await kit.generate({ ...call, messages, resume: { restart } })).messages
+        },
+        async goOn({ messages, interrupts }) {
+          const restart = interrupts.map((each) => restartTool(each))
           return (await kit.generate({ ...call, messages, resume: { restart } })).messages
         },
       }
@@ -123,6 +134,7 @@ export async function doorsOf(load, store, baseURL, execute) {
           Object.assign(checkpointer, JSON.parse(checkpoints, fromJson))
           return (await agent.invoke(new Command({ resume: { id, approved: true } }), config)).messages
         },
+        goOn: async () => (await agent.invoke(null, config)).messages,
       }
     },
   }
