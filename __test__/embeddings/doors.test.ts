@@ -88,6 +88,14 @@ describe('wrapOpenAI', () => {
     expect(data).toMatchObject([item(0), item(1)])
   })
 
+  it.each([['AAA='], ['!'], [[]], [['1']], [null]])('keeps no vector like %j', async (embedding) => {
+    server.script([{ body: { data: [{ index: 0, embedding }] } }])
+    const client = cached()
+    const create = () => client.embeddings.create({ ...base, input: 'a' })
+    expect(await failureOf(create())).toMatchObject({ code: 'INVALID_REPLY' })
+    expect((await create()).data[0].embedding).toEqual(vectorFor('a', base))
+  })
+
   it('takes the caller, headers and signal, and sends the input as it was at the call', async () => {
     const audit = recorder()
     const client = cached(audit).withCaller({ principal: 'ann' })

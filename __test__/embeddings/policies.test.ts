@@ -14,7 +14,7 @@ import {
 import { createTracingMiddleware } from 'hookline/otel'
 import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import { startSdk } from '../otel/sdk.js'
-import { failureOf, model } from '../support/calls.js'
+import { ask, failureOf, model, through } from '../support/calls.js'
 import { seeded } from '../support/random.mjs'
 import { DOORS, MODEL, recorder, sent, server } from './doors.js'
 
@@ -148,6 +148,19 @@ describe.each(Object.entries(DOORS))('%s', (_, door) => {
     expect(server.bill().totalTokens).toBe(2)
   })
 
+  it('shares a tenant’s plan with chat', async () => {
+    const maxTokens = ({ principal }) => (principal === 'ann' ? 1000 : 0)
+    const budget = createBudgetMiddleware({ maxTokens, per: 'principal' })
+    await through([budget], model()).complete(ask(), { principal: 'ann' })
+    const chatted = (await budget.status('ann')).tokens.used
+    expect(chatted).toBeGreaterThan(0)
+    const as = (principal) => withPrincipal(principal, () => door([budget]).one('first page'))
+    await as('ann')
+    expect((await budget.status('ann')).tokens.used).toBe(chatted + server.bill().totalTokens)
+    expect(await failureOf(as('bob'))).toMatchObject({ code: 'BUDGET_EXCEEDED' })
+    expect(await failureOf(door([budget]).one('a'))).toMatchObject({ code: 'PRINCIPAL_REQUIRED' })
+  })
+
   it('is priced by its model, and not at the price that the user gave for chat', async () => {
     const chat = { inputPerMillion: 1e6, outputPerMillion: 1e6 }
     const budget = (prices) => door([createBudgetMiddleware({ maxCost: 0.5, prices })])
@@ -231,13 +244,13 @@ describe.each(Object.entries(DOORS))('%s', (_, door) => {
     })
 
     it('cannot drop an input, answer in the model’s place or send it elsewhere', async () => {
-      const through = (hooks) => door([{ name: 'hook', embeddings: true, ...hooks }, createCacheMiddleware()]).many
+      const hooked = (hooks) => door([{ name: 'hook', embeddings: true, ...hooks }, createCacheMiddleware()]).many
       const trim = { beforeRequest: (context) => ({ ...context, messages: context.messages.slice(1) }) }
-      await expect(through(trim)(['a', 'b'])).rejects.toThrow('one message for each of its 2 inputs')
+      await expect(hooked(trim)(['a', 'b'])).rejects.toThrow('one message for each of its 2 inputs')
       const canned = { wrapRequest: () => ({ id: 'r', content: 'Hi', finishReason: 'stop' }) }
-      await expect(through(canned)(['a'])).rejects.toThrow('a reply of its own')
+      await expect(hooked(canned)(['a'])).rejects.toThrow('a reply of its own')
       const reroute = { wrapAttempt: (_, next) => next({ provider: model() }), wrapRequest: (_, next) => next() }
-      expect(await through(reroute)(['a', 'b', 'a'])).toEqual(await door().many(['a', 'b', 'a']))
+      expect(await hooked(reroute)(['a', 'b', 'a'])).toEqual(await door().many(['a', 'b', 'a']))
     })
   })
 })

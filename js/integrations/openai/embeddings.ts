@@ -9,6 +9,11 @@ import { keyedOptions, snapshotOf, targetOf, type Wrapping } from '../clients/wr
 /** A list of numbers is the tokens of one input. */
 const isSingle = (input: unknown): boolean => !Array.isArray(input) || typeof input[0] === 'number'
 
+function isBrokenBase64(vector: Vector): boolean {
+  const bytes = typeof vector === 'string' ? Buffer.from(vector, 'base64').length : undefined
+  return bytes !== undefined && (bytes === 0 || bytes % Float32Array.BYTES_PER_ELEMENT !== 0)
+}
+
 /** The API promises each item an `index`, and no order. Some servers leave it out, or give every item 0. */
 function vectorsIn(endpoint: Endpoint, { data }: Fields): Vector[] {
   if (!Array.isArray(data) || !data.every(Data.isRecord)) {
@@ -43,8 +48,12 @@ export async function createEmbeddings(
       })
       const whole = checkReply(endpoint, data)
       const { prompt_tokens, total_tokens } = (whole.usage ?? {}) as Record<string, number | undefined>
+      const vectors = vectorsIn(endpoint, whole)
+      // This comes ahead of the cache, which must not keep what cannot be decoded.
+      const broken = body.encoding_format ? -1 : vectors.findIndex(isBrokenBase64)
+      if (broken >= 0) throw Check.invalidReply(endpoint, `embedding ${broken} is not base64 of floats`)
       return {
-        vectors: vectorsIn(endpoint, whole),
+        vectors,
         tokens: prompt_tokens || total_tokens,
         model: typeof whole.model === 'string' ? whole.model : undefined,
         requestId: requestIdOf(headers),
@@ -56,7 +65,6 @@ export async function createEmbeddings(
   })
   const data = vectors.map((vector, index) => {
     const embedding = body.encoding_format || typeof vector !== 'string' ? vector : Vendor.decodeVector(vector)
-    if (embedding === undefined) throw Check.invalidReply(endpoint, `embedding ${index} is not base64 of floats`)
     return { object: 'embedding', index, embedding }
   })
   const usage = { prompt_tokens: 0, total_tokens: 0 }
