@@ -216,7 +216,8 @@ describe('a member', () => {
   })
 
   it('that holds a stored response gets the request that continues it, once the call’s own provider lacks it', async () => {
-    const { responses } = wrapOpenAI(new OpenAI(at(east)), pool(new OpenAI(at(west))))
+    const layer = { name: 'layer', wrapAttempt: (_, next) => next() }
+    const { responses } = wrapOpenAI(new OpenAI(at(east)), [...pool(new OpenAI(at(west))), layer])
     const { id } = await responses.create({ model, input: 'Hi' })
     const error = { code: 'previous_response_not_found', message: `Previous response with id '${id}' not found.` }
     east.script([{ status: 400, error }, { status: 500 }], { strict: false })

@@ -1,6 +1,7 @@
 import {
   Agent,
   composeMiddleware,
+  createBudgetMiddleware,
   createCacheMiddleware,
   createCircuitBreakerMiddleware,
   createFallbackMiddleware,
@@ -100,6 +101,15 @@ describe('conversations', () => {
     )
     expect(new Set(after.filter((name, at) => name !== before[at]))).toEqual(new Set(['d']))
     expect(share(after, 'd')).toBeCloseTo(0.25, 1)
+  })
+
+  it('move only to an added member even if the members cannot be told apart', async () => {
+    const nameless = (name) => model(() => reply(name))
+    const [before, after] = await Promise.all(
+      ['ab', 'abc'].map((names) => answers(pooled([...names].map(nameless)), 60)),
+    )
+    expect(new Set(after.filter((name, at) => name !== before[at]))).toEqual(new Set(['c']))
+    expect(share(after, 'c')).toBeLessThan(0.5)
   })
 
   it('that open alike are told apart by their principal, or by `conversation`', async () => {
@@ -252,6 +262,19 @@ describe('a sick member', () => {
       expect(share(await steadily(provider, 200, 10), 'slow')).toBeCloseTo(usual, 1)
     },
   )
+
+  it('that hangs is avoided although its callers come one at a time, and each gives up', async () => {
+    const own = member('a', (_, { signal }, number) => (number === 1 ? sleep(50) : untilAborted(signal)))
+    const provider = pooled([own, standby(member('b'))])
+    const calls = []
+    for (const _ of range(5)) {
+      const controller = new AbortController()
+      calls.push(track(provider.complete(ask(), { signal: controller.signal })))
+      await advance(1000)
+      controller.abort()
+    }
+    expect(calls.map(({ value }) => value?.content)).toEqual(['a', undefined, undefined, undefined, 'b'])
+  })
 
   it('is not made of long replies, nor of a slow reader', async () => {
     const writer = member('a', async ({ maxTokens = 10 }) => {
@@ -409,6 +432,24 @@ describe('the pool', () => {
     const middleware = [layer, createPoolMiddleware({ providers: [standby(member('b'))] })]
     const result = await new Agent({ provider: failing('a', httpError(429)), middleware }).run('Hello')
     expect([result.content, seen]).toEqual(['b', ['a', 'b']])
+  })
+
+  it('has an attempt priced and recorded as that of the member that was called', async () => {
+    const records = []
+    const prices = {
+      east: { inputPerMillion: 1e6, outputPerMillion: 0 },
+      west: { inputPerMillion: 2e6, outputPerMillion: 0 },
+    }
+    const others = [
+      createBudgetMiddleware({ maxCost: 1e6, prices }),
+      { name: 'watcher', onSettled: (record) => records.push(record) },
+    ]
+    const own = member('a', () => Promise.reject(httpError(429)), { name: 'east' })
+    const west = member('b', () => reply('b', { usage: usage(10, 5) }), { name: 'west' })
+    await pooled([own, standby(west)], {}, others).complete(ask())
+    expect(records).toMatchObject([
+      { provider: 'west', cost: 20, timeline: [{ provider: 'east', cost: 0 }, { provider: 'west' }] },
+    ])
   })
 
   it('says that it does nothing by hand, and which member a door cannot use', async () => {

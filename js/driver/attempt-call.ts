@@ -91,7 +91,9 @@ export class AttemptLayers {
       },
     })
     try {
-      return this.take(await runAttemptLayers(owner.plan.wrapAttempt, 0, provider, attemptOn, this.send))
+      return this.take(
+        await runAttemptLayers(owner.plan.wrapAttempt, 0, provider, attemptOn, (chosen) => this.send(provider, chosen)),
+      )
     } finally {
       this.stop(new DOMException('The attempt has ended', 'AbortError'))
     }
@@ -111,7 +113,8 @@ export class AttemptLayers {
     return this.controller.signal
   }
 
-  private readonly send = async (chosen: Provider): Promise<CompletionResponse> => {
+  /** A layer cannot move a request that is bound to its provider from the one that it was `given`. */
+  private async send(given: Provider, chosen: Provider): Promise<CompletionResponse> {
     const { owner, calls } = this
     if (this.ending !== undefined) throw this.ending.reason
     if (owner.setting.outlet !== undefined) {
@@ -120,8 +123,8 @@ export class AttemptLayers {
       calls.at(-1)?.abort(new DOMException('A later request has taken its place', 'AbortError'))
       owner.feed?.reset()
     }
-    const own = owner.providerAt(0)
-    const call = new AttemptCall(owner, traitsInForce(owner.request, own).fallback === false ? own : chosen)
+    const isBound = traitsInForce(owner.request, owner.providerAt(0)).fallback === false
+    const call = new AttemptCall(owner, isBound ? given : chosen)
     calls.push(call)
     owner.provider = call.provider
     return call.run(undefined)

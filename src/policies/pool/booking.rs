@@ -159,8 +159,10 @@ impl Drop for Booking {
     fn drop(&mut self) {
         self.return_permit();
         let mut health = self.member.health.borrow_mut();
-        health.ended(self.ticket);
-        if !self.is_sent.get() {
+        if self.is_sent.get() {
+            health.given_up(self.ticket, self.host.clock());
+        } else {
+            health.ended(self.ticket);
             health.headroom.take(self.cost.map(|amount| -amount), self.host.clock());
         }
         self.bookings.by_ticket.borrow_mut().remove(&self.ticket);

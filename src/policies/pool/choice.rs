@@ -16,6 +16,8 @@ use crate::store::{Key, Limit, Millis};
 
 /// How often a waiting call asks again for tokens that other calls may give back at any time.
 const POLL_MS: Millis = 50;
+/// How long a shared store's refusal is believed. A place that was taken and not used may come back at any time.
+const REFUSAL_HOLDS_MS: Millis = 1_000;
 
 /// Best first. Within one standing, the conversation's own order holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +81,7 @@ impl Choice<'_> {
         let are_all_failing = ranked.iter().all(|(standing, _)| *standing == Standing::Failing);
         let (mut soonest_ms, mut unless_timed, mut outage) = (None::<Millis>, None, None);
         for (_, member) in ranked {
-            let mut wait_ms = closed_for_ms(member, cost, !are_all_failing, call.host.clock());
+            let mut wait_ms = self.closed_for_ms(member, cost, !are_all_failing, call.host.clock());
             if wait_ms == 0 {
                 if outage.is_some() && member.limiter.is_some() {
                     continue;
@@ -110,6 +112,17 @@ impl Choice<'_> {
         let wait_ms = soonest_ms.unwrap_or(0);
         Err(outage.unwrap_or(Denial::Limit { limit: unless_timed.unwrap_or(Limit::Requests), wait_ms }))
     }
+
+    /// How long a member is known to have no room.
+    fn closed_for_ms(&self, member: &Member, cost: Amounts, minds_failures: bool, now: Millis) -> Millis {
+        let health = member.health.borrow();
+        let failing = health.shunned(now).filter(|(ailment, _)| minds_failures && *ailment != Ailment::Slow);
+        let refusal =
+            health.full.filter(|full| self.pool.store.is_shared() && now.abs_diff(full.since) < REFUSAL_HOLDS_MS);
+        let full_ms = refusal.map_or(0, |full| full.left_ms(now));
+        let vendor_ms = health.pause.left_ms(now).max(health.headroom.wait_ms(cost, now));
+        vendor_ms.max(full_ms).max(failing.map_or(0, |(_, left_ms)| left_ms))
+    }
 }
 
 fn standing(member: &Member, cost: Amounts, now: Millis) -> Standing {
@@ -121,15 +134,6 @@ fn standing(member: &Member, cost: Amounts, now: Millis) -> Standing {
         None if health.headroom.is_tight(cost, now) => Standing::Tight,
         None => Standing::Healthy,
     }
-}
-
-/// How long a member is known to have no room.
-fn closed_for_ms(member: &Member, cost: Amounts, minds_failures: bool, now: Millis) -> Millis {
-    let health = member.health.borrow();
-    let failing = health.shunned(now).filter(|(ailment, _)| minds_failures && *ailment != Ailment::Slow);
-    let full_ms = health.full.map_or(0, |full| full.left_ms(now));
-    let vendor_ms = health.pause.left_ms(now).max(health.headroom.wait_ms(cost, now));
-    vendor_ms.max(full_ms).max(failing.map_or(0, |(_, left_ms)| left_ms))
 }
 
 pub fn refusal(denial: &Denial) -> Refusal {

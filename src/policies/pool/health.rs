@@ -94,6 +94,8 @@ pub struct Health {
     slow_replies: usize,
     /// When the requests were sent that are under way, and that no later one has overtaken.
     unanswered: BTreeMap<u64, Millis>,
+    /// The longest that callers have waited before they gave up, since its last reply. The longest is first.
+    given_up_ms: [Millis; SLOW_IN_A_ROW],
 }
 
 impl Health {
@@ -114,14 +116,23 @@ impl Health {
         self.unanswered.remove(&ticket);
     }
 
+    /// A member that hangs must be found out even if its callers come one at a time, and each gives up.
+    pub fn given_up(&mut self, ticket: u64, now: Millis) {
+        if let Some(sent_at) = self.unanswered.remove(&ticket) {
+            let shortest_ms = &mut self.given_up_ms[SLOW_IN_A_ROW - 1];
+            *shortest_ms = now.saturating_sub(sent_at).max(*shortest_ms);
+            self.given_up_ms.sort_unstable_by(|one, other| other.cmp(one));
+        }
+    }
+
     /// Finds a member slow whose replies are overdue, without waiting for them. Like the next two, it gives the
     /// ailment if that is news.
     pub fn check_overdue(&mut self, usual: Speed, now: Millis) -> Option<Ailment> {
-        let sent_at = *self.unanswered.values().nth(SLOW_IN_A_ROW - 1)?;
-        if !is_slow(now.saturating_sub(sent_at) as f64, usual.longest_ms) {
+        let oldest = self.unanswered.values().take(SLOW_IN_A_ROW).map(|sent_at| now.saturating_sub(*sent_at));
+        if oldest.chain(self.given_up_ms).filter(|ms| is_slow(*ms as f64, usual.longest_ms)).count() < SLOW_IN_A_ROW {
             return None;
         }
-        self.unanswered.clear();
+        (self.unanswered, self.given_up_ms) = Default::default();
         self.shun(Ailment::Slow, now)
     }
 
@@ -139,7 +150,7 @@ impl Health {
         now: Millis,
     ) -> Option<Ailment> {
         self.unanswered = self.unanswered.split_off(&ticket);
-        self.failures = 0;
+        (self.failures, self.given_up_ms) = Default::default();
         // Roughly, the wait for the first token equals the writing of 50 tokens, or the reading of 10,000.
         let length = 1.0 + usage.completion_tokens as f64 / 50.0 + usage.prompt_tokens as f64 / 10_000.0;
         let taken_ms = taken_ms as f64;

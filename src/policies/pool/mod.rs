@@ -141,6 +141,7 @@ impl Pool {
         // A policy beneath may have stopped the request, or a layer sent it elsewhere.
         let attempt = call.attempts.since(attempts_before).pop().filter(|attempt| attempt.provider == provider);
         booking.is_sent.set(attempt.is_some());
+        member.health.borrow_mut().ended(*ticket);
         let failure = outcome.err().filter(|_| attempt.is_some()).map(|failure| failure.error);
         let reader_ms = call.ask(at, DischargeMember { ticket: *ticket, failure }).await?;
         self.learn_headers(call, at).await?;

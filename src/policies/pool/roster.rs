@@ -87,9 +87,10 @@ impl Roster {
     ) -> Self {
         let twin = listed.iter().find(|each| each.is_own).or_else(|| listed.iter().find(|each| is_twin(each, own)));
         let equals = listed.iter().filter(|each| !is_another_model(&each.provider, own));
-        let unlisted = twin.is_none().then_some(None);
+        // Members that cannot be told apart go by their order, so the one that is always there comes first.
+        let unlisted = twin.is_none().then_some(None).into_iter();
         let mut places = Vec::new();
-        let members = equals.map(Some).chain(unlisted).map(|listed| {
+        let members = unlisted.chain(equals.map(Some)).map(|listed| {
             let is_own = listed.map(|each| each.index) == twin.map(|each| each.index);
             let stated = listed.map(|each| options[each.index as usize].clone()).unwrap_or_default();
             let place = place_of(listed.map_or(own, |each| &each.provider), stated.id.as_deref());
