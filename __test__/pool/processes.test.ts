@@ -6,12 +6,15 @@ import { command, open, tally, usePlaces, verdictOf } from '../stores/places'
 import { ask, httpError, model, reply, through } from '../support/calls'
 import { node, ROOT } from '../support/project.mjs'
 
+const opening = (place) => `
+  import * as hookline from 'hookline'
+  import { storeAt } from './__test__/support/database.mjs'
+  const store = storeAt(hookline, ${JSON.stringify(place)})`
+
 /** A process that asks about `count` topics at once, and prints who answered each. */
 async function run(place, count, limit) {
   const source = `
-    import * as hookline from 'hookline'
-    const [factory, ...args] = ${JSON.stringify(place)}
-    const store = hookline[factory](...args)
+    ${opening(place)}
     const members = ['a', 'b', 'c'].map((name) => ({
       name: 'model',
       credential: 'credential-' + name,
@@ -39,7 +42,8 @@ for (const { kind, skip, newPlace } of usePlaces()) {
       const place = newPlace()
       const ends = await Promise.all([run(place, 50, 10), run(place, 50, 10)])
       expect(tally(ends.flat())).toEqual({ a: 10, b: 20, c: 30, RATE_LIMITED: 40 })
-      expect(await contentsOf(place)).not.toContain('credential-')
+      // The database behind the custom store cannot be listed.
+      if (kind !== 'custom') expect(await contentsOf(place)).not.toContain('credential-')
     })
 
     test('agree on the member of each conversation without sharing anything', async () => {
@@ -58,9 +62,7 @@ for (const { kind, skip, newPlace } of usePlaces()) {
       await through([createPoolMiddleware({ providers, store })], own).complete(ask())
       await store.close()
       const source = `
-        import * as hookline from 'hookline'
-        const [factory, ...args] = ${JSON.stringify(place)}
-        const store = hookline[factory](...args)
+        ${opening(place)}
         const own = { name: 'model', credential: 'a', complete: () => console.log('sent') }
         const providers = [{ provider: own, maxRequestsPerMinute: 100 }]
         const pool = hookline.composeMiddleware([hookline.createPoolMiddleware({ providers, store, wait: false })])
