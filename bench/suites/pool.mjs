@@ -1,5 +1,5 @@
 // The pool beside LiteLLM's Router. Each contestant is a process with a loopback vendor of its own, and all play the same
-// calls at the same time. It mostly waits, for about four minutes. Without LITELLM_PYTHON, hookline runs alone:
+// calls at the same time. It mostly waits, for about seven minutes. Without LITELLM_PYTHON, only the quick row runs:
 //
 //   python3 -m venv /tmp/litellm && /tmp/litellm/bin/pip install litellm==1.115.1
 //   LITELLM_PYTHON=/tmp/litellm/bin/python npm run bench -- pool
@@ -14,7 +14,7 @@ import { conversation, note, report } from '../measure.mjs'
 
 const PYTHON = process.env.LITELLM_PYTHON
 const STRATEGIES = ['simple-shuffle', 'usage-based-routing-v2', 'latency-based-routing', 'least-busy']
-const REPLY_MS = 100
+const REPLY_MS = 300
 const KEYS = [0, 1, 2, 3].map((index) => ({ api_key: `key-${index}` }))
 
 const script = (name) => fileURLToPath(new URL(`../pool/${name}`, import.meta.url))
@@ -117,14 +117,14 @@ async function unequalQuotas() {
 
 async function sickKeys() {
   const makeVendor = (seen) => {
-    const sickAt = Date.now() + 10_000
+    const sickAt = Date.now() + 20_000
     return (request) => {
       const ailment = Date.now() < sickAt ? undefined : ['dead', 'slow'][keyOf(request)]
       if (ailment) seen[ailment]++
       return ailment === 'dead' ? { status: 503 } : sleep(ailment ? 10 * REPLY_MS : REPLY_MS, 'Hi')
     }
   }
-  const results = await race({ keys: KEYS, talks: arrivals(8, 75) }, makeVendor, [
+  const results = await race({ keys: KEYS, talks: arrivals(4, 150) }, makeVendor, [
     { name: 'hookline' },
     ...STRATEGIES.map((strategy) => litellm(strategy, { allowed_fails: 0, cooldown_time: 30 })),
   ])
@@ -155,4 +155,5 @@ async function promptCache() {
 
 if (!PYTHON) note('LiteLLM', 'left out: see the top of bench/suites/pool.mjs')
 const ROWS = { unequalQuotas, sickKeys, promptCache }
-for (const row of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ROWS)) await ROWS[row]()
+const usual = PYTHON ? Object.keys(ROWS) : ['promptCache']
+for (const row of process.argv.length > 2 ? process.argv.slice(2) : usual) await ROWS[row]()
