@@ -68,6 +68,9 @@ struct PoolOptions {
     wait: Option<Wait>,
 }
 
+/// Its identity, and where `providers` lists it.
+type OwnProvider = (Key, Option<u32>);
+
 struct Pool {
     members: Vec<MemberOptions>,
     state: StateId,
@@ -75,7 +78,7 @@ struct Pool {
     waitlist: Waitlist,
     bookings: Rc<Bookings>,
     /// By the call's own provider, which is a member too, and whose model a client among the members takes on.
-    rosters: RefCell<LruCache<(Key, Option<u32>), Rc<Roster>>>,
+    rosters: RefCell<LruCache<OwnProvider, Rc<Roster>>>,
 }
 
 /// A member that has failed one call.

@@ -17,9 +17,11 @@ use crate::wire::record;
 
 const MAX_REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
+pub type SharedHealth = Rc<RefCell<Health>>;
+
 thread_local! {
     /// By store and member, so that a pool that is made for each request knows what the last one learned.
-    static HEALTH: RefCell<LruCache<(StateId, Key), Rc<RefCell<Health>>>> =
+    static HEALTH: RefCell<LruCache<(StateId, Key), SharedHealth>> =
         RefCell::new(LruCache::sparse(MAX_REMEMBERED));
 }
 
@@ -62,7 +64,7 @@ pub struct Member {
     pub is_native: bool,
     /// Keeps the limits that the user has stated.
     pub limiter: Option<Rc<Limiter>>,
-    pub health: Rc<RefCell<Health>>,
+    pub health: SharedHealth,
 }
 
 impl Member {
