@@ -33,6 +33,12 @@ const tasks = {
     await Promise.all(Array.from({ length: 10 }, caller))
     return verdicts
   },
+  /** Makes calls under a budget, and reports the thresholds that this process was told of. */
+  async spend({ budget, calls }) {
+    const told = []
+    await tasks.call({ budget: { ...budget, onThreshold: ({ threshold }) => told.push(threshold) }, calls })
+    return told
+  },
   /** Reports once calls are flowing, and goes on with them. */
   async churn(policy) {
     await tasks.call({ ...policy, calls: 10 })

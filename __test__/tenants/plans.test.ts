@@ -10,7 +10,7 @@ import {
   toolLimit,
 } from 'hookline'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { heldModel, verdictOf } from '../stores/places.js'
+import { heldModel, startPeer, usePlaces, verdictOf } from '../stores/places.js'
 import {
   advance,
   ask,
@@ -106,7 +106,7 @@ describe.each(useStores())('on $kind', ({ newPlace }) => {
     expect((await there.status('bob')).cost.used).toBe(0)
   })
 
-  test('a threshold is told once, by one of the processes', async () => {
+  test('a threshold is told once, by one of the budgets that share a store', async () => {
     const [place, events] = [newPlace(), []]
     const options = { maxTokens: async () => 1030, period: 'month', per: 'principal', thresholds: [0.5, 0.8, 1] }
     const budgets = [place(), place()].map((store) =>
@@ -168,6 +168,17 @@ describe.each(useStores())('on $kind', ({ newPlace }) => {
     expect(await all()).toEqual([true, true, true])
   })
 })
+
+test.each(usePlaces().filter(({ skip }) => !skip))(
+  'of three processes on $kind, one is told of each threshold',
+  async ({ newPlace }) => {
+    const place = newPlace()
+    const peers = await Promise.all([place, place, place].map(startPeer))
+    const budget = { maxTokens: 4000, period: 'month', thresholds: [0.25, 0.5, 1] }
+    const told = await Promise.all(peers.map(({ order }) => order('spend', { budget, calls: 20 })))
+    expect(told.flat().sort()).toEqual([0.25, 0.5, 1])
+  },
+)
 
 describe('on fake time', () => {
   useFakeTime()

@@ -81,6 +81,9 @@ impl Drop for Hold {
     }
 }
 
+/// What the functions of limits last gave and when, by their built-in's place and their option.
+type LimitReadings = BTreeMap<(Position, &'static str), (f64, Millis)>;
+
 pub struct Call {
     pub host: Rc<dyn Host>,
     pub plan: Rc<Plan>,
@@ -90,8 +93,7 @@ pub struct Call {
     pub attempts: Rc<Attempts>,
     /// The providers that fallbacks have left behind.
     pub failed_providers: RefCell<Vec<ProviderId>>,
-    /// What the functions of limits last gave and when, by their built-in's place and their option.
-    pub limits: RefCell<BTreeMap<(Position, &'static str), (f64, Millis)>>,
+    pub limits: RefCell<LimitReadings>,
     pub(super) booking: RefCell<Booking>,
     pub(super) size: OnceCell<RequestSize>,
     _inner_task: Option<Hold>,

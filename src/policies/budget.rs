@@ -1,6 +1,7 @@
 //! Caps tokens or cost. Each attempt reserves an estimate at its provider's price, and is charged what it may be
 //! billed when it ends.
 
+mod terms;
 mod thresholds;
 
 use std::cell::Cell;
@@ -9,20 +10,20 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde::Deserialize;
 
+use self::terms::{Figures, Terms};
 use self::thresholds::{BudgetUnit, Crossing, Thresholds};
 use super::admission::{Denial, Wait, Waitlist};
 use super::calendar::{self, Calendar, Period};
 use super::forecast::Forecast;
-use super::limit_value::{self, LimitOption, LimitValue, Standing, Status};
+use super::limit_value::{self, LimitValue, Status};
 use super::scope::{self, Per};
 use crate::engine::{
     Applicant, Arrival, Attempt, Bid, Builtin, BuiltinKind, Call, Failure, Gate, Host, ModelStage, Needs, OWN_PROVIDER,
-    Origin, Pass, Position, Refusal, RequestSize, Review, Usage, parse,
+    Origin, Pass, Position, Refusal, RequestSize, Review, parse,
 };
-use crate::prices::{Model, Money, Prices};
+use crate::prices::{Money, Prices};
 use crate::store::{
-    Allowance, Amount, Balance, Estimate, Key, Limit, Millis, Pending, Registration, Reservation, Spending, StateId,
-    Store, unique_id,
+    Allowance, Amount, Estimate, Key, Limit, Millis, Pending, Reservation, Spending, StateId, Store, unique_id,
 };
 use crate::wire::{Json, effects};
 
@@ -59,103 +60,8 @@ pub struct BudgetOptions {
     pub wait: Option<Wait>,
 }
 
-/// Tokens, and cost in the user's currency.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-pub struct Figures {
-    tokens: Option<f64>,
-    cost: Option<f64>,
-}
-
-impl Figures {
-    fn or(self, absent: i64) -> Amount {
-        let (tokens, cost) = (self.tokens.map(|tokens| tokens as i64), self.cost.map(|cost| Money::from_units(cost).0));
-        Amount { tokens: tokens.unwrap_or(absent), cost: cost.unwrap_or(absent) }
-    }
-}
-
 #[derive(Clone)]
 pub struct Budget(Rc<Terms>);
-
-/// What a budget shares with its reservations.
-struct Terms {
-    name: String,
-    registration: Registration,
-    store: Rc<dyn Store>,
-    max_tokens: Option<LimitValue>,
-    max_cost: Option<LimitValue>,
-    period_ms: Option<Millis>,
-    calendar: Option<Calendar>,
-    thresholds: Thresholds,
-    per: Per,
-    prices: Prices,
-    counts_cost: bool,
-    waitlist: Waitlist,
-    forecast: Forecast,
-}
-
-impl Terms {
-    async fn limits(&self, call: &Call, at: Position) -> Result<Figures, Failure> {
-        let mut limits = Figures::default();
-        if let Some(max) = &self.max_tokens {
-            limits.tokens = Some(max.read(call, at, LimitOption::Tokens).await?);
-        }
-        if let Some(max) = &self.max_cost {
-            limits.cost = Some(max.read(call, at, LimitOption::Cost).await?);
-        }
-        Ok(limits)
-    }
-
-    /// The limits under which the call was last judged.
-    fn applied_limits(&self, call: &Call, at: Position) -> Figures {
-        let applied = |max: &Option<LimitValue>, option| max.as_ref()?.applied(call, at, option);
-        Figures {
-            tokens: applied(&self.max_tokens, LimitOption::Tokens),
-            cost: applied(&self.max_cost, LimitOption::Cost),
-        }
-    }
-
-    /// By the calendar as it was last looked up, which reaches two periods ahead.
-    fn allowance(&self, limits: Figures) -> Allowance {
-        let calendar = self.calendar.as_ref().map(Calendar::last_starts);
-        Allowance {
-            space: self.registration.state.space,
-            max: limits.or(i64::MAX),
-            period_ms: self.period_ms,
-            calendar,
-        }
-    }
-
-    async fn current_allowance(&self, host: &dyn Host, at: Position, limits: Figures) -> Allowance {
-        if let Some(calendar) = &self.calendar {
-            Box::pin(calendar.starts(host, at)).await;
-        }
-        self.allowance(limits)
-    }
-
-    fn status(&self, limits: Figures, balance: Balance, now: Millis) -> Status {
-        let period_end = || self.calendar.as_ref().map(|calendar| calendar.last_starts()[1]);
-        // A calendar's period ends on the dot, however long the store took to answer.
-        let reset_at = period_end().or(balance.renews_in_ms.map(|left_ms| now + left_ms));
-        let (spent, left) = (balance.spent, limits.or(0).minus(balance.spent));
-        let standing = |limit, used, left: f64| Standing { limit, used, remaining: left.max(0.0), reset_at };
-        Status {
-            cost: limits.cost.map(|limit| standing(limit, Money(spent.cost).to_units(), Money(left.cost).to_units())),
-            tokens: limits.tokens.map(|limit| standing(limit, spent.tokens as f64, left.tokens as f64)),
-            requests: None,
-        }
-    }
-
-    /// `None` if the provider has no price. A fallback without one is charged the dearest that the user gave.
-    fn amount(&self, usage: Usage, model: Model, is_own: bool, now: Millis) -> Option<Amount> {
-        let cost = || {
-            let tokens = usage.as_tokens();
-            let dearest = || self.prices.dearest_cost(&model, tokens, now).filter(|_| !is_own);
-            self.prices.cost(&model, tokens, now).or_else(dearest)
-        };
-        let Money(cost) = if self.counts_cost { cost()? } else { Money::default() };
-        Some(Amount { tokens: usage.total().try_into().unwrap_or(i64::MAX), cost })
-    }
-}
 
 /// A reservation, or the refusal of a call that what has been spent leaves no room for. That names the unit that is used
 /// up, unless the call could never fit.
@@ -207,7 +113,7 @@ impl Budget {
             return Ok((status, Vec::new()));
         }
         waitlist.announce_release(key);
-        let crossings = thresholds.claim(&**store, [allowance.space, key], (balance, &status), None, host.now()).await;
+        let crossings = thresholds.claim(&**store, (self.state(), key), (balance, &status), None, host.now()).await;
         Ok((status, crossings))
     }
 
@@ -219,7 +125,7 @@ impl Budget {
         let balance = store.adjust(allowance, key, Amount::default(), call.host.now());
         Some(Box::pin(call.shielded(async move {
             let Ok(balance) = balance.await else { return };
-            let (now, share) = (call.host.now(), [allowance.space, key]);
+            let (now, share) = (call.host.now(), (self.state(), key));
             let status = self.0.status(limits, balance, now);
             let crossings = thresholds.claim(&**store, share, (balance, &status), exhausted, now).await;
             if !crossings.is_empty() {

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use lru::LruCache;
 
 use crate::policies::limit_value::{Standing, Status};
-use crate::store::{Balance, Key, Millis, Store};
+use crate::store::{Balance, Key, Millis, StateId, Store};
 use crate::wire::{choice, record};
 
 /// How many claims are remembered, to spare the store the question after each call.
@@ -14,6 +14,11 @@ const REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const CENTURY_MS: Millis = 100 * 365 * 86_400_000;
 /// A claim outlasts its period by this much, in case a deployment lengthens the period.
 const MARGIN_MS: Millis = 32 * 86_400_000;
+
+thread_local! {
+    /// By the store's location. They are not a budget's own, because a budget may be made for each request.
+    static CLAIMED: RefCell<LruCache<[Key; 2], ()>> = RefCell::new(LruCache::sparse(REMEMBERED));
+}
 
 choice! {
     pub enum BudgetUnit {
@@ -33,13 +38,12 @@ record! {
 
 pub struct Thresholds {
     shares: Vec<f64>,
-    claimed: RefCell<LruCache<Key, ()>>,
 }
 
 impl Thresholds {
     pub fn new(mut shares: Vec<f64>) -> Self {
         shares.sort_by(f64::total_cmp);
-        Self { shares, claimed: RefCell::new(LruCache::sparse(REMEMBERED)) }
+        Self { shares }
     }
 
     pub fn are_set(&self) -> bool {
@@ -50,7 +54,7 @@ impl Thresholds {
     pub async fn claim(
         &self,
         store: &dyn Store,
-        [space, key]: [Key; 2],
+        (StateId { location, space }, key): (StateId, Key),
         (balance, status): (Balance, &Status),
         exhausted: Option<BudgetUnit>,
         now: Millis,
@@ -65,7 +69,7 @@ impl Thresholds {
             for &threshold in self.shares.iter().filter(is_reached) {
                 let (period, share) = (period.to_le_bytes(), threshold.to_le_bytes());
                 let id = Key::of(&[b"threshold", &space.0, &key.0, &period, unit.name().as_bytes(), &share]);
-                if self.claimed.borrow_mut().put(id, ()).is_none() {
+                if CLAIMED.with_borrow_mut(|claimed| claimed.put([location, id], ())).is_none() {
                     let claim = store.swap(id, 0, String::new(), ttl_ms, now);
                     claims.push((id, claim, Crossing { threshold, unit, standing }));
                 }
@@ -76,7 +80,7 @@ impl Thresholds {
             match claim.await {
                 Ok(is_first) => crossings.extend(is_first.then_some(crossing)),
                 // The next call tries again.
-                Err(_) => drop(self.claimed.borrow_mut().pop(&id)),
+                Err(_) => drop(CLAIMED.with_borrow_mut(|claimed| claimed.pop(&[location, id]))),
             }
         }
         crossings
