@@ -34,16 +34,16 @@ describe('wrapAttempt', () => {
     const seen = []
     const [primary, spare] = [failing(503), model(undefined, { name: 'spare' })]
     const watch = layer((attempt, next) => {
-      seen.push([attempt.number, attempt.provider.name, attempt.principal, attempt.metadata.tag])
+      seen.push([attempt.number, attempt.provider.name, attempt.isFallback, attempt.principal, attempt.metadata.tag])
       return next()
     })
     const list = [watch, createRetryMiddleware({ baseDelayMs: 0, maxRetries: 1 }), createCacheMiddleware()]
     const wrapped = through([...list, createFallbackMiddleware({ providers: [spare] })], primary)
     for (const _ of [1, 2]) await wrapped.complete(ask(), { principal: 'ann', metadata: { tag: 7 } })
     expect(seen).toEqual([
-      [1, 'model', 'ann', 7],
-      [2, 'model', 'ann', 7],
-      [3, 'spare', 'ann', 7],
+      [1, 'model', false, 'ann', 7],
+      [2, 'model', false, 'ann', 7],
+      [3, 'spare', true, 'ann', 7],
     ])
   })
 

@@ -152,6 +152,18 @@ describe('a provider', () => {
     expect(order).toEqual(['a', 'b', 'c'])
   })
 
+  it('that is paused for long is not waited for, if the call can fall back', async () => {
+    const paused = model((_, __, number) =>
+      number === 1 ? Promise.reject(httpError(429, { 'retry-after': '120' })) : reply('Own'),
+    )
+    const limit = createRateLimitMiddleware({ maxRequestsPerMinute: 100, wait: true })
+    const wrapped = through([createFallbackMiddleware({ providers: [model()] }), limit], paused)
+    for (const text of ['a', 'b']) expect((await wrapped.complete(ask(text))).content).toBe(`Re: ${text}`)
+    const bound = wrapped.complete(ask('c', { fallback: false }))
+    await advance(120_000)
+    expect((await bound).content).toBe('Own')
+  })
+
   it('has a circuit for each credential', async () => {
     const breaker = createCircuitBreakerMiddleware({ failureThreshold: 1 })
     await failureOf(through([breaker], down('a', [], { id: 'm', credential: 'ann' })).complete(ask()))

@@ -79,6 +79,9 @@ export class Adapter {
   constructor(name: string, middleware: MiddlewareList, options: AdapterOptions = {}, rules?: Record<string, Rule>) {
     checkOptions(name, options, { id: aName, ...rules })
     const plan = new Plan(name, middleware)
+    // One adapter can go round any number of models.
+    plan.noteUse()
+    plan.noteUse()
     const { order, layers, onToolCall, onToolResult } = plan
     this.#plan = plan
     this.name = name

@@ -102,6 +102,7 @@ export class Agent {
     } = options
     if (memory) checkOptions('Agent: `memory`', memory, { maxMessages: anInteger(1), maxTokens: anInteger(1) })
     const plan = new Plan('Agent', options.middleware ?? [])
+    plan.noteUse()
     const tools = [...toolsByName('Agent', [...checkTools('Agent', options.tools ?? []), ...plan.tools]).values()]
     const given = Object.entries({ temperature, maxTokens, providerOptions }).filter(([, value]) => value !== undefined)
     const settings = Object.fromEntries(given)
@@ -178,7 +179,9 @@ function extended(setup: Setup, middleware: MiddlewareList | undefined): Setup {
   if (added.length === 0) return setup
   const brought = added.flatMap(({ name, tools }) => checkTools(name, tools ?? []))
   const tools = [...toolsByName('agent.run', [...setup.tools, ...brought]).values()]
-  return { ...setup, plan: new Plan('agent.run', [...setup.plan.list, ...added]), tools }
+  const plan = new Plan('agent.run', [...setup.plan.list, ...added])
+  plan.noteUse()
+  return { ...setup, plan, tools }
 }
 
 function checkedInput(input: string | readonly Message[]): string | Message[] {

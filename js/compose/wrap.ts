@@ -41,6 +41,7 @@ export function settingFor(plan: Plan, provider: Provider, request: CompletionRe
 
 export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
   checkValue('wrap', 'provider', provider, required(aProvider))
+  plan.noteUse()
   const wrapper: WrappedProvider = {
     name: provider.name,
     id: provider.id,

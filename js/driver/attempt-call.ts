@@ -76,10 +76,12 @@ export class AttemptLayers {
   async run(number: number, provider: Provider): Promise<CompletionResponse> {
     const { owner } = this
     const signal = (): AbortSignal => this.signal()
+    const isFallback = provider !== owner.setting.provider && owner.plan.alternatives.includes(provider)
     let request: CompletionRequest | undefined
     const attemptOn = (provider: Provider): Attempt => ({
       number,
       provider,
+      isFallback,
       principal: owner.principal,
       metadata: owner.context.metadata,
       get request() {

@@ -1,6 +1,5 @@
 /** A task that calls the provider, streamed or not. */
 
-import { AsyncLocalStorage } from 'node:async_hooks'
 import { native } from '../native.js'
 import type { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
@@ -8,8 +7,16 @@ import { invalidReply } from '../pipeline/shapes.js'
 import type { Progress, ProviderEffects, Reply } from '../protocol.js'
 import type { Feed } from '../stream/feed.js'
 import type { Outlet } from '../stream/outlet.js'
-import type { AttemptOptions, CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
+import type {
+  AttemptOptions,
+  CallOptions,
+  CompletionRequest,
+  CompletionResponse,
+  Provider,
+  StreamChunk,
+} from '../types.js'
 import type { Later } from '../wire.js'
+import { enclosingCall, withinAttempt } from './nesting.js'
 import { RequestCall } from './request-call.js'
 import { textOf } from './request-size.js'
 import { NO_PROGRESS, type Task } from './task.js'
@@ -35,9 +42,6 @@ export interface Setting {
   /** A pool's member as a provider that gets the request in the framework's own form, if it can. */
   nativeMember?: (member: object) => Provider | undefined
 }
-
-/** The call whose provider is at work. It slows every promise on Node 20, so only lists that ask for it use it. */
-const ATTEMPTING = new AsyncLocalStorage<Task<unknown>>()
 
 export abstract class ProviderCall extends RequestCall<CompletionResponse> implements ProviderEffects {
   abstract readonly setting: Setting
@@ -85,18 +89,21 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
     }
     if (outlet === undefined || provider.stream === undefined) {
       const whole = request.stream ? { ...request, stream: false } : request
-      return this.whenDone(Promise.resolve(this.attempting(() => provider.complete(whole, options))), this.takeAttempt)
+      return this.whenDone(
+        Promise.resolve(this.attempting(options, () => provider.complete(whole, options))),
+        this.takeAttempt,
+      )
     }
-    const stream = this.attempting(() => provider.stream?.(request, options))
+    const stream = this.attempting(options, () => provider.stream?.(request, options))
     if (typeof stream?.[Symbol.asyncIterator] !== 'function') {
       throw invalidReply(provider, '`stream` must return an async iterable')
     }
-    const chunks = this.plan.order.tracksNesting ? this.enclosed(stream) : stream
+    const chunks = this.plan.order.tracksNesting ? this.enclosed(options, stream) : stream
     return this.whenDone(this.ownFeed().pump(provider, chunks), this.takeAttempt)
   }
 
   protected override enclosing(): Task<unknown> | undefined {
-    return this.plan.order.tracksNesting ? ATTEMPTING.getStore() : undefined
+    return this.plan.order.tracksNesting ? enclosingCall(this.setting.draft.options) : undefined
   }
 
   protected override progress(): Progress {
@@ -108,14 +115,19 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
     return { delivered, silenceMs, readerMs, generatedTokens }
   }
 
-  private attempting<T>(work: () => T): T {
-    return this.plan.order.tracksNesting ? ATTEMPTING.run(this, work) : work()
+  private attempting<T>(options: CallOptions, work: () => T): T {
+    return this.plan.order.tracksNesting ? withinAttempt(this, this.plan, options, work) : work()
   }
 
-  /** A generator does its work when it is pulled. What the readers do in between is no part of the attempt. */
-  private enclosed(stream: AsyncIterable<StreamChunk>): AsyncIterable<StreamChunk> {
+  /** A generator starts its work at the first pull. What the readers then do is no part of the attempt. */
+  private enclosed(options: CallOptions, stream: AsyncIterable<StreamChunk>): AsyncIterable<StreamChunk> {
     const iterator = stream[Symbol.asyncIterator]()
-    const next = (): Promise<IteratorResult<StreamChunk>> => this.attempting(() => iterator.next())
+    let isFirst = true
+    const next = (): Promise<IteratorResult<StreamChunk>> => {
+      if (!isFirst) return iterator.next()
+      isFirst = false
+      return this.attempting(options, () => iterator.next())
+    }
     return { [Symbol.asyncIterator]: () => ({ next, return: iterator.return?.bind(iterator) }) }
   }
 

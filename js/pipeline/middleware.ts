@@ -35,6 +35,8 @@ export interface Attempt {
   readonly number: number
   /** Where `next()` would send it. */
   readonly provider: Provider
+  /** Whether that is a fallback's provider. */
+  readonly isFallback: boolean
   /** A copy of what is sent, after the hooks and redaction. */
   readonly request: CompletionRequest
   readonly principal: string | undefined

@@ -14,6 +14,8 @@ import { isTripwire } from './tripwires.js'
 /** The engine's half of a built-in, and the user's objects that it decides about. */
 export interface Builtin {
   handle: Handle<'builtin'>
+  /** How many agents, wrapped providers and adapters have it. */
+  uses?: number
   brand?: typeof BRAND
   /** Its hooks exist for callers who use them directly. A plan leaves them out, and has the engine do the work. */
   directHooks?: Set<unknown>
@@ -43,6 +45,7 @@ export class Plan {
   readonly alternatives: readonly Provider[]
   /** Whether a call may go to a provider other than its own. */
   readonly reroutes: boolean
+  private readonly builtins: readonly Builtin[]
   readonly hasBuiltins: boolean
   /** Whether any of the user's own code sees a model call. */
   readonly hasModelHooks: boolean
@@ -83,7 +86,8 @@ export class Plan {
     ]
     this.alternatives = embeds ? [] : list.flatMap((item) => item[BUILTIN]?.providers ?? [])
     this.reroutes = this.order.reroutes
-    this.hasBuiltins = list.some((item) => item[BUILTIN] !== undefined)
+    this.builtins = list.flatMap((item) => item[BUILTIN] ?? [])
+    this.hasBuiltins = this.builtins.length > 0
     const modelPhases = [
       this.beforeRequest,
       this.wrapRequest,
@@ -93,6 +97,16 @@ export class Plan {
       this.onError,
     ]
     this.hasModelHooks = modelPhases.some((phase) => phase.length > 0)
+  }
+
+  /** Notes one more place where its built-ins stand round a provider. */
+  noteUse(): void {
+    for (const builtin of this.builtins) builtin.uses = (builtin.uses ?? 0) + 1
+  }
+
+  /** Whether one of its built-ins stands in several places, which may be inside one another. */
+  get mayMeetItself(): boolean {
+    return this.builtins.some(({ uses = 0 }) => uses > 1)
   }
 
   builtinAt(position: number): Builtin {

@@ -110,13 +110,17 @@ export class Feed {
         const lacksModel =
           (isFirst || chunk.finishReason) && assembly.reply.model === undefined && provider.model !== undefined
         held.push(lacksModel ? { ...chunk, model: provider.model } : chunk)
+        let now: number | undefined
         if (flowing) {
           for (const each of held) this.broadcast(each)
           held = []
-          while (attempt === this.attempt && !this.pacing.goesOn()) await this.pacing.pause(this.isTimed)
+          while (attempt === this.attempt && !this.pacing.goesOn()) {
+            await this.pacing.pause(this.isTimed)
+            now = this.pacing.wokenAt
+          }
           if (attempt !== this.attempt) break
         }
-        if (this.isTimed) this.waitingSince = Date.now()
+        if (this.isTimed) this.waitingSince = now ?? Date.now()
       }
       if (assembly.reply.finishReason === undefined) {
         throw new HooklineError(

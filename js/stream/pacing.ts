@@ -19,6 +19,8 @@ interface Readers {
 export class Pacing {
   private readonly order: Pick<Order, 'readAheadMs' | 'unreadMs'>
   private readonly readers: Readers
+  /** When the last timed pause ended. */
+  wokenAt = 0
   private readsAhead = false
   private chunksAhead = 0
   private unreadMs = 0
@@ -85,8 +87,11 @@ export class Pacing {
   }
 
   private wake(): void {
-    this.pausedMs = this.readerMs
-    this.pausedSince = undefined
+    if (this.pausedSince !== undefined) {
+      this.wokenAt = Date.now()
+      this.pausedMs += Math.max(0, this.wokenAt - this.pausedSince)
+      this.pausedSince = undefined
+    }
     this.resume?.()
     this.resume = undefined
   }

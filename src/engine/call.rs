@@ -29,6 +29,10 @@ pub enum Mode {
 pub struct CallState {
     pub started_at: Millis,
     pub notes: Notes,
+    /// Whether a fallback has a provider left to turn to.
+    pub has_alternative: Cell<bool>,
+    /// Whether a limiter has refused the latest attempt for that reason, where it would otherwise have waited.
+    pub skipped_wait: Cell<bool>,
     /// Each task that a layer has started holds one of these.
     pub(super) inner_tasks: Rc<Holds>,
     /// How often the `wrapAttempt` layers have run, and what failed beneath them.

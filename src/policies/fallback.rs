@@ -76,11 +76,19 @@ impl ModelPolicy for Fallback {
     }
 
     async fn around(&self, call: &Call, at: Position, next: Next<'_>) -> Outcome {
-        let mut outcome = next.run(call).await;
-        if outcome.is_err() {
-            call.failed_providers.borrow_mut().push(next.provider);
-        }
-        for (_, id, provider) in call.plan.alternatives().filter(|(owner, ..)| *owner == at) {
+        let own = || call.plan.alternatives().filter(|(owner, ..)| *owner == at);
+        let (mut current, outer) = (next.provider, call.state.has_alternative.get());
+        let send = async |provider: ProviderId, has_alternative: bool| {
+            call.state.has_alternative.set(has_alternative);
+            call.state.skipped_wait.set(false);
+            let outcome = next.run_on(call, provider).await;
+            call.state.has_alternative.set(outer);
+            call.failed_providers.borrow_mut().extend(outcome.is_err().then_some(provider));
+            outcome
+        };
+        let last = own().last().map(|(_, id, _)| id);
+        let mut outcome = send(current, true).await;
+        for (_, id, provider) in own() {
             let Err(failure) = outcome else { break };
             if has_failed(call, at, id, provider).await? {
                 continue;
@@ -89,9 +97,13 @@ impl ModelPolicy for Fallback {
                 break;
             }
             call.announce(Event::Fallback(id)).await;
-            outcome = next.run_on(call, id).await;
-            call.failed_providers.borrow_mut().extend(outcome.is_err().then_some(id));
+            current = id;
+            outcome = send(id, outer || Some(id) != last).await;
         }
-        outcome
+        // A limiter that would have waited has let the call go, for an alternative that was not taken after all.
+        match outcome {
+            Err(_) if !outer && call.state.skipped_wait.take() => send(current, false).await,
+            outcome => outcome,
+        }
     }
 }

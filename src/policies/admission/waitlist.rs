@@ -11,6 +11,8 @@ use crate::store::{Key, Limit, Millis, StateId, Store, StoreError};
 
 /// How often the head of a queue asks again for what another process may give back at any time.
 pub(super) const POLL_MS: Millis = 50;
+/// A call that has a fallback does not wait for a provider that is paused for this long.
+const LONG_PAUSE_MS: Millis = 10_000;
 /// How often it asks a store that is down.
 const OUTAGE_POLL_MS: Millis = 250;
 
@@ -117,6 +119,12 @@ impl Waitlist {
             match (denial, provider) {
                 (Denial::Limit { limit, wait_ms }, _) if left_ms == 0 || limit.is_timed() && wait_ms > left_ms => {
                     return Err(Denial::TooLong { wait_ms });
+                }
+                (pause @ Denial::Limit { limit: Limit::Pause, wait_ms: LONG_PAUSE_MS.. }, _)
+                    if call.state.has_alternative.get() =>
+                {
+                    call.state.skipped_wait.set(true);
+                    return Err(pause);
                 }
                 (Denial::Limit { limit: Limit::Pause, wait_ms }, Some(provider)) => {
                     if known_pause.is_none() {
