@@ -13,6 +13,7 @@ export {
 export type { BuiltinMiddleware } from './builtins/builtin.js'
 export { type CacheMiddleware, type CacheOptions, type CacheStats, createCacheMiddleware } from './builtins/cache.js'
 export { type CircuitBreakerOptions, createCircuitBreakerMiddleware } from './builtins/circuit-breaker.js'
+export { type ContextOptions, countTokens, createContextMiddleware } from './builtins/context/index.js'
 export { createFallbackMiddleware, type FallbackOptions } from './builtins/fallback.js'
 export type { Limit, LimitStatus, Standing, StatusContext } from './builtins/limits.js'
 export { createLoggingMiddleware, type Logger, type LoggingOptions, loggingMiddleware } from './builtins/logging.js'

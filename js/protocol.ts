@@ -95,6 +95,13 @@ export interface Crossing {
   standing: Standing
 }
 
+export interface Drafted {
+  tokens: number
+  foldedUntil: number
+  foldedBefore: number
+  uneditedFrom: number
+}
+
 /** The inputs of an embedding call. */
 export interface Embeddings {
   inputs: number
@@ -193,6 +200,14 @@ export interface Naming {
   declaredRole?: Role | undefined
 }
 
+export interface Opening {
+  /** The same for the requests of one conversation, and for few others. */
+  name: string
+  /** The request without its messages. */
+  rest: RequestSize
+  offersRecall: boolean
+}
+
 /** The host's half of a plan: the positions of each phase in running order, and what it may rely on. */
 export interface Order {
   beforeRequest: Array<number>
@@ -245,6 +260,8 @@ export interface Order {
   /** Whether chunks may change on their way out. */
   rewritesChunks: boolean
   redacts: boolean
+  /** Whether a conversation may be longer than what is sent of it. */
+  editsContext: boolean
   /** Whether anyone reads the record of a model call. */
   keepsRecord: boolean
   /** How long a stream's readers may keep it waiting before it is read ahead of them. */
@@ -434,6 +451,19 @@ export interface StoredRun {
   holder: number
 }
 
+/** All that a plan depends on besides the conversation. */
+export interface Terms {
+  /** What a token costs when it is read from the vendor's cache, and when it is not, as multiples of plain input. */
+  readPrice: number
+  writePrice: number
+  /** The room for messages. */
+  maxTokens: number
+  maxMessages: number
+  /** Whether the model can ask for what is left out. If not, only a lack of room leads to an edit. */
+  canRecall: boolean
+  summarizes: boolean
+}
+
 export interface Ticket {
   name: string
   /** The name that a denial of the same question would show, and when the model made the call, if hookline marked it. */
@@ -574,6 +604,21 @@ export interface CallEffects {
   getPrincipal(): Later<string | undefined>
   /** Facts for a log line about the call's start or end, with conversation text only if `content` is set. */
   summarize(isEnd: boolean, content: boolean): Later<unknown>
+}
+
+export interface ContextEffects<Call> {
+  /** Takes the request's messages as the conversation that the other effects work on. */
+  openConversation(call: Call): Later<Opening>
+  /** Has the outline lay the conversation out. */
+  draftRequest(call: Call, terms: Terms): Later<Drafted>
+  /** The same for the same principal and the same messages before `until`. */
+  digestMessages(call: Call, until: number): Later<string>
+  /** Has the summariser add the messages from `from` to `until` to an `earlier` summary. It reads at most `max_tokens`. */
+  writeSummary(call: Call, earlier: string, from: number, until: number, maxTokens: number): Later<string>
+  /** Makes the draft the request. Reasoning is left out of the messages before `reasoning_from`. */
+  editRequest(call: Call, summary: string, reasoningFrom: number): Later<void>
+  /** Refuses the reply's tool calls that hold a copy of a stub. */
+  refuseCopiedStubs(call: Call): Later<void>
 }
 
 export interface FallbackEffects<Call> {
@@ -820,6 +865,30 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [1964409, {
     perform: (task, wire) => (task as unknown as CallEffects).summarize(wire.number() !== 0, wire.number() !== 0),
     answer(task, wire, value: unknown) { wire.putJson(value); },
+  }],
+  [1066403, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ContextEffects<unknown>).openConversation(task),
+    answer(task, wire, value: Opening) { wire.putText(value.name); wire.putNumber(value.rest.textTokens); wire.putNumber(value.rest.attachments); wire.putNumber(value.rest.maxReplyTokens); wire.putNumber(value.rest.replyless ? 1 : 0); wire.putNumber(value.offersRecall ? 1 : 0); },
+  }],
+  [1372689, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ContextEffects<unknown>).draftRequest(task, JSON.parse(wire.text()) as Terms),
+    answer(task, wire, value: Drafted) { wire.putNumber(value.tokens); wire.putNumber(value.foldedUntil); wire.putNumber(value.foldedBefore); wire.putNumber(value.uneditedFrom); },
+  }],
+  [8206826, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ContextEffects<unknown>).digestMessages(task, wire.number()),
+    answer(task, wire, value: string) { wire.putText(value); },
+  }],
+  [4375127, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ContextEffects<unknown>).writeSummary(task, wire.text(), wire.number(), wire.number(), wire.number()),
+    answer(task, wire, value: string) { wire.putText(value); },
+  }],
+  [8577819, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ContextEffects<unknown>).editRequest(task, wire.text(), wire.number()),
+    answer(task, wire, value: void) { },
+  }],
+  [7173762, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ContextEffects<unknown>).refuseCopiedStubs(task),
+    answer(task, wire, value: void) { },
   }],
   [475173, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as FallbackEffects<unknown>).shouldFallback(task, task.errorAt(wire.number())),

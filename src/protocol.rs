@@ -8,7 +8,8 @@ use crate::wire::{Declaration, Field, Group, Packet, Performer, Shape, Typed};
 use crate::{policies, toolkit, tools};
 
 fn groups() -> Vec<Group> {
-    let of_builtins = policies::KINDS.iter().chain(tools::KINDS).flat_map(|kind| kind.effects);
+    let of_builtins =
+        policies::KINDS.iter().chain(crate::context::KINDS).chain(tools::KINDS).flat_map(|kind| kind.effects);
     let mut groups: Vec<_> = effects::GROUPS.iter().chain(of_builtins).copied().collect();
     groups.extend([tool_call::EFFECTS, tool_run::EFFECTS, toolkit::approval::EFFECTS]);
     groups.sort_by_key(|group| group.name);

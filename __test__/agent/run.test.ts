@@ -165,7 +165,7 @@ describe('an agent', () => {
     [{ provider: undefined }, '`provider`'],
     [{ maxIterations: 0 }, '`maxIterations`'],
     [{ toolConcurrency: 0 }, '`toolConcurrency`'],
-    [{ memory: { strategy: 'summarize' } }, '`strategy`'],
+    [{ memory: { strategy: 'forget' } }, '`strategy`'],
     [{ tools: [{ name: 'x' }] }, 'tools[0]'],
     [{ tools: [recording('a')], middleware: [{ name: 'm', tools: [recording('a')] }] }, 'two tools'],
     [{ system: 'Hi' }, '`system`'],

@@ -216,7 +216,13 @@ describe('Anthropic Messages', () => {
         role: 'user',
         content: [
           { type: 'tool_result', tool_use_id: 'a', content: photo },
-          { type: 'tool_result', tool_use_id: 'b', content: expect.stringContaining('not found'), is_error: true },
+          {
+            type: 'tool_result',
+            tool_use_id: 'b',
+            content: expect.stringContaining('not found'),
+            is_error: true,
+            cache_control: { type: 'ephemeral' },
+          },
         ],
       },
     ])

@@ -84,7 +84,7 @@ export function withoutInexact<T extends { toolCalls?: ToolCall[] }>(body: T): T
   return { ...body, toolCalls: body.toolCalls.map(emptied) }
 }
 
-/** A client's caller runs whatever call has a name that it knows, so one that redaction has refused gets another. */
+/** A client's caller runs whatever call has a name that it knows, so one that a built-in has refused gets another. */
 export function withRefusedRenamed<T extends { toolCalls?: ToolCall[] }>(body: T): T {
   if (!body.toolCalls?.some(refusalOf)) return body
   const rename = (call: ToolCall): ToolCall =>

@@ -2,6 +2,7 @@
 
 import { mendRequest } from '../agent/history.js'
 import { copy, equalsCopy, isPlain, isPromiseLike, isRecord, sameItems } from '../data.js'
+import { cacheMarkIn, MAX_MARKS } from '../driver/cache-marks.js'
 import { redactNative } from '../driver/outgoing.js'
 import { numbersIn } from '../driver/saved-vector.js'
 import { kindOf, messageOf } from '../errors.js'
@@ -36,6 +37,7 @@ import {
 } from './blocks.js'
 import { vendorActs, vendorRuns } from './hosted.js'
 import { connectionOf, digest, objectId, publicUrl, withoutKeys } from './identity.js'
+import { cacheControl, markedContent, markFields, takesCachePoint } from './marks.js'
 import { mediaAt, mediaKind, urlOf } from './media.js'
 import { finishReasonOf } from './outcome.js'
 import {
@@ -52,7 +54,7 @@ import {
 } from './request.js'
 import { snapshot } from './snapshot.js'
 import { executeOwn } from './tools.js'
-import { cacheMarkIn, markLast, traitsOf } from './traits.js'
+import { markLast, traitsOf } from './traits.js'
 import { anthropicUsage, CHAT_WORDS, openAiUsage, RESPONSES_WORDS, vendorUsage } from './usage.js'
 
 export type { EmbeddingInput, Vector } from '../driver/embedding-request.js'
@@ -120,9 +122,20 @@ export const Vendor = {
   finishReason: finishReasonOf,
   decodeVector: numbersIn,
   traitsOf,
-  cacheMarkIn,
   runsTool: vendorRuns,
   actsWithTool: vendorActs,
+} as const
+
+export type { CacheMark } from '../driver/cache-marks.js'
+
+/** Reads and writes prompt-cache marks in the vendors' spellings. */
+export const Marks = {
+  MAX: MAX_MARKS,
+  read: cacheMarkIn,
+  cacheControl,
+  fieldsFor: markFields,
+  onContent: markedContent,
+  takesCachePoint,
 } as const
 
 /** Tells models apart, for cache keys, limits and circuit breakers. */

@@ -1,13 +1,14 @@
 /** A framework's request as hooks see it, and the way back for what they have changed. */
 
 import { checkCallOptions } from '../compose/wrap.js'
-import { equalsCopy, isRecord } from '../data.js'
+import { isRecord } from '../data.js'
+import { type CacheMark, cacheMarkIn } from '../driver/cache-marks.js'
 import { HooklineError, kindOf } from '../errors.js'
 import { invalidRequest, messagesProblem } from '../pipeline/shapes.js'
 import { toJsonSchema } from '../tools/tool.js'
 import type { CallOptions, CompletionRequest, JsonSchema, Message, Tool } from '../types.js'
 import { type ReadBody, sameBody } from './blocks.js'
-import { acts, cacheMarkIn, needsOwnVendor } from './traits.js'
+import { acts, needsOwnVendor } from './traits.js'
 
 /** The framework's own object that a message or tool was read from. It is enumerable, so it survives a spread. */
 const ORIGIN: unique symbol = Symbol('hookline.origin')
@@ -62,12 +63,19 @@ export function resultFrom(
 
 function isSame(a: Message, b: Message): boolean {
   if (a === b) return true
-  if (a.cacheMark !== undefined && !equalsCopy(a.cacheMark, b.cacheMark)) return false
   return a.role === b.role && a.toolCallId === b.toolCallId && a.isError === b.isError && sameBody(a, b)
 }
 
-/** Adds a message to the framework's list. It can give `origin` as it is unless `changed`. */
-export type MessageWriter<Origin> = (message: Message, origin: Origin | undefined, changed: boolean) => void
+/**
+ * Adds a message to the framework's list. It can give `origin` as it is unless `changed`.
+ * `mark` is the message's `cacheMark`, unless `origin` has one of its own.
+ */
+export type MessageWriter<Origin> = (
+  message: Message,
+  origin: Origin | undefined,
+  changed: boolean,
+  mark?: CacheMark,
+) => void
 
 /** Calls `write` for each message, unless they are all as they were read. It returns whether it did. */
 export function writeMessages<Origin>(
@@ -77,7 +85,12 @@ export function writeMessages<Origin>(
 ): boolean {
   const isInPlace = (message: Translated<Message>, at: number): boolean => {
     const read = source[at]
-    return read !== undefined && (message[ORIGIN] ?? read[ORIGIN]) === read[ORIGIN] && isSame(message, read)
+    return (
+      read !== undefined &&
+      (message[ORIGIN] ?? read[ORIGIN]) === read[ORIGIN] &&
+      isSame(message, read) &&
+      (message.cacheMark === undefined || read.cacheMark !== undefined)
+    )
   }
   if (messages === source || (messages.length === source.length && messages.every(isInPlace))) return false
   let byOrigin: Map<unknown, Message> | undefined
@@ -88,8 +101,15 @@ export function writeMessages<Origin>(
     }
     byOrigin ??= new Map(source.map((each) => [each[ORIGIN], each]))
     const read = message[ORIGIN] === undefined ? undefined : byOrigin.get(message[ORIGIN])
-    if (read?.role === message.role) write(message, message[ORIGIN] as Origin, !isSame(message, read))
-    else write(message, undefined, true)
+    if (read?.role !== message.role) {
+      write(message, undefined, true, message.cacheMark)
+      continue
+    }
+    const mark = read.cacheMark ? undefined : message.cacheMark
+    // The origin of a plain message is the caller's own object, and a copy that is marked would have its latest text.
+    const isChanged =
+      !isSame(message, read) || (mark !== undefined && (read as Translated<Message>).native === undefined)
+    write(message, message[ORIGIN] as Origin, isChanged, mark)
   }
   return true
 }

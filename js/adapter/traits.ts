@@ -1,6 +1,7 @@
 /** Which requests the cache may answer, and which another provider may. */
 
 import { isRecord } from '../data.js'
+import { cacheMarkIn } from '../driver/cache-marks.js'
 import type { Message, Part, RequestTraits } from '../types.js'
 import { vendorActs } from './hosted.js'
 
@@ -41,26 +42,6 @@ function isNeeded(part: Part, role: Message['role']): boolean {
 /** Whether another provider would be asked without something, such as a file that the vendor holds. */
 export const needsOwnVendor = ({ role, parts }: Message): boolean =>
   parts?.some((part) => isNeeded(part, role)) ?? false
-
-const MARKS = new Set([
-  'cacheControl',
-  'cache_control',
-  'cachePoint',
-  'promptCacheBreakpoint',
-  'prompt_cache_breakpoint',
-])
-
-/** The prompt-cache mark among a message's or a block's own fields, in any vendor's spelling. */
-export function cacheMarkIn(fields: unknown, depth = 3): Message['cacheMark'] {
-  if (typeof fields !== 'object' || fields === null || depth === 0) return undefined
-  let mark: Message['cacheMark']
-  for (const key in fields) {
-    const value = (fields as Record<string, unknown>)[key]
-    if (!MARKS.has(key)) mark = cacheMarkIn(value, depth - 1) ?? mark
-    else if (isRecord(value)) mark = value.ttl === '1h' || value.ttl === '5m' ? { ttl: value.ttl } : {}
-  }
-  return mark
-}
 
 /** A mark among a request's settings stands for one after its last message. */
 export function markLast(messages: Message[], settings: unknown): Message[] {

@@ -22,7 +22,7 @@ import { iterate } from '../stream/channel.js'
 import { aResume } from '../tool-call/approval/decisions.js'
 import { checkTools, type Tool, type ToolList, toolsByName } from '../tools/tool.js'
 import type { Message, Provider } from '../types.js'
-import type { MemoryOptions } from './memory.js'
+import { type MemoryOptions, memoryMiddleware } from './memory.js'
 import { type AgentEvent, type AgentResult, Run, type RunOptions, type Setup } from './run.js'
 
 export interface AgentOptions {
@@ -100,8 +100,10 @@ export class Agent {
       maxIterations = 10,
       toolConcurrency = Infinity,
     } = options
-    if (memory) checkOptions('Agent: `memory`', memory, { maxMessages: anInteger(1), maxTokens: anInteger(1) })
-    const plan = new Plan('Agent', options.middleware ?? [])
+    const listed = new Plan('Agent', options.middleware ?? [])
+    const plan = memory
+      ? new Plan('Agent', [...listed.list, memoryMiddleware(memory, provider, options.store)])
+      : listed
     plan.noteUse()
     const tools = [...toolsByName('Agent', [...checkTools('Agent', options.tools ?? []), ...plan.tools]).values()]
     const given = Object.entries({ temperature, maxTokens, providerOptions }).filter(([, value]) => value !== undefined)

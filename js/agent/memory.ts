@@ -1,41 +1,55 @@
-/** Sends as much of a long history as its limits allow. src/context/window.rs chooses, from an outline of it. */
+/** An agent's `memory`: the context engine, with the limits and strategies of an agent's options. */
 
-import type { NativeOutline } from '../binding.js'
-import { measure } from '../driver/request-size.js'
-import { native } from '../native.js'
-import type { Message, ToolCall } from '../types.js'
+import { Conversation } from '../builtins/context/conversation.js'
+import { contextEngine } from '../builtins/context/index.js'
+import { anInteger, checkOptions, oneOf } from '../options.js'
+import type { Middleware } from '../pipeline/middleware.js'
+import type { Store } from '../stores/store.js'
+import type { Message, Provider } from '../types.js'
 
 export interface MemoryOptions {
   /** System messages count. */
   maxMessages?: number
-  /** By estimate, without the tools' definitions. */
+  /** By estimate. Only with `'summarize'` do the tools' definitions and the reply count. */
   maxTokens?: number
+  /**
+   * `'sliding-window'` (the default) and `'trim-oldest'` both leave the oldest steps out. `'summarize'` is
+   * `createContextMiddleware` with the agent's provider as its summariser.
+   */
+  strategy?: 'sliding-window' | 'trim-oldest' | 'summarize'
 }
 
-/** A history keeps only a tool's name, so that is how a loaded skill is known, whatever bridge or server it came by. */
-export const SKILL_TOOL = 'use_skill'
+const RULES = {
+  maxMessages: anInteger(1),
+  maxTokens: anInteger(1),
+  strategy: oneOf('sliding-window', 'trim-oldest', 'summarize'),
+}
+
+/** What `memory` adds to an agent's list. Beside a window, that only keeps a request within the model's own. */
+export function memoryMiddleware(memory: MemoryOptions, provider: Provider, store: Store | undefined): Middleware {
+  checkOptions('Agent: `memory`', memory, RULES)
+  const { strategy, ...limits } = memory
+  return strategy === 'summarize'
+    ? contextEngine({ ...limits, summarize: provider, store }, true)
+    : contextEngine({}, false)
+}
 
 const NOTICE = '[Left out to save space.]'
 
 const finite = (limit: number | undefined): number | undefined => limit && Math.min(limit, Number.MAX_SAFE_INTEGER)
 
-/** One run's memory. Each message is measured once. */
-export class Memory {
-  private readonly outline: NativeOutline
-  private readonly measured: Message[] = []
-  private readonly contents: string[] = []
-  /** A number for each page of each skill that has been loaded. */
-  private readonly skills = new Map<string, number>()
-  private readonly calls = new Map<string | undefined, ToolCall>()
+/** One run's sliding window. It comes before the hooks, so that what they add is sent. src/context/window.rs chooses. */
+export class Window {
+  private readonly conversation = new Conversation()
+  private readonly limits: string
 
   constructor({ maxMessages, maxTokens }: MemoryOptions) {
-    const limits = { maxMessages: finite(maxMessages), maxTokens: finite(maxTokens) }
-    this.outline = new native.NativeOutline(JSON.stringify(limits))
+    this.limits = JSON.stringify({ maxMessages: finite(maxMessages), maxTokens: finite(maxTokens) })
   }
 
   trim(messages: Message[]): Message[] {
-    this.update(messages)
-    const choices = this.outline.choose(messages.length)
+    this.conversation.update(messages)
+    const choices = this.conversation.outline.window(this.limits)
     const sent: Message[] = []
     for (let at = 0; at < messages.length; at++) {
       if (choices[at] === 'o') continue
@@ -43,28 +57,6 @@ export class Memory {
       sent.push(choices[at] === 's' ? message : noticeFor(message))
     }
     return sent
-  }
-
-  private update(messages: Message[]): void {
-    const { measured, contents } = this
-    let at = 0
-    while (at < messages.length && messages[at] === measured[at] && messages[at]?.content === contents[at]) at++
-    measured.length = contents.length = at
-    for (const message of messages.slice(at)) {
-      for (const call of message.toolCalls ?? []) this.calls.set(call.id, call)
-      const { textTokens, attachments } = measure({ messages: [message] })
-      this.outline.set(at++, message.role, textTokens, attachments, this.skillIn(message))
-      measured.push(message)
-      contents.push(message.content)
-    }
-  }
-
-  private skillIn({ role, toolCallId, isError }: Message): number | undefined {
-    const call = role === 'tool' && !isError ? this.calls.get(toolCallId) : undefined
-    if (call?.name !== SKILL_TOOL || call.arguments?.file) return undefined
-    const page = JSON.stringify([call.arguments?.skillName, call.arguments?.offset, call.arguments?.skipBytes])
-    if (!this.skills.has(page)) this.skills.set(page, this.skills.size)
-    return this.skills.get(page)
   }
 }
 

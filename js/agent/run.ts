@@ -25,7 +25,7 @@ import type {
 } from '../types.js'
 import { carriedBy, carrying } from './carried.js'
 import { assistantMessage, cancelledResult, pairToolCalls, requestMender, toolCallsOf } from './history.js'
-import { Memory, type MemoryOptions } from './memory.js'
+import { type MemoryOptions, Window } from './memory.js'
 import { markPaused } from './paused.js'
 import { resume } from './resume.js'
 import { Turn } from './turn.js'
@@ -105,7 +105,8 @@ export class Run {
   private isResumed = false
   private usageBeforePause: Usage | undefined
   private readonly mend = requestMender()
-  private readonly memory: Memory | undefined
+  private readonly onUsage = (usage: Usage): void => this.addUsage(usage)
+  private readonly window: Window | undefined
   /** Where the results of the latest turn begin in `messages`. */
   private resultsAt = 0
 
@@ -117,7 +118,7 @@ export class Run {
     this.messages = pairToolCalls(messages)
     this.unpaired = this.messages !== messages || options.resume?.length ? messages : undefined
     this.events = events
-    this.memory = setup.memory && new Memory(setup.memory)
+    this.window = setup.memory && setup.memory.strategy !== 'summarize' ? new Window(setup.memory) : undefined
   }
 
   async execute(): Promise<AgentResult> {
@@ -187,7 +188,7 @@ export class Run {
     const first = messages[0]
     const hasPrompt = system === undefined || (first?.role === 'system' && first.content === system.content)
     const all = hasPrompt ? messages.slice() : [system, ...messages]
-    const request: CompletionRequest = { ...settings, messages: this.memory?.trim(all) ?? all }
+    const request: CompletionRequest = { ...settings, messages: this.window?.trim(all) ?? all }
     if (tools.length > 0) request.tools = tools
     if (this.events !== undefined) request.stream = true
     return {
@@ -195,6 +196,7 @@ export class Run {
       provider,
       draft: new Draft(plan, request, this.options),
       mend: this.mend,
+      onUsage: this.onUsage,
       isBorrowed: this.isBorrowed,
     }
   }

@@ -126,6 +126,24 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     placeholders.messages = this.current.messages
   }
 
+  holdMessages(): { messages: Message[]; anchor: object | undefined } {
+    const anchor = this.context.messages[0]
+    this.isBorrowed ??= true
+    this.willWait()
+    return { messages: this.request.messages, anchor }
+  }
+
+  replaceMessages(all: Message[]): void {
+    const { context } = this
+    const messages = context.systemPrompt ? all.slice(1) : all
+    const isSame = sameItems(context.request.messages ?? [], context.messages)
+    this.current = {
+      ...context,
+      messages,
+      request: isSame ? { ...context.request, messages: messages.slice() } : context.request,
+    }
+  }
+
   /** What has been keyed and measured must be what the caller gets back to send. */
   protected override willWait(): void {
     const context = this.current

@@ -12,7 +12,7 @@ import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
 import { alreadyStreaming, Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
-import type { CompletionRequest, CompletionResponse, Provider, StreamChunk } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Usage } from '../types.js'
 import type { Later } from '../wire.js'
 import { AttemptLayers } from './attempt-call.js'
 import { fingerprint } from './fingerprint.js'
@@ -39,6 +39,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   private tools: CompletionRequest['tools']
   private withheldNames: string[] | undefined
   feed: Feed | undefined
+  screen: Rewritable['screen']
   private leader: ModelCall | undefined
   private followers: Map<ModelCall, (landing: Landing) => void> | undefined
   /** What an `onChunk` hook threw. */
@@ -115,7 +116,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     const { draft } = this.setting
     if (this.final === undefined) {
       const request = this.current === undefined ? draft.source : draft.close(this.current)
-      if (this.plan.order.decidesModel) checkSize(request)
+      if (this.plan.order.decidesModel) checkSize(request, this.plan.order.editsContext)
       this.final = withoutRefusedTools(this.plan, request)
     }
     return this.final
@@ -130,7 +131,8 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
 
   read(chunk: StreamChunk): boolean {
     if (!this.isLive() || !this.setting.outlet?.claim(this)) return false
-    const marked = this.leader ? { ...chunk, cached: true } : chunk
+    const screened = this.screen && chunk.delta.toolCalls ? { ...chunk, delta: this.screen(chunk.delta) } : chunk
+    const marked = this.leader ? { ...screened, cached: true } : screened
     this.setting.outlet.write(this.placeholders?.restoreChunk(marked) ?? marked)
     return true
   }
@@ -221,6 +223,20 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     const { request, setting } = this
     this.tools ??= request.tools
     this.final = placeholders.open(request, redaction, this.principal, setting.anchors ?? setting.draft.originals)
+  }
+
+  holdMessages(): { messages: Message[]; anchor: object | undefined } {
+    const { length } = this.request.messages
+    this.willWait()
+    return { messages: this.request.messages, anchor: this.anchors[Math.min(length - 1, 1)] }
+  }
+
+  replaceMessages(messages: Message[]): void {
+    this.final = { ...this.request, messages }
+  }
+
+  addUsage(usage: Usage): void {
+    this.setting.onUsage?.(usage)
   }
 
   protected override ended(): void {

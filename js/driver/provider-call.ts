@@ -14,6 +14,7 @@ import type {
   CompletionResponse,
   Provider,
   StreamChunk,
+  Usage,
 } from '../types.js'
 import type { Later } from '../wire.js'
 import { enclosingCall, withinAttempt } from './nesting.js'
@@ -41,6 +42,8 @@ export interface Setting {
   listeners?: Map<Provider, AttemptOptions['onHeaders']>
   /** A pool's member as a provider that gets the request in the framework's own form, if it can. */
   nativeMember?: (member: object) => Provider | undefined
+  /** Gets the tokens of the model calls that built-ins make for this one. */
+  onUsage?: (usage: Usage) => void
 }
 
 export abstract class ProviderCall extends RequestCall<CompletionResponse> implements ProviderEffects {

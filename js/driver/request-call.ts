@@ -7,7 +7,7 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { runOnSettled } from '../pipeline/record.js'
 import { argumentsProblem, invalidReply, responseProblem } from '../pipeline/shapes.js'
 import type * as protocol from '../protocol.js'
-import type { CompletionRequest, CompletionResponse, Provider } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Usage } from '../types.js'
 import { usageOf } from '../usage.js'
 import type { Later } from '../wire.js'
 import { Call } from './call.js'
@@ -21,6 +21,14 @@ import { measure, textOf } from './request-size.js'
 export interface Rewritable extends RequestCall<unknown> {
   fingerprint(): string | undefined
   redact(placeholders: Placeholders, redaction: Redaction): void
+  /** The request's messages, which its caller can no longer change, and an object that lives as long as the caller's. */
+  holdMessages(): { messages: Message[]; anchor: object | undefined }
+  /** Gives the request other messages. Its hooks still see their own. */
+  replaceMessages(messages: Message[]): void
+  /** Sees each chunk's tool calls on their way out, ahead of redaction. */
+  screen?: (delta: StreamChunk['delta']) => StreamChunk['delta']
+  /** Tells the run that the call belongs to of tokens that a built-in has used for it. */
+  addUsage?(usage: Usage): void
 }
 
 export abstract class RequestCall<T> extends Call<T> implements protocol.RequestEffects {

@@ -19,11 +19,15 @@ export function textOf(message: Pick<Message, 'content' | 'toolCalls' | 'parts'>
 /** About four million tokens, which is beyond the vendors' windows. Reading more would hold up every other call. */
 const MAX_CHARACTERS = 16_000_000
 
-export function checkSize({ messages }: CompletionRequest): void {
+/** Of a conversation that is edited to fit, each message is read once and not at every step. */
+const MAX_EDITED_CHARACTERS = 256_000_000
+
+export function checkSize({ messages }: CompletionRequest, isEdited: boolean): void {
+  const most = isEdited ? MAX_EDITED_CHARACTERS : MAX_CHARACTERS
   let length = 0
   for (const { content } of messages) length += content.length
-  if (length > MAX_CHARACTERS) {
-    throw invalidRequest(`its messages have ${length} characters, and the built-ins take at most ${MAX_CHARACTERS}`)
+  if (length > most) {
+    throw invalidRequest(`its messages have ${length} characters, and the built-ins take at most ${most}`)
   }
 }
 

@@ -104,7 +104,7 @@ export const chunkProblem: Check = (chunk) => {
   return listsProblem(delta) ?? endingProblem(chunk)
 }
 
-/** The only argument of a call that redaction has refused. Its value, the reason, outlasts any translation. */
+/** The only argument of a call that a built-in has refused. Its value, the reason, outlasts any translation. */
 export const REFUSED = 'hookline_refused'
 
 export function refusalOf(call: { arguments?: unknown }): string | undefined {

@@ -135,7 +135,7 @@ impl<'a> Window<'a> {
             kept.push((at, if is_bulky && self.users.last() != Some(&at) { Choice::Notice } else { Choice::Send }));
         }
         for at in self.lasting.iter().filter(|step| step.start < cut).flat_map(Range::clone) {
-            let Entry { role, tokens, instructions } = self.outline[at];
+            let Entry { role, tokens, instructions, .. } = self.outline[at];
             let is_beside = role == Role::Tool && instructions.is_none() && tokens > NOTICE.tokens;
             kept.push((at, if is_beside { Choice::Notice } else { Choice::Send }));
         }
@@ -178,5 +178,5 @@ impl<'a> Window<'a> {
 }
 
 fn size_of(entry: &Entry) -> Size {
-    Size { messages: 1, tokens: entry.tokens }
+    Size::message(entry.tokens)
 }

@@ -56,6 +56,8 @@ bitflags::bitflags! {
         const ENCLOSING_CALL = 1 << 9;
         /// To rewrite all text that leaves, and the chunks that come back.
         const REDACTION = 1 << 10;
+        /// To send less than the whole conversation, and to refuse tool calls in the chunks that come back.
+        const EDITS = 1 << 17;
         /// To have a stream that nobody reads ended soon, because it holds a place that others may be waiting for.
         const PROMPT_READERS = 1 << 11;
     }
@@ -99,6 +101,8 @@ impl Builtin {
 pub enum ModelStage {
     /// Outside the cache, so that no store holds what was redacted.
     Redaction,
+    /// Inside redaction, so that no cut splits what it would find and no summariser sees it. Limits count what is sent.
+    Context,
     Cache,
     /// Where a call passes the gates that count it once, whatever retry and fallback do.
     Quota,

@@ -1,6 +1,6 @@
 //! One running task, and the steps that every kind of call shares.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::{Future, pending, poll_fn};
 use std::pin::pin;
@@ -99,7 +99,7 @@ pub struct Call {
     pub failed_providers: RefCell<Vec<ProviderId>>,
     pub limits: RefCell<LimitReadings>,
     pub(super) booking: RefCell<Booking>,
-    pub(super) size: OnceCell<RequestSize>,
+    pub(super) size: Cell<Option<RequestSize>>,
     _inner_task: Option<Hold>,
 }
 
@@ -206,15 +206,21 @@ impl Call {
 
     pub async fn request_size(&self) -> Result<RequestSize, Failure> {
         if let Some(size) = self.size.get() {
-            return Ok(*size);
+            return Ok(size);
         }
         let size = self.perform(MeasureRequest {}).await?;
-        Ok(*self.size.get_or_init(|| size))
+        self.size.set(Some(size));
+        Ok(size)
+    }
+
+    /// For a policy that has changed the request.
+    pub fn forget_size(&self) {
+        self.size.take();
     }
 
     /// What may be billed for the attempts after the first `count`. Estimates need [`Call::request_size`] first.
     pub fn billed_since(&self, count: usize) -> Usage {
-        let size = self.size.get().copied().unwrap_or_default();
+        let size = self.size.get().unwrap_or_default();
         self.attempts.since(count).iter().map(|attempt| attempt.charge.get().usage(size)).sum()
     }
 

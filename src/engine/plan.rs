@@ -140,6 +140,8 @@ record! {
         /// Whether chunks may change on their way out.
         rewrites_chunks: bool,
         redacts: bool,
+        /// Whether a conversation may be longer than what is sent of it.
+        edits_context: bool,
         /// Whether anyone reads the record of a model call.
         keeps_record: bool,
         /// How long a stream's readers may keep it waiting before it is read ahead of them.
@@ -217,7 +219,8 @@ impl Plan {
             read_ahead_ms: decides_model.then_some(READ_AHEAD_MS),
             unread_ms: needs.contains(Needs::PROMPT_READERS).then_some(UNREAD_MS),
             redacts: needs.contains(Needs::REDACTION),
-            rewrites_chunks: needs.contains(Needs::REDACTION) || !with(Hooks::ON_CHUNK).is_empty(),
+            edits_context: needs.contains(Needs::EDITS),
+            rewrites_chunks: needs.intersects(Needs::REDACTION | Needs::EDITS) || !with(Hooks::ON_CHUNK).is_empty(),
         };
 
         // A gate listed ahead of a hook refuses before that hook runs, unless a cache is listed ahead of the gate.

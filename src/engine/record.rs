@@ -188,7 +188,7 @@ async fn make(call: &Call, outcome: Outcome, ending: Ending) -> CallRecord {
         None if is_estimated && call.plan.order.reads_usage => {
             call.host.perform(MeasureRequest {}).await.unwrap_or_default()
         }
-        size => size.copied().unwrap_or_default(),
+        size => size.unwrap_or_default(),
     };
     let (mut timeline, mut cost) = (Vec::new(), Some(Money::default()));
     for (index, attempt) in attempts.iter().enumerate() {

@@ -24,6 +24,7 @@ use crate::tools::cache::ToolCache;
 pub fn builtin(kind: String, options: String, store: Option<&StoreHandle>) -> Result<External<Builtin>> {
     let kind = KINDS
         .iter()
+        .chain(crate::context::KINDS)
         .chain(crate::tools::KINDS)
         .find(|each| each.name == kind)
         .expect("the factories name registered kinds");

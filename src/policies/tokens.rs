@@ -31,6 +31,13 @@ fn weight(unit: u16) -> u64 {
     }
 }
 
+/// How many of the first `units` come to at most `max_tokens`.
+pub fn fitting(units: impl Iterator<Item = u16>, max_tokens: u64) -> usize {
+    units
+        .scan(max_tokens.saturating_mul(UNIT), |left, unit| left.checked_sub(weight(unit)).map(|rest| *left = rest))
+        .count()
+}
+
 pub fn estimate(text: &[u16]) -> u64 {
     text.iter().map(|&unit| weight(unit)).sum::<u64>().div_ceil(UNIT)
 }

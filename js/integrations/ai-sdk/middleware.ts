@@ -132,12 +132,13 @@ class Call {
   private write(
     request: TranslatedRequest,
     abortSignal: AbortSignal | undefined,
-    { member }: Via,
+    via: Via,
   ): LanguageModelV4CallOptions {
     const source = this.exchange.request
-    const prompt = this.prompt.settle(writePrompt(request.messages, source.messages) ?? this.params.prompt)
+    const written = writePrompt(request.messages, source.messages, this.modelFor(via).modelId)
+    const prompt = this.prompt.settle(written ?? this.params.prompt)
     const { headers: own, includeRawChunks } = this.params
-    const headers = member && own ? Identity.withoutKeys(own) : own
+    const headers = via.member && own ? Identity.withoutKeys(own) : own
     return writeRequest(request, prompt, { ...settingsOf(source), headers, includeRawChunks, abortSignal })
   }
 

@@ -156,7 +156,7 @@ export class AiSdkProvider implements Provider {
   private write(request: CompletionRequest, { signal }: AttemptOptions): LanguageModelV4CallOptions {
     const { messages } = request
     const replies = messages.filter(({ role }) => role === 'assistant')
-    const prompt = (writePrompt(messages, []) ?? []).map(
+    const prompt = (writePrompt(messages, [], this.model ?? '') ?? []).map(
       (each) =>
         (each.role === 'assistant'
           ? { ...each, content: writeAssistant(replies.shift() as Message) }

@@ -8,7 +8,17 @@ import type {
   LanguageModelV4ToolResultPart as ResultPart,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider'
-import { Blocks, Data, type MessageForm, Messages, Tools, type TranslatedRequest, Vendor } from '../../adapter/index.js'
+import {
+  Blocks,
+  type CacheMark,
+  Data,
+  Marks,
+  type MessageForm,
+  Messages,
+  Tools,
+  type TranslatedRequest,
+  Vendor,
+} from '../../adapter/index.js'
 import type { JsonSchema, Message, ToolChoice } from '../../index.js'
 import { NAME, PROMPT, type PromptBlock, RESULT } from './blocks.js'
 
@@ -84,20 +94,37 @@ function writeMessage(message: Message, origin: Native | undefined, nameOf: (id?
   return { ...origin, role, content: [{ ...old, type: 'tool-result', toolCallId, toolName, output }] }
 }
 
-/** Of the vendors that cache only where they are told to, Anthropic alone takes a mark on every model. */
-function marked(native: Native, { cacheMark }: Message): Native {
-  if (cacheMark === undefined || Vendor.cacheMarkIn(native.providerOptions) || Vendor.cacheMarkIn(native.content, 4))
-    return native
-  const anthropic = { ...native.providerOptions?.anthropic, cacheControl: { type: 'ephemeral', ...cacheMark } }
-  return { ...native, providerOptions: { ...native.providerOptions, anthropic } }
+/** A provider reads only the options under its own name. Anthropic takes a mark on every model, and the others on some. */
+function marked(native: Native, mark: CacheMark, model: string): Native {
+  const withOption = <T extends { providerOptions?: SharedV4ProviderOptions }>(
+    on: T,
+    vendor: string,
+    option: object,
+  ): T => ({
+    ...on,
+    providerOptions: { ...on.providerOptions, [vendor]: { ...on.providerOptions?.[vendor], ...option } },
+  })
+  if (Marks.takesCachePoint(model)) {
+    const onBedrock = withOption(native, 'bedrock', { cachePoint: { type: 'default', ...mark } })
+    return withOption(onBedrock, 'anthropic', { cacheControl: Marks.cacheControl(mark) })
+  }
+  const promptCacheBreakpoint = Marks.fieldsFor(model, mark)?.prompt_cache_breakpoint
+  if (!promptCacheBreakpoint) return withOption(native, 'anthropic', { cacheControl: Marks.cacheControl(mark) })
+  if (native.role === 'system') return withOption(native, 'openai', { promptCacheBreakpoint })
+  const last = native.content.length - 1
+  const content = native.content.map((block, at) =>
+    at === last ? withOption(block, 'openai', { promptCacheBreakpoint }) : block,
+  )
+  return { ...native, content } as Native
 }
 
 /** Nothing, if the messages are as they were read from `source`. */
-export function writePrompt(messages: Message[], source: Message[]): Native[] | undefined {
+export function writePrompt(messages: Message[], source: Message[], model: string): Native[] | undefined {
   const prompt: Native[] = []
   const nameOf = Messages.toolNamer(messages)
-  const changed = Messages.write<Native>(messages, source, (message, origin, isChanged) => {
-    const native = isChanged ? marked(writeMessage(message, origin, nameOf), message) : (origin as Native)
+  const changed = Messages.write<Native>(messages, source, (message, origin, isChanged, mark) => {
+    const written = isChanged ? writeMessage(message, origin, nameOf) : (origin as Native)
+    const native = mark ? marked(written, mark, model) : written
     const last = prompt.at(-1)
     if (native.role !== 'tool' || last?.role !== 'tool') prompt.push(native)
     else prompt[prompt.length - 1] = { ...last, ...native, content: [...last.content, ...native.content] }

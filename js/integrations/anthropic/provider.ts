@@ -1,6 +1,7 @@
 import { Anthropic } from '@anthropic-ai/sdk'
 import { Check } from '../../adapter/index.js'
 import { clientFor, providerRules, SdkProvider, type SdkProviderOptions } from '../clients/provider.js'
+import { withDefaultMarks } from './default-marks.js'
 import { messagesProtocol } from './messages.js'
 
 /** Anthropic's own client, or its client for Bedrock, Vertex or Foundry. */
@@ -33,7 +34,8 @@ export class AnthropicProvider extends SdkProvider {
     const create = (body: Anthropic.MessageCreateParams, request: Anthropic.RequestOptions): PromiseLike<unknown> => {
       // Thinking counts against the limit, which has to be above its budget.
       const budget = body.thinking?.type === 'enabled' ? body.thinking.budget_tokens : 0
-      return client.messages.create({ ...body, max_tokens: body.max_tokens ?? DEFAULT_MAX_TOKENS + budget }, request)
+      const marked = withDefaultMarks({ ...body }) as unknown as typeof body
+      return client.messages.create({ ...marked, max_tokens: body.max_tokens ?? DEFAULT_MAX_TOKENS + budget }, request)
     }
     super(options, { where, name: 'anthropic', client, protocol: messagesProtocol, resource: { create } })
   }

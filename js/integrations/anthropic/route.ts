@@ -103,7 +103,7 @@ export const messagesRoute: Route = {
   messageFields: ['messages', 'system'],
   readMessages,
   writeMessages(messages, source, endpoint) {
-    const turns = new Turns(endpoint, source)
+    const turns = new Turns(endpoint)
     return Messages.write<Origin>(messages, source, (...each) => turns.add(...each)) ? turns.finish() : undefined
   },
   readTool: ({ name, description, input_schema: parameters }) => ({

@@ -1,10 +1,10 @@
 /** Our messages as the `system` and `messages` of Anthropic's API. */
 
-import { Blocks, Data } from '../../adapter/index.js'
+import { Blocks, type CacheMark, Data, Marks } from '../../adapter/index.js'
 import type { Message } from '../../index.js'
 import { type Endpoint, type Fields, isMedia } from '../clients/protocol.js'
 import { sendableName } from '../clients/tool-calls.js'
-import { type CacheMark, MAX_MARKS, recordsIn } from '../clients/traits.js'
+import { recordsIn } from '../clients/traits.js'
 import { blocksAt } from './blocks.js'
 import { blocksInOrder } from './order.js'
 
@@ -31,31 +31,21 @@ export class Turns {
   /** The blocks that have been given a prompt-cache mark here. */
   private readonly marked = new Map<Fields, CacheMark>()
 
-  /** The messages as they were read from the caller's request, which has their marks already. */
-  private readonly source: Message[]
-
-  constructor(endpoint: Endpoint, source: Message[] = []) {
-    this.source = source
+  constructor(endpoint: Endpoint) {
     this.endpoint = endpoint
   }
 
-  add(message: Message, origin?: Origin, changed = true): void {
+  add(message: Message, origin?: Origin, changed = true, mark = origin ? undefined : message.cacheMark): void {
     const isKept = origin !== undefined && !changed
     if (message.role === 'tool') {
       if (this.results === undefined) {
         this.results = []
         this.turns.push({ role: 'user', content: this.results })
       }
-      this.results.push(
-        ...(this.withMark([isKept ? origin : this.resultOf(message, origin)], message, origin) as Fields[]),
-      )
+      this.results.push(...(this.withMark([isKept ? origin : this.resultOf(message, origin)], mark) as Fields[]))
       return
     }
-    const content = this.withMark(
-      isKept ? (origin.content as Content) : this.contentOf(message, origin),
-      message,
-      origin,
-    )
+    const content = this.withMark(isKept ? (origin.content as Content) : this.contentOf(message, origin), mark)
     if (!isKept && content.length === 0) return
     // Only a user's turn can hold images and files.
     const isSystem = message.role === 'system' && !message.parts?.some(isMedia)
@@ -101,13 +91,8 @@ export class Turns {
   }
 
   /** `content` with a block of its own to carry the message's mark. Thinking cannot be marked. */
-  private withMark(content: Content, { cacheMark }: Message, origin: Origin | undefined): Content {
-    if (
-      !cacheMark ||
-      !content?.length ||
-      (origin !== undefined && this.source.some((read) => read.cacheMark === cacheMark))
-    )
-      return content
+  private withMark(content: Content, cacheMark: CacheMark | undefined): Content {
+    if (!cacheMark || !content?.length) return content
     const blocks = asBlocks(content)
     const at = blocks.findLastIndex(({ type }) => type !== 'thinking' && type !== 'redacted_thinking')
     if (at < 0) return content
@@ -119,14 +104,14 @@ export class Turns {
   /** The API takes four marks, the longer-lived first. The caller's own stay, and then the latest. */
   private writeMarks(): void {
     const blocks = [...this.system, ...this.turns.map(({ content }) => content)].flatMap(recordsIn)
-    let room = MAX_MARKS - blocks.filter((block) => block.cache_control && !this.marked.has(block)).length
+    let room = Marks.MAX - blocks.filter((block) => block.cache_control && !this.marked.has(block)).length
     let lastsLong = false
     for (const block of blocks.reverse()) {
       const mark = this.marked.get(block)
       if (mark === undefined) lastsLong ||= (block.cache_control as Fields | undefined)?.ttl === '1h'
       else if (room-- > 0) {
         lastsLong ||= mark.ttl === '1h'
-        block.cache_control = { type: 'ephemeral', ...(lastsLong && { ttl: '1h' }) }
+        block.cache_control = Marks.cacheControl(lastsLong ? { ttl: '1h' } : {})
       }
     }
   }

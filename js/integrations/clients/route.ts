@@ -28,7 +28,7 @@ export interface Route extends Wire {
   messageFields: string[]
   readMessages(body: Fields, endpoint: Endpoint): Message[]
   /** Those fields again, or nothing if the messages are still `source`. */
-  writeMessages(messages: Message[], source: Message[], endpoint: Endpoint): Fields | undefined
+  writeMessages(messages: Message[], source: Message[], endpoint: Endpoint, model: string): Fields | undefined
   /** Where a tool has its name, description and schema. A tool without a schema is defined by the vendor. */
   readTool(tool: Fields): { name: unknown; description: unknown; parameters: unknown; isFunction: boolean }
   writeTool(offer: Offer, origin?: Fields): Fields
@@ -109,7 +109,7 @@ export function writeRequest(
   source: TranslatedRequest,
   request: TranslatedRequest,
 ): Fields {
-  const written = { ...body, ...route.writeMessages(request.messages, source.messages, endpoint) }
+  const written = { ...body, ...route.writeMessages(request.messages, source.messages, endpoint, String(body.model)) }
   const { toolChoice, temperature, maxTokens, providerOptions } = request
   if (toolChoice !== source.toolChoice) written.tool_choice = toolChoice && route.writeChoice(toolChoice)
   if (temperature !== source.temperature) written.temperature = temperature

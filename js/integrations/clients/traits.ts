@@ -1,13 +1,8 @@
 /** What the cache and a fallback have to know of a request in the vendor's own form. */
 
 import { Data, Vendor } from '../../adapter/index.js'
-import type { Message, RequestTraits } from '../../index.js'
+import type { RequestTraits } from '../../index.js'
 import type { Fields, Wire } from './protocol.js'
-
-export type CacheMark = NonNullable<Message['cacheMark']>
-
-/** The prompt-cache marks that one request may have, for both vendors. */
-export const MAX_MARKS = 4
 
 export function recordsIn(list: unknown): Fields[] {
   if (!Array.isArray(list)) return []

@@ -98,7 +98,12 @@ function methodsOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: 
       const whole = checkReply(endpoint, reply)
       const route = vendor.routeOf(whole)
       const { messages, interrupts } = await runToolCalls(wrapping, route.readReply(whole, endpoint), given)
-      const written = route.writeMessages(withoutRefusedMedia(messages, route.takesMedia), [], endpoint)
+      const written = route.writeMessages(
+        withoutRefusedMedia(messages, route.takesMedia),
+        [],
+        endpoint,
+        String(whole.model),
+      )
       return { messages: written?.[route.messageFields[0] as string] ?? [], interrupts }
     },
   }

@@ -3,7 +3,9 @@
 import type { GenerateRequest, MessageData, Part } from 'genkit'
 import {
   Blocks,
+  type CacheMark,
   Data,
+  Marks,
   type MessageForm,
   Messages,
   type Snapshot,
@@ -69,6 +71,12 @@ function writeResult(message: Message, old: Part | undefined, name: string): Par
   return { metadata: old?.metadata, toolResponse: { name, ref, output, ...(content.length > 0 && { content }) } }
 }
 
+/** Of Genkit's plugins, Anthropic's alone has a place for a mark, and the others pass over it. */
+function marked(native: MessageData, mark: CacheMark): MessageData {
+  const metadata = { ...native.content.at(-1)?.metadata, cache_control: Marks.cacheControl(mark) }
+  return { ...native, content: (Marks.onContent(native.content, { metadata }) ?? []) as Part[] }
+}
+
 function writeHistory(messages: Message[], source: Message[]): MessageData[] | undefined {
   const natives: MessageData[] = []
   const nameOf = Messages.toolNamer(messages)
@@ -86,8 +94,9 @@ function writeHistory(messages: Message[], source: Message[]): MessageData[] | u
       content: [writeResult(message, old, old?.toolResponse?.name ?? nameOf(message.toolCallId))],
     }
   }
-  const changed = Messages.write<MessageData>(messages, source, (message, origin, isChanged) => {
-    const native = isChanged ? write(message, origin) : (origin as MessageData)
+  const changed = Messages.write<MessageData>(messages, source, (message, origin, isChanged, mark) => {
+    const written = isChanged ? write(message, origin) : (origin as MessageData)
+    const native = mark ? marked(written, mark) : written
     const last = natives.at(-1)
     if (native.role !== 'tool' || last?.role !== 'tool') natives.push(native)
     else natives[natives.length - 1] = { ...last, content: [...last.content, ...native.content] }

@@ -154,7 +154,10 @@ class Bound {
       const chat = chosen.chatWith(request)
       const tools = Tools.write(request.tools, writeTool)
       const bound = chosen.bind(chat, Vendor.redact(request, tools), Vendor.redact(request, given))
-      const written = history.settle(writeHistory(request.messages, source.messages) ?? natives)
+      const [name, modelName] = [chat._llmType(), typeof chat.model === 'string' ? chat.model : undefined]
+      // With this option, Bedrock's package uses up the marks by itself.
+      const target = name === 'chat_bedrock_converse' && given.cache_control ? undefined : { name, model: modelName }
+      const written = history.settle(writeHistory(request.messages, source.messages, target) ?? natives)
       const messages = adapter.redacts ? written.map((message) => redacted(request, message)) : written
       return adapter.ownsAttempts ? withoutRetries(chat, () => send(bound, messages)) : send(bound, messages)
     }

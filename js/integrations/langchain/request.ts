@@ -10,9 +10,10 @@ import {
 } from '@langchain/core/messages'
 import { isLangChainTool } from '@langchain/core/tools'
 import { toJsonSchema } from '@langchain/core/utils/json_schema'
-import { Blocks, Data, type MessageForm, Messages, Tools } from '../../adapter/index.js'
+import { Blocks, Data, type MessageForm, Messages, type Target, Tools } from '../../adapter/index.js'
 import type { CompletionRequest, JsonSchema, Message, Tool, ToolChoice } from '../../index.js'
 import { BLOCKS, blocksOf, type Content, withFields, writeFields } from './blocks.js'
+import { marked } from './marks.js'
 
 const ROLES: Record<string, Message['role'] | undefined> = {
   human: 'user',
@@ -81,11 +82,16 @@ function writeMessage(message: Message, origin: BaseMessage | undefined): BaseMe
       : new SystemMessage(fields)
 }
 
-/** Nothing, if the messages are as they were read from `source`. */
-export function writeHistory(messages: Message[], source: Message[]): BaseMessage[] | undefined {
+/** Nothing, if the messages are as they were read from `source`. Marks are written for `target`. */
+export function writeHistory(
+  messages: Message[],
+  source: Message[],
+  target?: Pick<Target, 'name' | 'model'>,
+): BaseMessage[] | undefined {
   const natives: BaseMessage[] = []
-  const changed = Messages.write<BaseMessage>(messages, source, (message, origin, isChanged) => {
-    natives.push(isChanged ? writeMessage(message, origin) : (origin as BaseMessage))
+  const changed = Messages.write<BaseMessage>(messages, source, (message, origin, isChanged, mark) => {
+    const native = isChanged ? writeMessage(message, origin) : (origin as BaseMessage)
+    natives.push(mark && target ? marked(native, mark, target) : native)
   })
   return changed ? natives : undefined
 }

@@ -11,6 +11,7 @@ import {
   type Via,
 } from '../../adapter/index.js'
 import type { MiddlewareList } from '../../index.js'
+import type { MarkedModel } from './marks.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
 import { FORM, type Request, readHandoffs, readRequest, writeRequest } from './request.js'
 import { isWrapped } from './tools.js'
@@ -74,6 +75,10 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
     return aModel.test(member) ? targetOf(member as Model, named) : undefined
   }
   const modelFor = ({ member }: Via): Model => (member as Model | undefined) ?? model
+  const markedFor = (via: Via): MarkedModel => ({
+    kind: modelFor(via).constructor.name,
+    model: (modelFor(via) as { _model?: string })._model ?? options.model,
+  })
   const prepare = (given: Request) => {
     const { input, modelSettings, prompt } = given
     const history = Messages.snapshot(typeof input === 'string' ? [] : input, FORM)
@@ -100,8 +105,8 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
         unlistedTools: readHandoffs(native),
         options: call,
       },
-      write: (request: TranslatedRequest, signal?: AbortSignal) => ({
-        ...writeRequest(request, source, native, history),
+      write: (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) => ({
+        ...writeRequest(request, source, native, history, markedFor(via)),
         signal,
         _internal,
       }),
@@ -112,13 +117,15 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
     getRetryAdvice: model.getRetryAdvice?.bind(model),
     async getResponse(native) {
       const { exchange, write } = prepare(native)
-      return adapter.complete(exchange, (request, signal, via) => modelFor(via).getResponse(write(request, signal)))
+      return adapter.complete(exchange, (request, signal, via) =>
+        modelFor(via).getResponse(write(request, signal, via)),
+      )
     },
     async *getStreamedResponse(native) {
       const { exchange, write } = prepare(native)
       yield* adapter.stream(
         exchange,
-        (request, signal, via) => readStream(modelFor(via).getStreamedResponse(write(request, signal))),
+        (request, signal, via) => readStream(modelFor(via).getStreamedResponse(write(request, signal, via))),
         eventWriter,
       )
     },

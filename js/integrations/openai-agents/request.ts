@@ -19,6 +19,7 @@ import {
 } from '../../adapter/index.js'
 import type { JsonSchema, Message, Tool, ToolChoice } from '../../index.js'
 import { CONTENT, type Content, ITEMS, NAME, plainText, writeItems } from './items.js'
+import { type MarkedModel, marked } from './marks.js'
 
 /** An assistant message comes from several items. The agent's instructions come from none. */
 type Origin = Item | Item[] | 'instructions'
@@ -88,17 +89,20 @@ function writeItem(message: Message, origin: Item | undefined, nameOf: (id: stri
   return { type: 'function_call_result', name: nameOf(callId), status: 'completed', ...origin, callId, output } as Item
 }
 
-function writeInput(messages: Message[], source: Message[]): Partial<ModelRequest> | undefined {
+function writeInput(messages: Message[], source: Message[], model: MarkedModel): Partial<ModelRequest> | undefined {
   const input: Item[] = []
   let systemInstructions: string | undefined
   const nameOf = Messages.toolNamer(messages)
-  const changed = Messages.write<Origin>(messages, source, (message, given, isChanged) => {
+  const changed = Messages.write<Origin>(messages, source, (message, given, isChanged, mark) => {
     const origin = given === 'instructions' ? undefined : given
     if (message === messages[0] && message.role === 'system' && origin === undefined)
       systemInstructions = message.content
     else if (message.role === 'assistant')
       input.push(...(isChanged ? writeItems(message, origin as Item[]) : (origin as Item[])))
-    else input.push(isChanged || !origin ? writeItem(message, origin as Item | undefined, nameOf) : (origin as Item))
+    else {
+      const item = isChanged || !origin ? writeItem(message, origin as Item | undefined, nameOf) : (origin as Item)
+      input.push(mark ? marked(item, mark, model) : item)
+    }
   })
   return changed ? { systemInstructions, input } : undefined
 }
@@ -152,6 +156,7 @@ export function writeRequest(
   source: TranslatedRequest,
   native: Request,
   history: Snapshot<Item>,
+  model: MarkedModel,
 ): Request {
   const { temperature, maxTokens, toolChoice, providerOptions } = request
   const modelSettings = {
@@ -164,7 +169,7 @@ export function writeRequest(
   const tools = Tools.write<SerializedTool>(request.tools, (offer, origin) => {
     return { strict: false, ...origin, ...offer, type: 'function' } as SerializedTool
   })
-  const written = { ...native, ...writeInput(request.messages, source.messages), modelSettings, tools }
+  const written = { ...native, ...writeInput(request.messages, source.messages, model), modelSettings, tools }
   if (typeof written.input !== 'string') written.input = history.settle(written.input)
   const format = request.responseFormat
   if (format?.schema && format !== source.responseFormat) {

@@ -1,12 +1,12 @@
 /** Between our messages and those of Chat Completions. */
 
+import type { CacheMark } from '../../adapter/index.js'
 import { Blocks, type Body, Check, Data, type Dialect, type ReadBody } from '../../adapter/index.js'
 import type { MediaPart, Message, Part, ToolCall } from '../../index.js'
 import type { FieldReader } from '../clients/fields.js'
 import { inlineOf, isImage, textOf, urlOf } from '../clients/media.js'
 import { type Endpoint, type Fields, isMedia, owns } from '../clients/protocol.js'
 import { argumentsText, readCall } from '../clients/tool-calls.js'
-import type { CacheMark } from '../clients/traits.js'
 
 /** Where compatible servers put the model's reasoning: as text, and as signed data that they need back. */
 export const REASONING_FIELDS = ['reasoning_content', 'reasoning', 'reasoning_details', 'extra_content']
@@ -141,10 +141,10 @@ export class ChatMessages {
     this.endpoint = endpoint
   }
 
-  add(message: Message, origin?: Fields, changed = true): void {
+  add(message: Message, origin?: Fields, changed = true, mark = origin ? undefined : message.cacheMark): void {
     if (message.role !== 'tool') this.addMedia()
     this.messages.push(origin !== undefined && !changed ? origin : this.write(message, origin))
-    if (message.cacheMark) this.marks.set(this.messages.length - 1, message.cacheMark)
+    if (mark) this.marks.set(this.messages.length - 1, mark)
   }
 
   finish(): Fields[] {

@@ -16,6 +16,7 @@ import {
   writeTool,
 } from './chat.js'
 import { ChatWriter, chatReadings } from './chat-events.js'
+import { withMarks } from './chat-marks.js'
 import { ChatMessages, readMessage, writeMessage } from './chat-messages.js'
 import { writeUsage } from './usage.js'
 
@@ -61,10 +62,10 @@ export const chatRoute: Route = {
   messageFields: ['messages'],
   readMessages: (body, endpoint) =>
     inRequest.records(body.messages, 'messages').map((message, at) => readOne(endpoint, message, at)),
-  writeMessages(messages, source, endpoint) {
+  writeMessages(messages, source, endpoint, model) {
     const list = new ChatMessages(endpoint)
     const isChanged = Messages.write<Fields>(messages, source, (...each) => list.add(...each))
-    return isChanged ? { messages: list.finish() } : undefined
+    return isChanged ? { messages: withMarks(list.finish(), list.marks, model) } : undefined
   },
   readTool(tool) {
     const inner = tool[String(tool.type)]

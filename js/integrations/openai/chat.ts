@@ -11,7 +11,7 @@ import { isCommonMedia } from '../clients/refused-media.js'
 import { CUT_OFF } from '../clients/tool-calls.js'
 import { forOpenAi } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
-import { markStyleFor, withMarks } from './chat-marks.js'
+import { withMarks } from './chat-marks.js'
 import { AUDIO_FORMATS, ChatMessages, readMessage } from './chat-messages.js'
 import { ChatReader } from './chat-reader.js'
 import { CHAT_REMEDIES, fitToModel } from './chat-remedies.js'
@@ -90,7 +90,6 @@ export const chatWire: Wire = {
 }
 
 export function chatProtocol(model: string, maxTokensField: MaxTokensField): Protocol {
-  const markStyle = markStyleFor(model)
   return {
     ...chatWire,
     body(
@@ -105,7 +104,7 @@ export function chatProtocol(model: string, maxTokensField: MaxTokensField): Pro
       if (lacksWord) list.add({ role: 'system', content: 'Answer in JSON.' })
       for (const message of messages) list.add(message)
       return present({
-        messages: withMarks(list.finish(), list.marks, markStyle),
+        messages: withMarks(list.finish(), list.marks, model),
         ...writeResponseFormat(responseFormat),
         tools: offered,
         tool_choice: offered && toolChoice && writeChoice(toolChoice),

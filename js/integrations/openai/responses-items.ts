@@ -1,6 +1,6 @@
 /** Between the items of OpenAI's Responses API and our messages. */
 
-import { Blocks, Data, type Dialect, Messages, type Piece, type ReadBody } from '../../adapter/index.js'
+import { Blocks, Data, type Dialect, Marks, Messages, type Piece, type ReadBody } from '../../adapter/index.js'
 import type { Message } from '../../index.js'
 import { type FieldReader, inRequest, present } from '../clients/fields.js'
 import { inlineOf, isImage, urlOf } from '../clients/media.js'
@@ -166,6 +166,14 @@ export class Input {
       const id = 'call_id' in item || template === undefined ? { call_id: message.toolCallId } : {}
       this.input.push({ ...item, ...id, output: this.contentOf(result, template?.[0]?.output) })
     }
+  }
+
+  /** `instructions` has no place for a mark, nor has the output of a tool that the vendor defines. */
+  markLast(fields: Fields): void {
+    const item = this.input.at(-1) ?? {}
+    const field = item.type === 'function_call_output' ? 'output' : 'content'
+    const blocks = Marks.onContent(item[field], fields, 'input_text')
+    if (blocks !== undefined) this.input[this.input.length - 1] = { ...item, [field]: blocks }
   }
 
   private contentOf({ content, parts }: Message, before: unknown): string | Fields[] {

@@ -1,6 +1,6 @@
 /** OpenAI's Responses API, for a wrapped client. */
 
-import { Blocks, Data, Messages, Vendor } from '../../adapter/index.js'
+import { Blocks, Data, Marks, Messages, Vendor } from '../../adapter/index.js'
 import type { CompletionResponse } from '../../index.js'
 import { completed, inReply } from '../clients/fields.js'
 import { FinishReasons } from '../clients/finish.js'
@@ -75,9 +75,13 @@ export const responsesRoute: Route = {
   name: 'openai-responses',
   messageFields: ['input', 'instructions'],
   readMessages: readInput,
-  writeMessages(messages, source, endpoint) {
+  writeMessages(messages, source, endpoint, model) {
     const written = new Input(endpoint)
-    const isChanged = Messages.write<Origin>(messages, source, (...each) => written.add(...each))
+    const isChanged = Messages.write<Origin>(messages, source, (message, origin, changed, mark) => {
+      written.add(message, origin, changed)
+      const fields = mark && message.role !== 'assistant' ? Marks.fieldsFor(model, mark) : undefined
+      if (fields?.prompt_cache_breakpoint) written.markLast(fields)
+    })
     return isChanged ? { input: written.input, instructions: written.instructions } : undefined
   },
   readTool: ({ type, name, description, parameters }) => ({

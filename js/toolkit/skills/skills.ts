@@ -1,5 +1,5 @@
 import { resolve } from 'node:path'
-import { SKILL_TOOL } from '../../agent/memory.js'
+import { SKILL_TOOL } from '../../builtins/context/conversation.js'
 import { runJob } from '../../driver/job.js'
 import { callNative, type Handle, native } from '../../native.js'
 import { aFunction, aListOf, aName, checkOptions } from '../../options.js'

@@ -1,0 +1,111 @@
+// What the context engine does to the bill of a run, and what planning a step takes. See ../runs/replay.mjs for the measure.
+
+import { readFileSync } from 'node:fs'
+import { AIMessage, HumanMessage, SystemMessage, ToolMessage } from '@langchain/core/messages'
+import { composeMiddleware, createContextMiddleware } from 'hookline'
+import { ClearToolUsesEdit, contextEditingMiddleware } from 'langchain'
+import { report } from '../measure.mjs'
+import { drawnRuns } from '../runs/drawn.mjs'
+import { prose, replay } from '../runs/replay.mjs'
+
+const TRIGGERS = [5000, 10_000, 15_000, 20_000, 30_000, 50_000, 100_000]
+
+/** A whole model call, with default options. */
+function hookline(model) {
+  let sent
+  const complete = async ({ messages }) => {
+    sent = messages
+    return { id: 'reply', content: 'Done', finishReason: 'stop' }
+  }
+  const provider = composeMiddleware([createContextMiddleware()]).wrap({ name: 'bench', model, complete })
+  return async (messages) => {
+    await provider.complete({ messages })
+    return sent
+  }
+}
+
+function toLangChain({ role, content, toolCalls = [], toolCallId }) {
+  if (role === 'tool') return new ToolMessage({ content, tool_call_id: toolCallId })
+  if (role !== 'assistant') return role === 'user' ? new HumanMessage(content) : new SystemMessage(content)
+  return new AIMessage({ content, tool_calls: toolCalls.map(({ id, name, arguments: args }) => ({ id, name, args })) })
+}
+
+/** The middleware edits the agent's own list in place, so what it has cleared stays cleared. */
+function langChainOn(messages, tokens) {
+  const { wrapModelCall } = contextEditingMiddleware({ edits: [new ClearToolUsesEdit({ trigger: { tokens } })] })
+  return () => wrapModelCall({ messages }, async () => new AIMessage('Done'))
+}
+
+function langChain(tokens) {
+  const state = []
+  const edit = langChainOn(state, tokens)
+  return async (history) => {
+    state.push(...history.slice(state.length).map(toLangChain))
+    await edit()
+    return history.map((message, at) => ({ ...message, content: state[at].content }))
+  }
+}
+
+async function compareCost(work, runs, { model, prices, target } = {}) {
+  const billsOf = async (makePolicy) => {
+    const bills = []
+    for (const run of runs) bills.push(await replay(run, makePolicy(), prices))
+    return bills
+  }
+  const sum = (bills, field) => bills.reduce((total, bill) => total + bill[field], 0)
+  const unedited = await billsOf(() => (history) => history)
+  const judge = (bills) => ({
+    cost: sum(bills, 'cost') / sum(unedited, 'cost'),
+    rereads: sum(bills, 'rereads') / sum(bills, 'steps'),
+    dearest: Math.max(...bills.map(({ cost }, at) => cost / unedited[at].cost)),
+  })
+  const ours = judge(await billsOf(() => hookline(model)))
+  const tries = []
+  for (const tokens of TRIGGERS) tries.push({ tokens, ...judge(await billsOf(() => langChain(tokens))) })
+  const [theirs] = tries.sort((a, b) => a.cost - b.cost)
+  const show = ({ cost, rereads, dearest }) =>
+    `${cost.toFixed(3)} of unedited, ${(rereads * 100).toFixed(1)}% of steps reread, dearest run ${dearest.toFixed(2)}`
+  const isMet = ours.cost <= target && ours.rereads <= 0.04 && ours.dearest <= 1.1
+  const verdict = target === undefined ? '' : `${target}, 4%, 1.1 ${isMet ? 'met' : 'MISSED'}`
+  const peer = `LangChain's context editing at ${theirs.tokens} tokens`
+  console.log(
+    `| ${work} | ${show(ours)} | ${peer} | ${show(theirs)} | ${(theirs.cost / ours.cost).toFixed(2)}x | ${verdict} |`,
+  )
+}
+
+/** Each side takes the steps from 900 on one by one, as in a run. The figure is the median of the hundred round step 1,000. */
+async function comparePlanning() {
+  const stepAt = (at) => [
+    {
+      role: 'assistant',
+      content: prose(150, at),
+      toolCalls: [{ id: `c${at}`, name: 'read', arguments: { path: prose(40, at) } }],
+    },
+    { role: 'tool', content: prose(500 + ((at * 7919) % 4000), at), toolCallId: `c${at}` },
+  ]
+  const history = [{ role: 'user', content: 'Task' }, ...Array.from({ length: 900 }, (_, at) => stepAt(at)).flat()]
+  const state = history.map(toLangChain)
+  const [ours, theirs] = [hookline(), langChainOn(state, 15_000)]
+  const times = [[], []]
+  for (let at = 900; at < 1050; at++) {
+    history.push(...stepAt(at))
+    state.push(...history.slice(-2).map(toLangChain))
+    for (const [side, work] of [() => ours(history), theirs].entries()) {
+      const start = performance.now()
+      await work()
+      if (at >= 950) times[side].push((performance.now() - start) * 1000)
+    }
+  }
+  const [own, other] = times.map((each) => each.sort((a, b) => a - b)[each.length / 2])
+  report({ work: 'Planning step 1,000', ours: own, peer: "LangChain's context editing", theirs: other, target: 10 })
+}
+
+const recorded = Object.values(JSON.parse(readFileSync(new URL('../runs/recorded.json', import.meta.url), 'utf8')))
+
+await comparePlanning()
+await compareCost('Input cost of 26 recorded runs', recorded, { target: 0.34 })
+await compareCost('Input cost of 25 drawn runs', drawnRuns())
+await compareCost("The drawn runs at GPT-4.1's prices", drawnRuns(), {
+  model: 'gpt-4.1',
+  prices: { read: 0.25, write: 1 },
+})
