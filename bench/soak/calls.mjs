@@ -72,7 +72,7 @@ function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
     hookline.createCacheMiddleware({ maxSize: 1000 }),
     hookline.createBudgetMiddleware({ maxTokens: 1e12, per: 'principal', periodMs: 1000 }),
     hookline.createRetryMiddleware({ baseDelayMs: 2, maxRetries: 2 }),
-    hookline.createRateLimitMiddleware({ maxRequestsPerMinute: greedyLimit, per: 'principal' }),
+    hookline.createRateLimitMiddleware({ maxRequestsPerMinute: greedyLimit, per: 'principal', counts: 'attempts' }),
     hookline.createRateLimitMiddleware({ maxConcurrent, wait: { maxQueue: 100_000 } }),
     hookline.createPoolMiddleware({ providers: [{ provider: { ...provider }, maxTokensPerMinute: 1e12 }] }),
     hookline.createTimeoutMiddleware({ requestMs: 3000, toolMs: 3000 }),
