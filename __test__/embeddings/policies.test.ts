@@ -2,6 +2,7 @@ import {
   createBudgetMiddleware,
   createCacheMiddleware,
   createCircuitBreakerMiddleware,
+  createContextMiddleware,
   createFallbackMiddleware,
   createLoggingMiddleware,
   createPoolMiddleware,
@@ -202,6 +203,13 @@ describe.each(Object.entries(DOORS))('%s', (_, door) => {
     ]
     await expect(door(list).one('a')).rejects.toThrow('No')
     expect(spare.calls).toEqual([])
+  })
+
+  it('is left whole, and without a warning, by what shortens a conversation', async () => {
+    const heard = warnings()
+    const inputs = Array.from({ length: 40 }, (_, at) => `${at} ${'word '.repeat(200)}`)
+    await door([createContextMiddleware({ maxTokens: 4000 })]).many(inputs)
+    expect([sent(), heard()]).toEqual([[inputs], []])
   })
 
   describe('hooks', () => {
