@@ -93,7 +93,7 @@ export async function embed<Input extends EmbeddingInput, Settings, V extends Ve
   exchange: EmbeddingExchange<Input, Settings>,
   send: Embed<Input, Settings, V, Reply>,
 ): Promise<Embedded<V, Reply>> {
-  type Answer = EmbeddingReply & { [SENT]?: Embedded<V, Reply> }
+  type Embeddings = EmbeddingReply & { [SENT]?: Embedded<V, Reply> }
   const { target, inputs, options } = exchange
   if (!Array.isArray(inputs)) throw invalidRequest(`its inputs must be an array, not ${kindOf(inputs)}`)
   checkInputs(inputs, plan.order.redacts)
@@ -102,7 +102,7 @@ export async function embed<Input extends EmbeddingInput, Settings, V extends Ve
   const provider: Provider = {
     ...target,
     id: `embeddings:${target.id}`,
-    async complete(request, given): Promise<Answer> {
+    async complete(request, given): Promise<Embeddings> {
       setting.sent = request
       const sent = await send(request.messages.map(inputOf) as Input[], redactNative(request, settings), given?.signal)
       const { vectors, tokens, model, requestId } = sent
@@ -121,7 +121,7 @@ export async function embed<Input extends EmbeddingInput, Settings, V extends Ve
     anchors: [],
     variant: () => fingerprint({ messages: [], providerOptions: { settings, variant } }, []),
   }
-  const answer: Answer = await onBehalfOf(options, () => new EmbeddingCall(setting).run(options.signal))
+  const answer: Embeddings = await onBehalfOf(options, () => new EmbeddingCall(setting).run(options.signal))
   const vectors = answer[VECTORS] as V[] | undefined
   if (vectors === undefined) {
     throw new HooklineError('INVALID_HOOK_RESULT', 'A layer answered an embedding call with a reply of its own')

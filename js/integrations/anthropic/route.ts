@@ -11,7 +11,7 @@ import { blocksAt, checkBlocks } from './blocks.js'
 import { MessagesWriter, messagesReadings } from './events.js'
 import { writeFormat } from './format.js'
 import { FINISH, messagesWire, readMessage, writeChoice, writeTool } from './messages.js'
-import { type Origin, PLACE, Turns } from './turns.js'
+import { PLACE, type SourceTurn, Turns } from './turns.js'
 import { writeUsage } from './usage.js'
 
 function readContent(endpoint: Endpoint, content: unknown, path: string): ReadBody {
@@ -34,7 +34,7 @@ function readTurn(endpoint: Endpoint, turn: Fields, path: string): Message[] {
     return Messages.result(block.tool_use_id as string, block.is_error === true, body, block, others)
   })
   if (results.length === blocks.length) return messages
-  const origin: Origin = {
+  const origin: SourceTurn = {
     ...turn,
     content: blocks.filter(({ type }) => type !== 'tool_result'),
     [PLACE]: 'after results',
@@ -45,7 +45,7 @@ function readTurn(endpoint: Endpoint, turn: Fields, path: string): Message[] {
 function readMessages({ system, messages: turns, cache_control }: Fields, endpoint: Endpoint): Message[] {
   const messages: Message[] = []
   if (system != null) {
-    const origin: Origin = { content: system, [PLACE]: 'system' }
+    const origin: SourceTurn = { content: system, [PLACE]: 'system' }
     messages.push(Messages.from('system', readContent(endpoint, system, 'system'), origin))
   }
   inRequest.records(turns, 'messages').forEach((turn, at) => {
@@ -104,7 +104,7 @@ export const messagesRoute: Route = {
   readMessages,
   writeMessages(messages, source, endpoint) {
     const turns = new Turns(endpoint)
-    return Messages.write<Origin>(messages, source, (...each) => turns.add(...each)) ? turns.finish() : undefined
+    return Messages.write<SourceTurn>(messages, source, (...each) => turns.add(...each)) ? turns.finish() : undefined
   },
   readTool: ({ name, description, input_schema: parameters }) => ({
     name,

@@ -14,7 +14,7 @@ type Content = string | Fields[]
 export const PLACE: unique symbol = Symbol('hookline.place')
 
 /** What a message of a wrapped client was read from: a turn, or a `tool_result` block. */
-export type Origin = Fields & { [PLACE]?: 'system' | 'after results' }
+export type SourceTurn = Fields & { [PLACE]?: 'system' | 'after results' }
 
 export const asBlocks = (content: Content): Fields[] =>
   typeof content === 'string' ? [{ type: 'text', text: content }] : content
@@ -35,7 +35,7 @@ export class Turns {
     this.endpoint = endpoint
   }
 
-  add(message: Message, origin?: Origin, changed = true, mark = origin ? undefined : message.cacheMark): void {
+  add(message: Message, origin?: SourceTurn, changed = true, mark = origin ? undefined : message.cacheMark): void {
     const isKept = origin !== undefined && !changed
     if (message.role === 'tool') {
       if (this.results === undefined) {
@@ -117,7 +117,7 @@ export class Turns {
   }
 
   /** It is empty if there is nothing to send. */
-  private contentOf(message: Message, origin: Origin | undefined): Content {
+  private contentOf(message: Message, origin: SourceTurn | undefined): Content {
     const { endpoint } = this
     const template = Array.isArray(origin?.content) ? origin.content : undefined
     if (!template && !message.parts && !message.toolCalls) return message.content.trim() && message.content
@@ -127,7 +127,7 @@ export class Turns {
     return blocks.filter((block) => !isBlank(block))
   }
 
-  private resultOf(message: Message, origin: Origin | undefined): Fields {
+  private resultOf(message: Message, origin: SourceTurn | undefined): Fields {
     const block: Fields = { ...Data.restOf(origin ?? {}, 'content', 'is_error'), type: 'tool_result' }
     block.tool_use_id = message.toolCallId
     const content = this.contentOf(message, origin)

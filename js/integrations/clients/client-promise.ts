@@ -24,7 +24,7 @@ class Props {
   }
 }
 
-export interface Answer<T> {
+export interface ClientResult<T> {
   data: T
   /** Those of the server's response. A cache hit has none. */
   headers: Headers | undefined
@@ -32,15 +32,15 @@ export interface Answer<T> {
 }
 
 /** The SDKs keep the request's id on a reply, out of sight of `JSON.stringify`. */
-function withRequestId<T>({ data, headers }: Answer<T>): T {
+function withRequestId<T>({ data, headers }: ClientResult<T>): T {
   if (!Data.isRecord(data) || Symbol.asyncIterator in data || Object.hasOwn(data, '_request_id')) return data
   return Object.defineProperty(data, '_request_id', { value: requestIdOf(headers) ?? null })
 }
 
 export class ClientPromise<T> extends Promise<T> {
-  readonly #answer: Promise<Answer<T>>
+  readonly #answer: Promise<ClientResult<T>>
 
-  constructor(answer: Promise<Answer<T>>) {
+  constructor(answer: Promise<ClientResult<T>>) {
     // Like the SDKs' own, it settles through `then` alone, so that a caller of `withResponse` has one promise to handle.
     super((resolve) => resolve(undefined as T))
     this.#answer = answer
@@ -81,7 +81,7 @@ export class ClientPromise<T> extends Promise<T> {
 
   /** The SDKs' `parse` helpers call this. */
   _thenUnwrap<U>(transform: (data: T, props: Props) => U): ClientPromise<U> {
-    const unwrap = (answer: Answer<T>): Answer<U> => ({
+    const unwrap = (answer: ClientResult<T>): ClientResult<U> => ({
       ...answer,
       data: transform(withRequestId(answer), answer.props),
     })
@@ -104,7 +104,7 @@ function responseOf(body: string | ReadableStream, type: string, from: Headers |
 }
 
 /** `options` are the caller's, with the body. */
-export function wholeAnswer<T>(data: T, headers: Headers | undefined, options: Fields): Answer<T> {
+export function wholeResult<T>(data: T, headers: Headers | undefined, options: Fields): ClientResult<T> {
   return {
     data,
     headers,
@@ -113,12 +113,12 @@ export function wholeAnswer<T>(data: T, headers: Headers | undefined, options: F
 }
 
 /** The body of its response reads from `data`, and only when it is read itself. */
-export function streamAnswer<T extends AsyncIterable<unknown>>(
+export function streamResult<T extends AsyncIterable<unknown>>(
   data: T,
   headers: Headers | undefined,
   options: Fields,
   controller: AbortController,
-): Answer<T> {
+): ClientResult<T> {
   async function* frames(): AsyncGenerator<string> {
     let isNamed = false
     for await (const event of data) {

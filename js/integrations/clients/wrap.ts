@@ -7,7 +7,7 @@
 
 import { Adapter, type AdapterOptions, Check, Data } from '../../adapter/index.js'
 import { ConfigurationError, type MiddlewareList, type ToolList } from '../../index.js'
-import { type Answer, ClientPromise } from './client-promise.js'
+import { ClientPromise, type ClientResult } from './client-promise.js'
 import { addressOf, credentialOf, endpointOf, identityOf, optionsOf, type SdkClient } from './endpoint.js'
 import { checkReply, type Resource } from './exchange.js'
 import { redactOther } from './other-requests.js'
@@ -37,7 +37,7 @@ export interface Vendor {
   /** The route of each resource that has a `create`, by its place in the client. */
   routes: Record<string, Route>
   /** The `create` of the `embeddings` resource, if the client has one. */
-  embed?(wrapping: Wrapping, resource: Resource, body: unknown, given?: Fields): Promise<Answer<unknown>>
+  embed?(wrapping: Wrapping, resource: Resource, body: unknown, given?: Fields): Promise<ClientResult<unknown>>
   /** Further resources that have to be ours, so that their model calls are refused. */
   guarded: string[]
   /** The paths that take a prompt and give a model's reply. */
@@ -120,7 +120,7 @@ function facadeOf(vendor: Vendor, client: Client, wrapping: Wrapping, options: W
       const [resource, ours] = [resourceAt(client, place), resourceAt({ [root]: own[root] }, place)]
       if (resource === undefined || ours === undefined) continue
       const resourceOf = (other: SdkClient) => (other === client ? resource : resourceAt(other, place))
-      const run = (body: unknown, given?: Fields): Promise<Answer<unknown>> => {
+      const run = (body: unknown, given?: Fields): Promise<ClientResult<unknown>> => {
         try {
           return new WrappedCall(wrapping, route, resourceOf, body, given).run()
         } catch (error) {

@@ -13,7 +13,7 @@ import {
   type Via,
 } from '../../adapter/index.js'
 import { type CallOptions, ConfigurationError, type Tool } from '../../index.js'
-import { type Answer, streamAnswer, wholeAnswer } from './client-promise.js'
+import { type ClientResult, streamResult, wholeResult } from './client-promise.js'
 import { credentialHeaders, plainHeaders, type SdkClient } from './endpoint.js'
 import { iteratorOf } from './event-iterator.js'
 import { checkReply, failureOf, post, type Resource, requestIdOf } from './exchange.js'
@@ -163,11 +163,11 @@ export class WrappedCall {
     }
   }
 
-  run(): Promise<Answer<unknown>> {
+  run(): Promise<ClientResult<unknown>> {
     return this.body.stream ? this.streamed() : this.whole()
   }
 
-  private async whole(): Promise<Answer<Fields>> {
+  private async whole(): Promise<ClientResult<Fields>> {
     const { endpoint } = this.wrapping
     const data = await this.wrapping.adapter.complete(this.exchange, async (request, signal, via) => {
       try {
@@ -179,11 +179,11 @@ export class WrappedCall {
         throw failureOf(endpoint, error, signal)
       }
     })
-    return wholeAnswer(data, this.headers, { ...this.options, body: this.body })
+    return wholeResult(data, this.headers, { ...this.options, body: this.body })
   }
 
   /** Like the SDKs, it rejects for a failure before the stream begins, and ends in silence on `controller.abort()`. */
-  private async streamed(): Promise<Answer<AsyncIterable<unknown>>> {
+  private async streamed(): Promise<ClientResult<AsyncIterable<unknown>>> {
     const { route, body, exchange } = this
     const { endpoint, Stream } = this.wrapping
     const events = this.wrapping.adapter.stream<Fields, Fields>(
@@ -194,7 +194,7 @@ export class WrappedCall {
     const first = await events.next()
     const controller = new AbortController()
     const data = new Stream(iteratorOf(first, events, controller), controller)
-    return streamAnswer(data, this.headers, { ...this.options, body, stream: true }, controller)
+    return streamResult(data, this.headers, { ...this.options, body, stream: true }, controller)
   }
 
   private readings(request: TranslatedRequest, signal: AbortSignal | undefined, via: Via): Readings<Fields, Fields> {

@@ -22,7 +22,7 @@ import { CONTENT, type Content, ITEMS, NAME, plainText, writeItems } from './ite
 import { type MarkedModel, marked } from './marks.js'
 
 /** An assistant message comes from several items. The agent's instructions come from none. */
-type Origin = Item | Item[] | 'instructions'
+type SourceAgentItems = Item | Item[] | 'instructions'
 
 export const FORM: MessageForm<Item> = {
   plainText(item) {
@@ -93,7 +93,7 @@ function writeInput(messages: Message[], source: Message[], model: MarkedModel):
   const input: Item[] = []
   let systemInstructions: string | undefined
   const nameOf = Messages.toolNamer(messages)
-  const changed = Messages.write<Origin>(messages, source, (message, given, isChanged, mark) => {
+  const changed = Messages.write<SourceAgentItems>(messages, source, (message, given, isChanged, mark) => {
     const origin = given === 'instructions' ? undefined : given
     if (message === messages[0] && message.role === 'system' && origin === undefined)
       systemInstructions = message.content

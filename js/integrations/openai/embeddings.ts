@@ -1,7 +1,7 @@
 /** `embeddings.create` of a wrapped client. */
 
 import { Check, Data, type EmbeddingInput, type Vector, Vendor } from '../../adapter/index.js'
-import { type Answer, wholeAnswer } from '../clients/client-promise.js'
+import { type ClientResult, wholeResult } from '../clients/client-promise.js'
 import { checkReply, failureOf, post, type Resource, requestIdOf } from '../clients/exchange.js'
 import type { Endpoint, Fields } from '../clients/protocol.js'
 import { keyedOptions, snapshotOf, targetOf, type Wrapping } from '../clients/wrapped-call.js'
@@ -27,7 +27,7 @@ export async function createEmbeddings(
   resource: Resource,
   params: unknown,
   given: Fields = {},
-): Promise<Answer<Fields>> {
+): Promise<ClientResult<Fields>> {
   const { adapter, endpoint, caller } = wrapping
   const snapshot = snapshotOf(params, given)
   const { body, options } = snapshot
@@ -69,5 +69,5 @@ export async function createEmbeddings(
   })
   const usage = { prompt_tokens: 0, total_tokens: 0 }
   const whole = reply?.whole ?? { object: 'list', model: body.model, usage, hookline: { cached: true } }
-  return wholeAnswer({ ...whole, data }, reply?.headers, { ...options, body })
+  return wholeResult({ ...whole, data }, reply?.headers, { ...options, body })
 }

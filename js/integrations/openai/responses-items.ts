@@ -92,7 +92,7 @@ export const itemsAt = (endpoint: Endpoint, read: FieldReader): Dialect<Fields> 
 })
 
 /** What a message was read from: an item, the items of the model's turn, or the request's `instructions`. */
-export type Origin = Fields | Fields[] | 'instructions'
+export type SourceItems = Fields | Fields[] | 'instructions'
 
 const isResult = ({ type, output }: Fields): boolean =>
   type === 'function_call_output' ||
@@ -149,7 +149,7 @@ export class Input {
     this.endpoint = endpoint
   }
 
-  add(message: Message, origin: Origin | undefined, changed: boolean): void {
+  add(message: Message, origin: SourceItems | undefined, changed: boolean): void {
     const { role, content } = message
     const isFirst = this.instructions === undefined && this.input.length === 0
     const template = origin === undefined || origin === 'instructions' ? undefined : [origin].flat()

@@ -12,7 +12,7 @@ import { forOpenAi, refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
 import { readFormat, writeFormat } from './format.js'
 import { outputTextOf, ResponsesWriter, responsesReadings } from './responses-events.js'
-import { Input, itemsAt, type Origin, readInput } from './responses-items.js'
+import { Input, itemsAt, readInput, type SourceItems } from './responses-items.js'
 import { writeUsage } from './usage.js'
 
 /** The `status`, or the reason why it is "incomplete". */
@@ -77,7 +77,7 @@ export const responsesRoute: Route = {
   readMessages: readInput,
   writeMessages(messages, source, endpoint, model) {
     const written = new Input(endpoint)
-    const isChanged = Messages.write<Origin>(messages, source, (message, origin, changed, mark) => {
+    const isChanged = Messages.write<SourceItems>(messages, source, (message, origin, changed, mark) => {
       written.add(message, origin, changed)
       const fields = mark && message.role !== 'assistant' ? Marks.fieldsFor(model, mark) : undefined
       if (fields?.prompt_cache_breakpoint) written.markLast(fields)
