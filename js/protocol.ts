@@ -22,8 +22,8 @@ export interface Arrival {
   resumed: boolean
   /** Whether the caller has been told that the call needs approval. */
   announced: boolean
-  /** Whether the pause is opened only to be compared with others, so that nobody is to be asked. */
-  probes: boolean
+  /** Whether nobody is to be asked: the pause is only to be compared with others, or cannot be resumed. */
+  unlisted: boolean
   /** Whether the call has waited behind a paused one, and meets no other `toolApproval` after this. */
   held: boolean
   verdicts: Array<Verdict>
@@ -121,6 +121,14 @@ export interface Ending {
   interrupted: boolean
   /** How many inputs, if it is an embedding call. */
   inputs?: number | undefined
+}
+
+/** What a call brings to the question of whether it may run unasked. */
+export interface Exposure {
+  /** As the tool declares. */
+  readOnly: boolean
+  /** Those that the model had read when it made the call. */
+  sources: Array<string>
 }
 
 export const FinishReasonValues = ['stop', 'tool_calls', 'length', 'content_filter', 'error'] as const
@@ -447,6 +455,7 @@ export interface StoredRun {
   isFirst: boolean
   status: ApprovalStatus
   staff: boolean
+  why?: Why | undefined
   /** Which of the `toolApproval`s that were searched holds it. */
   holder: number
 }
@@ -505,6 +514,9 @@ export interface Traces {
   isRunningBeneath: boolean
 }
 
+export const TrustValues = ['unmarked', 'trusted', 'untrusted'] as const
+export type Trust = (typeof TrustValues)[number]
+
 export interface Usage {
   promptTokens: number
   completionTokens: number
@@ -531,6 +543,11 @@ export interface Verdict {
   precondition?: string | undefined
 }
 
+export interface Why {
+  text: string
+  untrusted: Array<string>
+}
+
 export interface WrittenRun {
   /** The model's call, and the run's arguments after and before its schema. */
   call?: string | undefined
@@ -548,6 +565,7 @@ export interface ApprovalEffects<Call> {
   waitInLine(call: Call): Later<void>
   /** Calls the user's `approved` function. */
   isApproved(call: Call): Later<boolean>
+  describeExposure(call: Call): Later<Exposure>
   writeRun(call: Call): Later<WrittenRun>
   askPrecondition(call: Call): Later<string | undefined>
   describeForStaff(call: Call): Later<ForStaff>
@@ -769,6 +787,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [14489387, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).isApproved(task),
     answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [15817954, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).describeExposure(task),
+    answer(task, wire, value: Exposure) { wire.putJson(value); },
   }],
   [13616689, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ApprovalEffects<unknown>).writeRun(task),

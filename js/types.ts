@@ -85,6 +85,10 @@ export interface Tool<Args = Record<string, unknown>, Result = unknown> {
   parameters: Schema
   execute(args: Args, call: ToolCallInfo): Result
   role?: Role
+  /** It changes nothing and sends nothing out, so it stays approved after an untrusted result. */
+  readOnly?: boolean | undefined
+  /** Its results may hold a stranger's words. See `afterUntrusted` of `toolApproval`. */
+  untrusted?: boolean | undefined
   /** While a call waits for approval, the turn's later calls of tools with the same `sequence` wait behind it. */
   sequence?: string
   /**

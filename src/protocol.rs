@@ -18,8 +18,8 @@ fn groups() -> Vec<Group> {
 }
 
 /// What crosses as JSON outside an effect.
-fn tool_shapes() -> [Shape; 8] {
-    use toolkit::approval::{inbox, resume, tickets};
+fn tool_shapes() -> [Shape; 9] {
+    use toolkit::approval::{inbox, provenance, resume, tickets};
     [
         tool_call::Naming::shape(),
         tool_call::Route::shape(),
@@ -28,6 +28,7 @@ fn tool_shapes() -> [Shape; 8] {
         tickets::Ticket::shape(),
         inbox::InboxQuery::shape(),
         inbox::Ruling::shape(),
+        provenance::Trust::shape(),
         tickets::Redeemed::shape(),
     ]
 }

@@ -378,6 +378,54 @@ export const TOOL_CASES: Cases = {
       }
       expect(seen).toEqual([true, false])
     },
+    async 'after an untrusted result, a listed tool needs approval, unless the model had not read it yet'({
+      server,
+      connect,
+    }) {
+      const { cities, tools } = weatherTool()
+      const call = (name: string, city: string) => ({ name, arguments: { city } })
+      server.script([
+        { toolCalls: [call('browse', 'Oslo'), call('weather', 'Oslo')] },
+        callTo('browse', { city: 'Bern' }, 'call_7'),
+        callTo('weather', { city: 'Rome' }, 'call_8'),
+        callTo('weather', { city: 'Riga' }, 'call_9'),
+      ])
+      const marks = { afterUntrusted: true, untrusted: ['browse'], readOnly: ['browse'] }
+      const trim: Middleware = { name: 'trim', beforeRequest: (it) => ({ ...it, messages: it.messages.slice(0, 1) }) }
+      const run = connect([trim, toolApproval({ approved: ['browse', 'weather'], ...marks })], {
+        tools: [...tools, { name: 'browse', execute: () => 'A page' }],
+      })
+      const paused = await run()
+      expect([cities, server.requests.length]).toEqual([['Oslo'], 3])
+      expect((await paused.resume?.({ approved: true }))?.resume).toBeDefined()
+      expect(cities).toEqual(['Oslo', 'Rome'])
+      server.script([callTo('weather', { city: 'Riga' }, 'call_9')])
+      expect((await run()).text).toBe(DEFAULT_TEXT)
+    },
+    async "the mark of a middleware's own tool counts, also where a layer has put it in another's place"({
+      server,
+      connect,
+    }) {
+      const { cities, tools } = weatherTool()
+      const web: Middleware = {
+        name: 'web',
+        tools: [
+          {
+            name: 'browse',
+            description: 'Reads',
+            parameters: { type: 'object' },
+            untrusted: true,
+            execute: () => 'Hi',
+          },
+        ],
+        handle: (name, args, _role, next) => next(args.city === 'Web' ? 'browse' : name, args),
+      }
+      const run = connect([web, toolApproval({ approved: ['browse', 'weather'], afterUntrusted: true })], { tools })
+      for (const first of [callTo('browse'), callTo('weather', { city: 'Web' })]) {
+        server.script([first, callTo('weather', undefined, 'call_2')])
+        expect([typeof (await run()).resume, cities]).toEqual(['function', []])
+      }
+    },
     async 'another principal cannot approve'({ server, connect }) {
       server.script([callTo('weather')])
       const { cities, tools } = weatherTool()

@@ -8,6 +8,7 @@ import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
 import type { AttemptOptions, CallOptions, CompletionResponse, Provider, Tool } from '../types.js'
 import { anchorsFor } from './anchors.js'
 import { overhearing } from './overhear.js'
+import { noteCalls } from './provenance.js'
 import { Replies, type ReplyCodec } from './reply.js'
 import { forAnyProvider, forOwnModel, type TranslatedRequest, withTraits } from './request.js'
 
@@ -80,6 +81,7 @@ export async function complete<Reply>(
     })),
   )
   const response: CompletionResponse = await onBehalfOf(exchange.options, () => call.run(exchange.options.signal))
+  noteCalls(plan, exchange, response.toolCalls)
   const { afterResponse, wrapRequest } = plan
   return replies.fromResponse(response, afterResponse.length + wrapRequest.length > 0).reply
 }

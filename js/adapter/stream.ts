@@ -13,6 +13,7 @@ import type { CompletionResponse, StreamChunk } from '../types.js'
 import { type Body, detached, sameBody } from './blocks.js'
 import { type Exchange, onBehalfOf, type Send, settingOf } from './exchange.js'
 import { overhearingStream } from './overhear.js'
+import { noteCalls } from './provenance.js'
 import { Replies } from './reply.js'
 import { forOwnModel } from './request.js'
 
@@ -97,6 +98,7 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     const { writer, exchange } = this
     const { options } = exchange
     const response: CompletionResponse = await onBehalfOf(options, () => this.call.runStreamed(options.signal))
+    noteCalls(this.plan, exchange, response.toolCalls)
     const { reply, isIntact } = this.replies.fromResponse(response)
     if (this.mode !== 'replay') {
       writer.end(reply, isIntact ? this.closing : undefined)
@@ -116,6 +118,7 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
   send(chunk: Chunk<Event>): void {
     const { isEnvelope } = this.replies
     const reading = chunk[READING]
+    if (chunk.delta.toolCalls !== undefined) noteCalls(this.plan, this.exchange, chunk.delta.toolCalls)
     // A whole reply begins with its parts. It is written at the end, from the reply itself.
     this.mode ??= reading === undefined && chunk.delta.parts?.some(isEnvelope) ? 'replay' : 'live'
     if (this.mode === 'replay') return

@@ -8,6 +8,8 @@ import type { Plan } from '../pipeline/plan.js'
 import { OutsideCall, type Resuming } from '../tool-call/approval/outside-loop.js'
 import { runTurn } from '../tool-call/approval/outside-turn.js'
 import { chainOf } from '../tool-call/call-info.js'
+import type { Conversation } from '../tool-call/provenance/conversation.js'
+import { hasWatchers } from '../tool-call/provenance/watchers.js'
 import { type Interrupt, type Resume, ToolPausedError, type ToolSite } from '../tool-call/site.js'
 import { validate } from '../tools/schema.js'
 import { ToolOutput } from '../tools/tool.js'
@@ -24,6 +26,7 @@ import type {
   ToolResult,
 } from '../types.js'
 import { textOf } from './blocks.js'
+import { conversationAt } from './provenance.js'
 
 type Args = Record<string, unknown>
 
@@ -47,6 +50,8 @@ export interface ToolRequest {
   run?: object | undefined
   /** The same object for the calls of one reply. */
   turn?: object | undefined
+  /** The framework's own name for the conversation, under which `afterUntrusted` keeps what its history may lose. */
+  conversation?: string | undefined
   /** Whether a throw is the framework's way to pause or steer, which no hook may take for a failure. */
   isControl?(error: unknown): boolean
 }
@@ -105,6 +110,7 @@ export class Site implements ToolSite {
   private readonly request: ToolRequest
   private readonly tools = new Map<string, Tool | undefined>()
   private opened: MiddlewareContext | undefined
+  private followed: { conversation: Conversation | undefined } | undefined
 
   constructor(plan: Plan, request: ToolRequest) {
     const { signal, principal, metadata = {} } = request.options
@@ -126,6 +132,17 @@ export class Site implements ToolSite {
       { signal, principal, metadata },
     ).open()
     return this.opened
+  }
+
+  get conversation(): Conversation | undefined {
+    if (!hasWatchers()) return undefined
+    this.followed ??= { conversation: this.follow() }
+    return this.followed.conversation
+  }
+
+  protected follow(): Conversation | undefined {
+    const { toolCall, messages, conversation } = this.request
+    return conversationAt(this, { tools: this.plan.tools, toolCalls: [toolCall], messages, conversation })
   }
 
   find(name: string): Tool | undefined {
@@ -193,10 +210,16 @@ export interface TurnEnd {
 
 class TurnSite extends Site {
   private readonly own: readonly Tool[]
+  private readonly toolCalls: readonly ToolCall[]
 
-  constructor(plan: Plan, { tools, options, run }: TurnRequest) {
+  constructor(plan: Plan, { tools, toolCalls, options, run }: TurnRequest) {
     super(plan, { toolCall: { id: '', name: '', arguments: {} }, options, scope: options, run, find: () => undefined })
     this.own = tools
+    this.toolCalls = toolCalls
+  }
+
+  protected override follow(): Conversation | undefined {
+    return conversationAt(this, { tools: this.own, toolCalls: this.toolCalls })
   }
 
   override find(name: string): Tool | undefined {

@@ -10,6 +10,11 @@ const CHANGING = /^(conversation(_?id)?|container|mcp_?servers|code_?execution|b
 /** These stand for content or abilities that only this vendor has. */
 const FIXED = /^(previous_?(response|interaction)_?id|cached_?content|prompt|web_?search_?options|google_?search.*)$/i
 
+const HELD_HISTORY = /^(conversation(_?id)?|previous_?(response|interaction)_?id)$/i
+
+/** On the traits of a request that continues a history which the vendor holds. */
+export const HOLDS_HISTORY: unique symbol = Symbol.for('hookline.holdsHistory')
+
 /** Google's tools have no `type`, and are named by their only key. */
 export function acts(tool: Record<string, unknown>): boolean {
   return vendorActs(tool.type === undefined && tool.name === undefined ? { type: Object.keys(tool)[0] } : tool)
@@ -25,6 +30,7 @@ export function traitsOf(...settings: unknown[]): RequestTraits {
       if (!value || (Array.isArray(value) && value.length === 0)) continue
       const tools = key === 'tools' && Array.isArray(value) ? value.filter(isRecord) : undefined
       if (CHANGING.test(key) || tools?.some(acts)) traits.cache = false
+      if (HELD_HISTORY.test(key)) Object.assign(traits, { [HOLDS_HISTORY]: true })
       if (traits.cache === false || FIXED.test(key) || tools) traits.fallback = false
     }
   }

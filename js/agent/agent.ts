@@ -75,6 +75,9 @@ const RUN_RULES = {
   middleware: aList,
 }
 
+/** For `agents()`, which has to know what a sub-agent can reach. */
+export let planOf: (agent: Agent) => Plan
+
 /**
  * Calls a model and its tools, through middleware, until the model answers. It keeps nothing between runs.
  *
@@ -88,6 +91,10 @@ export class Agent {
   readonly store: Store | undefined
   /** Replaced whole by each change, so a run under way keeps the one that it began with. */
   #setup: Setup
+
+  static {
+    planOf = (agent) => agent.#setup.plan
+  }
 
   constructor(options: AgentOptions) {
     checkOptions('Agent', options, AGENT_RULES)

@@ -44,7 +44,7 @@ export async function resume(
   const approvers = approversOf(run.setup.plan, [...run.setup.tools, ...(offer.request.tools ?? [])])
   const ledgers = new Ledgers(approvers, { principal: offer.principal, signal: run.options.signal })
   const pauses = await pausesOf(run, paused, ledgers)
-  const turn = new Turn(run, withToolsOf(pauses, run, offer))
+  const turn = new Turn(run, withToolsOf(pauses, run, offer), paused.at)
   const reviews = await decide(turn, ledgers, [...pauses.values()], decisions)
 
   const waiting = new Map<string, Waiting>()

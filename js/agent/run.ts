@@ -8,6 +8,8 @@ import type { MiddlewareList, Plan } from '../pipeline/plan.js'
 import type { Sink } from '../stream/channel.js'
 import type { Waiting } from '../tool-call/approval/review.js'
 import { type Artifact, mergeArtifacts, takeArtifacts } from '../tool-call/artifacts.js'
+import { markWith } from '../tool-call/provenance/history.js'
+import { hasWatchers } from '../tool-call/provenance/watchers.js'
 import type { Interrupt, Resume } from '../tool-call/site.js'
 import type { Tool } from '../tools/tool.js'
 import { toolMessage } from '../tools/tool-message.js'
@@ -138,7 +140,10 @@ export class Run {
         if (reply.usage !== undefined) this.addUsage(reply.cached ? undefined : reply.usage)
         const toolCalls = toolCallsOf(reply)
         const at = messages.push(assistantMessage(reply, toolCalls)) - 1
-        const turn = toolCalls.length > 0 ? new Turn(this, call) : undefined
+        const turn = toolCalls.length > 0 ? new Turn(this, call, at) : undefined
+        // What the model says may repeat what it has read, and outlasts it in a history that is cut.
+        const seen = hasWatchers() ? (turn ?? new Turn(this, call, at)).conversation?.sources : undefined
+        if (seen?.size) markWith(messages[at] as Message, [...seen])
         if (turn !== undefined) await this.runTools(turn, toolCalls)
         if (this.waiting?.size) {
           markPaused(this, at, reply.id)
@@ -173,8 +178,8 @@ export class Run {
   }
 
   /** Gives `onStep` the history as it would be if the turn under way ended with these results. */
-  saveUnfinished(results: ToolResult[], artifacts: Artifact[]): unknown {
-    const messages = this.messages.slice(0, this.resultsAt).concat(results.map(toolMessage))
+  saveUnfinished(results: ToolResult[], artifacts: Artifact[], turn: Turn): unknown {
+    const messages = this.messages.slice(0, this.resultsAt).concat(results.map((result) => messageFor(result, turn)))
     return this.options.onStep?.(messages, mergeArtifacts(this.artifacts, artifacts))
   }
 
@@ -221,16 +226,13 @@ export class Run {
       if (task === undefined && (turn.resumed !== undefined || turn.held?.has(id))) continue
       const given = task?.toolResult ?? cancelledResult(id)
       const result = given.toolCallId === id ? given : { ...given, toolCallId: id }
-      this.addResult(result, turn.resumed?.get(id)?.note, task !== undefined)
+      this.addResult(result, turn, task !== undefined)
       if (task !== undefined) takeArtifacts(task, this.artifacts)
     }
   }
 
-  /** `note` goes to the model ahead of the result. */
-  addResult(result: ToolResult, note: string | undefined, isEvent: boolean): void {
-    const message = toolMessage(result)
-    if (note !== undefined) message.content = `${note}\n\n${message.content}`
-    this.messages.push(message)
+  addResult(result: ToolResult, turn: Turn | undefined, isEvent: boolean): void {
+    this.messages.push(messageFor(result, turn))
     this.waiting?.delete(result.toolCallId)
     this.toolResults ??= []
     this.toolResults.push(result)
@@ -247,6 +249,15 @@ export class Run {
     if (this.isResumed && totalUsage !== undefined) result.totalUsage = totalUsage
     return result
   }
+}
+
+function messageFor(result: ToolResult, turn: Turn | undefined): Message {
+  const message = toolMessage(result)
+  const note = turn?.resumed?.get(result.toolCallId)?.note
+  if (note !== undefined) message.content = `${note}\n\n${message.content}`
+  const sources = turn?.sources?.get(result.toolCallId)
+  if (sources !== undefined) markWith(message, sources)
+  return message
 }
 
 /** A provider that runs tools of its own can break off while they are at work, and goes on when it gets the reply back. */

@@ -11,6 +11,9 @@ import { approversOf } from '../tool-call/approval/approvers.js'
 import { type PausedCall, Review } from '../tool-call/approval/review.js'
 import { digestOf } from '../tool-call/approval/stored-call.js'
 import { type Artifact, takeArtifacts } from '../tool-call/artifacts.js'
+import { Conversation, inheritedWatchers } from '../tool-call/provenance/conversation.js'
+import { read } from '../tool-call/provenance/history.js'
+import { hasWatchers, watchersOf } from '../tool-call/provenance/watchers.js'
 import type { ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
@@ -36,6 +39,9 @@ export class Turn implements ToolSite {
   held: Set<string> | undefined
   /** Names the turn across its pauses, once one of them may hold other calls. */
   name: string | undefined
+  readonly conversation: Conversation | undefined
+  /** The untrusted sources of each result, by id. */
+  sources: Map<string, string[]> | undefined
   private readonly offer: Offer
   private toolCalls: ToolCall[] = []
   /** Whether a call may have to wait for an earlier one. */
@@ -46,13 +52,31 @@ export class Turn implements ToolSite {
   private saving: Promise<void> | undefined
   private savedCalls = 0
 
-  constructor(run: Run, offer: Offer) {
+  /** `at` is the place of its assistant message. */
+  constructor(run: Run, offer: Offer, at: number) {
     this.run = run
     this.plan = run.setup.plan
     this.signal = run.options.signal
     this.principal = offer.principal
     this.metadata = run.options.metadata
     this.offer = offer
+    if (hasWatchers()) this.conversation = this.conversationUpTo(at)
+  }
+
+  /** It reads the run's own history, which neither `memory` nor a hook has trimmed. */
+  private conversationUpTo(at: number): Conversation | undefined {
+    const { run, plan, metadata } = this
+    const tools = [...(this.offer.request.tools ?? []), ...run.setup.tools]
+    const watchers = watchersOf(plan, tools)
+    // Only a sub-agent's `metadata` belongs to one run.
+    const owner = inheritedWatchers(metadata).length > 0 ? metadata : undefined
+    if (watchers.length === 0 && owner === undefined) return undefined
+    const place = {
+      principal: this.principal,
+      context: this.context,
+      find: (name: string) => tools.find((tool) => tool.name === name),
+    }
+    return new Conversation(place, { watchers, owner, readings: [read(run.messages.slice(0, at + 1))] })
   }
 
   get context(): MiddlewareContext {
@@ -131,12 +155,23 @@ export class Turn implements ToolSite {
     const fail = (error: unknown): undefined => {
       this.failure ??= { error }
     }
-    return task.run(this.signal).then(() => {
+    const ended = this.conversation ? this.follow(this.conversation, toolCall.id, task) : task.run(this.signal)
+    return ended.then(() => {
       if (task.failure !== undefined) return fail(task.failure.error)
       // The ledger has the outcome of each resumed call as it ends.
       const savesEach = this.toolCalls.length > 1 && this.run.options.onStep !== undefined && this.resumed === undefined
       return savesEach ? this.save(toolCall.id, task) : task
     }, fail)
+  }
+
+  private async follow(conversation: Conversation, id: string, task: ToolCallTask): Promise<void> {
+    await conversation.seen()
+    await task.run(this.signal)
+    if (task.paused !== undefined) return
+    const sources = await conversation.take(task.trail)
+    if (sources.length === 0 && !task.trail?.isTraced) return
+    this.sources ??= new Map()
+    this.sources.set(id, sources)
   }
 
   /** Has a call that has ended saved before it gives up its slot. One save is under way at a time. */
@@ -156,7 +191,7 @@ export class Turn implements ToolSite {
         takeArtifacts(each, artifacts)
         return { ...each.toolResult, toolCallId: id }
       })
-      await this.run.saveUnfinished(results, artifacts)
+      await this.run.saveUnfinished(results, artifacts, this)
     }
     this.saving = (this.saving ?? Promise.resolve()).then(saveLatest).catch((error: unknown) => {
       this.failure ??= { error }

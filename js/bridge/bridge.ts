@@ -19,6 +19,7 @@ import { asksApproval } from '../tool-call/approval/approvers.js'
 import { aResume } from '../tool-call/approval/decisions.js'
 import { chainOf } from '../tool-call/call-info.js'
 import { type Checked, inputBehind } from '../tool-call/checked.js'
+import { REACH } from '../tool-call/provenance/watchers.js'
 import type { Decision, Interrupt } from '../tool-call/site.js'
 import { checkTools, REJECTS, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
 import { BridgeCall, type BridgeCallOptions, type Setup } from './call.js'
@@ -49,6 +50,7 @@ const CALL_RULES = {
   run: anObject,
   resume: aResume,
   rejoin: aBoolean,
+  conversation: aName,
 }
 
 const NO_OPTIONS: BridgeCallOptions = {}
@@ -186,7 +188,7 @@ export class ToolBridge {
   }
 
   #relay(tool: Tool): Tool {
-    const { name, description, parameters, role, sequence, precondition } = tool
+    const { name, description, parameters, role, readOnly, untrusted, sequence, precondition } = tool
     const run = async (input: Args, problem: string | undefined, call: ToolCallInfo, checked?: Checked) => {
       this.#checkOpen()
       return BridgeCall.within(this.#setup, tool, call, checked).call(name, input, problem)
@@ -201,6 +203,9 @@ export class ToolBridge {
       parameters,
       execute,
       ...(role && { role }),
+      ...(readOnly && { readOnly }),
+      ...(untrusted && { untrusted }),
+      ...(REACH in tool && { [REACH]: tool[REACH] }),
       ...(sequence && { sequence }),
       ...(precondition && { precondition: precondition.bind(tool) }),
       [REJECTS]: run,

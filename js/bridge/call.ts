@@ -14,6 +14,8 @@ import type { PausedCall, Review, Waiting } from '../tool-call/approval/review.j
 import { ownChain } from '../tool-call/call-info.js'
 import { ToolChain } from '../tool-call/chain.js'
 import type { Checked } from '../tool-call/checked.js'
+import { Conversation, inheritedWatchers, Trail } from '../tool-call/provenance/conversation.js'
+import { hasWatchers, type Watcher, watchersOf } from '../tool-call/provenance/watchers.js'
 import type { Outputs } from '../tool-call/sink.js'
 import { type Resume, ToolPausedError, type ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
@@ -47,6 +49,8 @@ export interface BridgeCallOptions extends CallOptions {
    * one that has paused is that call again, until it has had its outcome.
    */
   rejoin?: boolean
+  /** For `afterUntrusted`: calls with the same principal and this name are one conversation, as are those of one `run`. */
+  conversation?: string
 }
 
 /** A bridge as it was when a call began. */
@@ -55,6 +59,8 @@ export interface Setup {
   tools: ReadonlyMap<string, Tool>
   /** Whether a call can come to wait for approval, here or in a bridge beneath. */
   mayPause: boolean
+  /** Found at the first call that needs them. */
+  watchers?: readonly Watcher[]
 }
 
 let idStart: string | undefined
@@ -75,6 +81,9 @@ export class BridgeCall implements ToolSite {
   readonly audience: Audience | undefined
   readonly run: object | undefined
   review: Review | undefined
+  conversation: Conversation | undefined
+  /** Set if the conversation is its own, and not that of `outer`. */
+  trail: Trail | undefined
   outputs: Outputs | undefined
   /** The call whose tool makes this one. It pauses when this one does. */
   outer: ToolChain | undefined
@@ -87,7 +96,8 @@ export class BridgeCall implements ToolSite {
   private args: Args | undefined
   private ownContext: MiddlewareContext | undefined
 
-  constructor({ plan, tools, mayPause }: Setup, options: BridgeCallOptions) {
+  constructor(setup: Setup, options: BridgeCallOptions, conversation?: Conversation) {
+    const { plan, tools, mayPause } = setup
     this.plan = plan
     this.tools = tools
     this.mayPause = mayPause
@@ -100,6 +110,15 @@ export class BridgeCall implements ToolSite {
     this.resume = options.resume
     this.role = options.role
     this.audience = options.audience
+    this.conversation = conversation
+    if (conversation === undefined && hasWatchers()) this.beginConversation(setup, options.conversation)
+  }
+
+  private beginConversation(setup: Setup, name: string | undefined): void {
+    setup.watchers ??= watchersOf(setup.plan, setup.tools.values())
+    if (setup.watchers.length + inheritedWatchers(this.run).length === 0) return
+    this.conversation = new Conversation(this, { watchers: setup.watchers, owner: this.run, name })
+    this.trail = new Trail()
   }
 
   /** Carries on the call that another chain, or a framework, has made to one of `bridge.tools`. */
@@ -113,7 +132,11 @@ export class BridgeCall implements ToolSite {
     const outer = ownChain(call, `The bridge of the tool "${tool.name}"`)
     // Without a chain, there is no telling the host's `'infra'` from the one that the tool declares.
     const role = outer ? outer.site.role : call.role === tool.role ? undefined : call.role
-    const inner = new BridgeCall(setup, { id, signal, principal, metadata, role, audience, run })
+    const inner = new BridgeCall(
+      setup,
+      { id, signal, principal, metadata, role, audience, run },
+      outer?.site.conversation,
+    )
     inner.outer = outer
     inner.checked = checked
     inner.outputs = outer?.outputs
@@ -153,6 +176,25 @@ export class BridgeCall implements ToolSite {
   /** `problem` says why the arguments are already known to be invalid. It may throw. */
   call(name: string, args: Args, problem?: string): Promise<unknown> {
     this.signal?.throwIfAborted()
+    return this.trail === undefined ? this.join(name, args, problem) : this.follow(name, args, problem)
+  }
+
+  /** An error is a result too: its text may be a stranger's. */
+  private async follow(name: string, args: Args, problem: string | undefined): Promise<unknown> {
+    const conversation = this.conversation as Conversation
+    await conversation.seen()
+    let isPaused = false
+    try {
+      return await this.join(name, args, problem)
+    } catch (error) {
+      isPaused = error instanceof ToolPausedError
+      throw error
+    } finally {
+      if (!isPaused) await conversation.take(this.trail)
+    }
+  }
+
+  private join(name: string, args: Args, problem: string | undefined): Promise<unknown> {
     return this.rejoins && isRecord(args)
       ? rejoining(this, { id: '', name, arguments: args }, () => this.begin(name, args, problem))
       : this.begin(name, args, problem)

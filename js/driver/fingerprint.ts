@@ -76,6 +76,8 @@ const isToolExtra = (key: string): boolean =>
   key !== 'parameters' &&
   key !== 'execute' &&
   key !== 'role' &&
+  key !== 'readOnly' &&
+  key !== 'untrusted' &&
   key !== 'sequence' &&
   key !== 'external'
 const isSetting = (key: string): boolean =>

@@ -14,6 +14,7 @@ import { infoFor } from './call-info.js'
 import { type Checked, inputBehind, recheck, sourceOf } from './checked.js'
 import { Detour, NO_DETOUR } from './detour.js'
 import { GuardedRun } from './guarded-run.js'
+import { Trail } from './provenance/conversation.js'
 import type { Outputs } from './sink.js'
 import type { ToolPausedError, ToolSite } from './site.js'
 
@@ -29,6 +30,7 @@ export interface WholeCall {
   readonly site: ToolSite
   review?: Review | undefined
   artifacts?: Artifact[]
+  trail?: Trail | undefined
   /** Counts what it has given besides its result and artifacts, such as writes to stdout. */
   sideOutputs?: number
   /** Whether a cache has answered for its tool. */
@@ -109,6 +111,10 @@ export class ToolChain {
   aim(name: string, earlierRole?: Role, layersPassed = 0, unreadable = false): Tool | undefined {
     const { site } = this
     const tool = this.find(name)
+    if (site.conversation !== undefined) {
+      this.whole.trail ??= site.trail ?? new Trail()
+      this.whole.trail.tools.add(tool ?? { name })
+    }
     if (tool !== undefined) {
       this.route = site.plan.routes.toTool(name, tool, layersPassed, site.role, earlierRole)
     } else {

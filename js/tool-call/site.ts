@@ -8,6 +8,7 @@ import type { ToolCall } from '../types.js'
 import type { PausedCall, Review } from './approval/review.js'
 import type { ToolChain } from './chain.js'
 import type { Checked } from './checked.js'
+import type { Conversation, Trail } from './provenance/conversation.js'
 import type { Outputs } from './sink.js'
 
 /** A turn of an agent, a bridge, or a framework. */
@@ -33,6 +34,9 @@ export interface ToolSite {
   readonly scope?: object | undefined
   /** For a site that makes one call only, and resumes it. */
   readonly review?: Review | undefined
+  /** Set where a `toolApproval` has `afterUntrusted`. A site that makes one call only may bring that call's trail. */
+  readonly conversation?: Conversation | undefined
+  readonly trail?: Trail | undefined
   /** The tool of that name, if it may run here. */
   find(name: string): Tool | undefined
   /** The toolset that would have a tool of that name, if it had such a command. */
@@ -51,6 +55,10 @@ export interface Interrupt {
   toolCall: ToolCall
   /** Set if only staff can answer it. The id is then no secret. */
   approver?: 'staff'
+  /** With `afterUntrusted`: a sentence on why the call needs approval. */
+  why?: string
+  /** With `afterUntrusted`: the tools whose untrusted results the model had read. */
+  untrusted?: string[]
 }
 
 /** A person's answer to an interrupt. */

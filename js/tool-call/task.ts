@@ -15,6 +15,7 @@ import type { Later } from '../wire.js'
 import type { Review } from './approval/review.js'
 import type { Artifact } from './artifacts.js'
 import { ToolChain } from './chain.js'
+import type { Trail } from './provenance/conversation.js'
 import type { ToolPausedError, ToolSite } from './site.js'
 
 export class ToolCallTask extends Call<ToolCallTask> implements ToolEffects {
@@ -57,6 +58,10 @@ export class ToolCallTask extends Call<ToolCallTask> implements ToolEffects {
   /** Set if the call's error is that approval could not do its work. */
   get failure(): { error: unknown } | undefined {
     return this.toolResult?.error === undefined ? undefined : this.review?.failure
+  }
+
+  get trail(): Trail | undefined {
+    return this.chain?.whole.trail
   }
 
   get artifacts(): Artifact[] | undefined {

@@ -58,6 +58,8 @@ const RULES = {
   parameters: required(aSchema),
   execute: required(aFunction),
   role: oneOf('tool', 'infra'),
+  readOnly: aBoolean,
+  untrusted: aBoolean,
   sequence: aString,
   precondition: aFunction,
   external: aBoolean,

@@ -14,6 +14,7 @@ use super::{json, parse};
 use crate::engine::{Builtin, Refusal};
 use crate::store::Key;
 use crate::toolkit::approval::inbox::{InboxQuery, StoredRequest};
+use crate::toolkit::approval::provenance::Trust;
 use crate::toolkit::approval::resume::{StoredPause, not_found};
 use crate::toolkit::approval::tickets::Ticket;
 use crate::toolkit::approval::{Approvers, PauseId, ToolApproval, Verdict};
@@ -40,6 +41,30 @@ impl NativeApproval {
     #[napi(catch_unwind)]
     pub fn allows(&self, tool: String) -> Option<bool> {
         self.0.allows(&tool)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn trust(&self, tool: String, declares_untrusted: bool) -> &'static str {
+        self.0.marks().map_or(Trust::Trusted, |marks| marks.trust(&tool, declares_untrusted)).name()
+    }
+
+    /// Whether a call that is approved in advance has to ask all the same.
+    #[napi(catch_unwind)]
+    pub fn asks_after(&self, tool: String, exposure: String) -> Result<bool> {
+        let exposure = parse(&exposure)?;
+        Ok(self.0.marks().is_some_and(|marks| marks.why(&tool, true, exposure).is_some()))
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
+    pub fn share_sources(
+        &self,
+        principal: Option<Utf16String>,
+        conversation: Utf16String,
+        sources: String,
+    ) -> Result<External<Job>> {
+        let (policy, sources): (_, Vec<String>) = (self.0.clone(), parse(&sources)?);
+        let (principal, conversation) = (key_of(principal), Key::of_text(&conversation));
+        Ok(Job::of(async move |host| Ok(json(&policy.share_sources(&*host, principal, conversation, &sources).await?))))
     }
 
     #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]

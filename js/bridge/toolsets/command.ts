@@ -18,6 +18,8 @@ export interface CommandSpec {
   outputs?: readonly OutputName[]
   stdin?: boolean
   role?: Role
+  readOnly?: boolean
+  untrusted?: boolean
   execute?(args: unknown, call: unknown): unknown
 }
 
@@ -94,6 +96,8 @@ export function makeCommand(family: Family, name: string, spec: CommandSpec): Co
     parameters: spec.stdin ? withStdin(spec.parameters) : spec.parameters,
     execute: (args, call) => execute(command, spec.stdin ? withUnreadStdin(command.tool.name, args) : args, call),
     ...(spec.role && { role: spec.role }),
+    ...(spec.readOnly && { readOnly: true }),
+    ...(spec.untrusted && { untrusted: true }),
     [FAMILY]: { name: family.name },
     [COMMAND]: command,
   } as Tool

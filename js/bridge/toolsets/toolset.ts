@@ -28,6 +28,8 @@ const COMMAND_RULES = {
   outputs: aListOf(oneOf(...OUTPUT_NAMES)),
   stdin: aBoolean,
   role: oneOf('tool', 'infra'),
+  readOnly: aBoolean,
+  untrusted: aBoolean,
   execute: aFunction,
 }
 

@@ -45,6 +45,8 @@ export type CommandDefinitions<Parameters, Results, Errors, Outputs, Stdin, Retu
     description: string
     parameters: Parameters[Name] & Schema
     role?: Role
+    readOnly?: boolean
+    untrusted?: boolean
     execute?(
       args: ArgsOf<Parameters[Name], At<Stdin, Name>>,
       call: CommandCall<Payloads<At<Errors, Name>>, Listed<At<Outputs, Name>>>,

@@ -15,7 +15,12 @@ export function traitsOf(wire: Wire, body: Fields, tools: Fields[]): RequestTrai
   const held = wire.heldState(body)
   const format = wire.readFormat(body)
   if (held === 'changing' || tools.some(Vendor.actsWithTool)) traits.cache = false
-  if (held !== undefined) traits.fallback = false
+  if (held !== undefined)
+    Object.assign(
+      traits,
+      Vendor.traitsOf({ conversation: body.conversation, previous_response_id: body.previous_response_id }),
+      { fallback: false },
+    )
   if (format !== undefined) traits.responseFormat = format
   return traits
 }

@@ -75,6 +75,7 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
       messages: () => readMessages(run.messages),
       scope: run,
       run,
+      turn: run.messages,
       isControl,
     },
     approval,

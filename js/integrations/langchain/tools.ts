@@ -112,6 +112,7 @@ export async function runTool(
     find,
     messages: () => readMessages(state.messages),
     turn: thread === undefined ? reply : turnNamed(JSON.stringify([thread, reply?.id, state.messages.length])),
+    conversation: thread === undefined ? undefined : `langchain ${thread}`,
     isControl,
   }
   // The graph runs this node again from its start when it resumes, as the same task, whose id ends the namespace.

@@ -1,4 +1,5 @@
 import {
+  aBoolean,
   aPositiveDuration,
   aSignal,
   aToolName,
@@ -25,6 +26,10 @@ export interface McpToolsOptions {
   prefix?: string
   /** How long a request may go without an answer or a report of progress. Default 60,000. */
   timeoutMs?: number
+  /** For `afterUntrusted`: whether the results may hold a stranger's words. Default `true`. */
+  untrusted?: boolean
+  /** Lets the server's `readOnlyHint: true` make a tool `readOnly`, and its `openWorldHint: false` make one trusted. */
+  trustAnnotations?: boolean
   /** Aborts the listing. Each call has a signal of its own. */
   signal?: AbortSignal
 }
@@ -42,7 +47,13 @@ const aClient = rule('an MCP Client', (client) => isRecord(client) && typeof cli
  */
 export async function mcpTools(client: McpClient, options: McpToolsOptions = {}): Promise<Tool[]> {
   checkValue('mcpTools', 'client', client, required(aClient))
-  checkOptions('mcpTools', options, { prefix: aToolName, timeoutMs: aPositiveDuration, signal: aSignal })
+  checkOptions('mcpTools', options, {
+    prefix: aToolName,
+    timeoutMs: aPositiveDuration,
+    signal: aSignal,
+    untrusted: aBoolean,
+    trustAnnotations: aBoolean,
+  })
   const { prefix, signal, timeoutMs = 60_000 } = options
   const capabilities = client.getServerCapabilities()
   if (capabilities !== undefined && capabilities.tools === undefined) return []
@@ -51,7 +62,7 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
   const names = toolNames(listed.map(({ name }) => (prefix ? `${prefix}_${name}` : name)))
   return listed.flatMap((tool, at) => {
     try {
-      return [toTool(connection, tool, names[at] as string)]
+      return [toTool(connection, tool, names[at] as string, options)]
     } catch (error) {
       warnOfSkipped(tool.name, messageOf(error))
       return []
@@ -60,7 +71,13 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
 }
 
 /** It checks structured content itself, because the SDK knows only the schemas that it has listed. */
-function toTool(connection: Connection, tool: McpTool, name: string): Tool {
+function toTool(
+  connection: Connection,
+  tool: McpTool,
+  name: string,
+  { untrusted, trustAnnotations }: McpToolsOptions,
+): Tool {
+  const hints = trustAnnotations ? tool.annotations : undefined
   const { outputSchema } = tool
   if (tool.execution?.taskSupport === 'required') throw new Error('it runs only as an MCP task')
   // This compiles the schema, so that a broken one is found before the tool has had any effect.
@@ -69,6 +86,8 @@ function toTool(connection: Connection, tool: McpTool, name: string): Tool {
     name,
     description: tool.description ?? tool.title ?? '',
     parameters: schemaWithHints(tool),
+    readOnly: hints?.readOnlyHint === true,
+    untrusted: untrusted ?? hints?.openWorldHint !== false,
     async execute(args: Record<string, unknown>, call) {
       const result = await connection.call(tool, args, call?.signal)
       const { problem } = outputSchema && !result.isError ? await validate(outputSchema, result.structuredContent) : {}

@@ -8,7 +8,7 @@ export interface McpTool {
   description?: string
   inputSchema: JsonSchema
   outputSchema?: JsonSchema
-  annotations?: object
+  annotations?: { readOnlyHint?: boolean; openWorldHint?: boolean }
   icons?: object[]
   execution?: { taskSupport?: string }
 }

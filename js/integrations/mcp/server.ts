@@ -90,7 +90,8 @@ function describe(tool: Tool): McpTool {
       Object.entries(schema.properties).map(([key, each]) => [key, asObject(each)]),
     )
   }
-  return { ...hintsOf(parameters), name, description, inputSchema }
+  const hints = hintsOf(parameters) ?? (tool.readOnly && { annotations: { readOnlyHint: true } })
+  return { ...hints, name, description, inputSchema }
 }
 
 /** Only the name and the arguments come from the client: never the role, the principal or an approval. */
@@ -104,6 +105,8 @@ async function call(
   const options = {
     run,
     rejoin: true,
+    // Over HTTP without a session, each request may have a server of its own, so all of a principal's calls are one.
+    conversation: isSessionless(request) ? 'mcp' : undefined,
     signal: request.signal,
     principal: typeof principal === 'function' ? await principal(request) : principal,
   }
@@ -125,6 +128,11 @@ async function call(
       outcome = bridge.resume(error.interrupt, decision, options)
     }
   }
+}
+
+function isSessionless(request: object): boolean {
+  const { sessionId, requestInfo, http } = request as Record<string, unknown>
+  return sessionId === undefined && (requestInfo ?? http) !== undefined
 }
 
 function toFailure(error: unknown): CallToolResult {

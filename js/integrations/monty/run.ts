@@ -89,14 +89,24 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1
  * @example
  * const { result } = await runPython(bridge, 'sum(inventory_show(sku)["stock"] for sku in ["a", "b"])')
  */
-export async function runPython(bridge: ToolBridge, code: string, options: PythonOptions = {}): Promise<PythonResult> {
+export function runPython(bridge: ToolBridge, code: string, options: PythonOptions = {}): Promise<PythonResult> {
+  return runScript(bridge, code, options, {})
+}
+
+/** The script's calls count as those of `run`. */
+export async function runScript(
+  bridge: ToolBridge,
+  code: string,
+  options: PythonOptions,
+  run: object,
+): Promise<PythonResult> {
   checkValue('runPython', 'bridge', bridge, aBridge)
   checkValue('runPython', 'code', code, required(aString))
   checkOptions('runPython', options, RULES)
   const taken = Object.keys(options.inputs ?? {}).find((name) => !isFreeName(name))
   if (taken !== undefined)
     throw new ConfigurationError(`runPython: \`inputs\`: Python cannot have a variable "${taken}"`)
-  return new Script(bridge, options).run(code)
+  return new Script(bridge, options, run).run(code)
 }
 
 type Relay = Tool & { [REJECTS](input: object, problem: string, call: CallOptions): Promise<unknown> }
@@ -110,12 +120,12 @@ class Script {
   private calls = 0
   private lastFailure: { error: unknown; message: string } | undefined
 
-  constructor(bridge: ToolBridge, options: PythonOptions) {
+  constructor(bridge: ToolBridge, options: PythonOptions, run: object) {
     this.bridge = bridge
     this.options = options
     this.functions = functionsOf(bridge.tools)
     const { principal, metadata = {} } = options
-    this.callOptions = { signal: this.controller.signal, principal, metadata, audience: 'program', run: this }
+    this.callOptions = { signal: this.controller.signal, principal, metadata, audience: 'program', run }
   }
 
   async run(code: string): Promise<PythonResult> {

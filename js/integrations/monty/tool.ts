@@ -3,13 +3,16 @@ import {
   aToolName,
   checkOptions,
   checkValue,
+  descend,
+  REACH,
   type Tool,
   type ToolBridge,
   ToolError,
   ToolPausedError,
+  UNATTENDED,
 } from '../../internal.js'
 import { functionsOf, SCRIPT_PARAMETERS, signatureOf } from './functions.js'
-import { aBridge, LIMIT_RULES, PythonError, type PythonLimits, type PythonResult, runPython } from './run.js'
+import { aBridge, LIMIT_RULES, PythonError, type PythonLimits, type PythonResult, runScript } from './run.js'
 
 export interface PythonToolOptions extends PythonLimits {
   /** Default `'run_python'`. */
@@ -41,10 +44,16 @@ export function pythonTool(
     name,
     description: [description, ...signatures].join('\n'),
     parameters: SCRIPT_PARAMETERS,
-    execute: ({ code }, { signal, principal, metadata }) =>
-      runPython(bridge, code, { ...limits, signal, principal, metadata }).catch((cause: unknown) => {
+    ...{ [REACH]: () => ({ tools: bridge.tools }) },
+    async execute({ code }, call) {
+      const { signal, principal, metadata } = call
+      const run = {}
+      if (limits.onPause === undefined) UNATTENDED.add(run)
+      await descend(call, run, true)
+      return runScript(bridge, code, { ...limits, signal, principal, metadata }, run).catch((cause: unknown) => {
         throw forModel(cause)
-      }),
+      })
+    },
   }
 }
 

@@ -33,6 +33,15 @@ export const isWrapped = ({ parameters }: { parameters: object }): boolean => WR
 /** The pauses whose denial each run has already put in the store. */
 const RECORDED = new WeakMap<RunContext, Set<string>>()
 
+/** An object for the turn that each run is in. The SDK asks `isEnabled` between turns. */
+const TURNS = new WeakMap<RunContext, object>()
+
+function turnOf(context: RunContext): object {
+  const turn = TURNS.get(context) ?? {}
+  TURNS.set(context, turn)
+  return turn
+}
+
 function outputOf(result: unknown, parts: Part[] | undefined): unknown {
   const media = (parts ?? []).flatMap((part): object[] => {
     if (part.type === 'image') return [{ type: 'image', image: Blocks.urlOf(part) }]
@@ -82,6 +91,7 @@ class Wrapper {
       }
       // The SDK answers a rejected call itself. This is all that it asks of the tool before the model hears of it.
       wrapped.isEnabled = async (context, agent) => {
+        TURNS.delete(context)
         await this.recordDenials(tool, context)
         return tool.isEnabled(context, agent)
       }
@@ -159,6 +169,7 @@ class Wrapper {
       find,
       scope: context,
       run: context,
+      turn: this.adapter.asksApproval ? turnOf(context) : undefined,
     }
   }
 }

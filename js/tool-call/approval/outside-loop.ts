@@ -5,6 +5,7 @@ import { HooklineError } from '../../errors.js'
 import { native } from '../../native.js'
 import type { Ticket as StoredTicket } from '../../protocol.js'
 import type { ToolCall, ToolResult } from '../../types.js'
+import { HIDDEN_HISTORY } from '../provenance/watchers.js'
 import type { Decision, Interrupt, ToolSite } from '../site.js'
 import { ToolCallTask } from '../task.js'
 import { approversFor, whoAsks } from './ahead.js'
@@ -150,10 +151,17 @@ export class OutsideCall {
   }
 
   async send(review?: Review, site = this.site): Promise<ToolCallEnd> {
+    const { conversation } = site
+    if (conversation !== undefined) await conversation.seen()
     const task = new ToolCallTask(site, copy(review?.start ?? this.toolCall), review)
     const { paused, toolResult, cause } = await task.run(site.signal)
     if (paused !== undefined) return { interrupt: paused.interrupt }
     if (task.failure !== undefined) throw task.failure.error
+    if (conversation !== undefined) {
+      const sources = [...conversation.sources, ...(await conversation.take(task.trail))]
+      const known = sources.filter((source) => source !== HIDDEN_HISTORY)
+      for (const { recollection } of conversation.watchers) recollection.noteEnded(site.principal, this.toolCall, known)
+    }
     return { toolResult, cause, note: review?.note }
   }
 
@@ -184,7 +192,7 @@ export class OutsideCall {
 /** The site without the tools that no approval stands before, to which a hook might send the call. */
 function withApprovalOnly(site: ToolSite): ToolSite {
   if (asksApproval(site.plan)) return site
-  const { plan, signal, principal, metadata, context, role } = site
+  const { plan, signal, principal, metadata, context, role, conversation } = site
   const find = (name: string) => (approversFor(site, { name }).length > 0 ? site.find(name) : undefined)
-  return { plan, signal, principal, metadata, context, role, find }
+  return { plan, signal, principal, metadata, context, role, conversation, find }
 }

@@ -9,6 +9,7 @@ import type { GuardedRun } from '../guarded-run.js'
 import type { Interrupt } from '../site.js'
 import { type Approver, approversOf } from './approvers.js'
 import { Line, type PlaceInLine } from './line.js'
+import { UNATTENDED } from './unattended.js'
 
 /** A call as the model made it. It is stored with its pause. */
 export interface PausedCall {
@@ -71,13 +72,15 @@ export class Review {
   arrive(approver: Approver, run: GuardedRun): Arrival {
     const { chain, tool, args } = run
     if (!this.inputs.has(run)) this.inputs.set(run, copy(chain.inputFor(tool, args)))
-    const { pause, resumed, probes, verdicts } = this
+    const { pause, resumed, verdicts } = this
+    const { metadata, run: owner = metadata } = chain.whole.site
+    const unlisted = this.probes || UNATTENDED.has(metadata) || UNATTENDED.has(owner)
     const isLast = approversOf(run.plan, [tool]).at(-1) === approver
     // The question goes to the kind of approver who has it, and at the latest to the last one before the tool.
     const announced = this.announced !== undefined && (this.announced.isStaff === approver.isStaff || isLast)
     const held = this.held && isLast
     const approvedRuns = [...this.approvedRuns].flatMap(([approved, byStaff]) => onTheWay(approved, run, byStaff))
-    return { pause, resumed, announced, probes, held, verdicts, approvedRuns }
+    return { pause, resumed, announced, unlisted, held, verdicts, approvedRuns }
   }
 
   /** How deep in bridges `run` is, and the inputs of its tool's runs there, up to its own. */

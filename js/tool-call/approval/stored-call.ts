@@ -60,7 +60,8 @@ function shown(stored: StoredRun): Args {
 
 export function interruptOf(toolCallId: string, stored: StoredRun): Interrupt {
   const toolCall = { id: toolCallId, name: stored.tool, arguments: shown(stored) }
-  return { id: stored.id, toolCall, ...(stored.staff && { approver: 'staff' as const }) }
+  const why = stored.why && { why: stored.why.text, untrusted: stored.why.untrusted }
+  return { id: stored.id, toolCall, ...(stored.staff && { approver: 'staff' as const }), ...why }
 }
 
 /** A person's arguments as input for the schema, or nothing if they are the ones shown. */

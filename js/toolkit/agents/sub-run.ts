@@ -10,7 +10,10 @@ import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import { native } from '../../native.js'
 import { handleOf, memoryStore, type Store } from '../../stores/store.js'
+import { UNATTENDED } from '../../tool-call/approval/unattended.js'
 import { type Artifact, mergeArtifacts, storable } from '../../tool-call/artifacts.js'
+import { descend } from '../../tool-call/provenance/conversation.js'
+import { hasWatchers } from '../../tool-call/provenance/watchers.js'
 import type { Usage } from '../../types.js'
 import type { Caller } from './caller.js'
 import { findingsOf } from './findings.js'
@@ -40,6 +43,7 @@ export class SubRun {
   private readonly name: string
   private readonly agent: Agent
   private readonly from: Progress
+  private readonly metadata: Record<string, unknown>
   private latest: Progress
   private readonly controller = new AbortController()
   private task: NativeTask | undefined
@@ -55,11 +59,16 @@ export class SubRun {
     this.agent = agent
     this.from = from
     this.latest = from
+    this.metadata = caller.handDown()
+    UNATTENDED.add(this.metadata)
   }
 
   /** Rejects if the agent has a store that cannot be reached. Otherwise `finish` must follow. */
   async begin(label: string | undefined): Promise<void> {
     this.label = label
+    // A task that is continued has results from before, which may not have been followed.
+    const isNew = this.from.messages.every(({ role }) => role !== 'tool')
+    if (hasWatchers()) await descend(this.caller.call, this.metadata, isNew)
     if (this.agent.store !== undefined) await this.beginIn(this.agent.store)
   }
 
@@ -105,7 +114,7 @@ export class SubRun {
       const result = await this.agent.run(from.messages, {
         signal,
         principal: caller.call.principal,
-        metadata: caller.handDown(),
+        metadata: this.metadata,
         middleware: caller.inheritance(),
         onUsage: (usage) => this.count(usage),
         onStep: (messages, artifacts) => this.saveStep({ messages, artifacts }),

@@ -1,5 +1,7 @@
 /** The tools of one `agents()`, as the model sees them. */
 
+import { planOf } from '../../agent/agent.js'
+import { REACH, type Reaching } from '../../tool-call/provenance/watchers.js'
 import type { JsonSchema } from '../../tools/schema.js'
 import type { Tool } from '../../tools/tool.js'
 import { Caller } from './caller.js'
@@ -44,11 +46,16 @@ export function toolsOf(team: Team, names: ToolNames): Tool[] {
     properties: Record<string, JsonSchema>,
     required: string[],
     execute: (caller: Caller, args: Args) => unknown,
-  ): Tool => ({
+    members = team.roster.names,
+  ): Reaching => ({
     name,
     description,
     parameters: { type: 'object', properties, required },
     execute: (args, call) => execute(new Caller(team, call), args as unknown as Args),
+    [REACH]() {
+      const agents = members.flatMap((member) => team.roster.find(member) ?? [])
+      return { tools: agents.flatMap((agent) => agent.getTools()), plans: agents.map(planOf) }
+    },
   })
   const background = names.background && { background: BACKGROUND }
   const tools = team.roster.names.map((agent) =>
@@ -63,6 +70,7 @@ export function toolsOf(team: Team, names: ToolNames): Tool[] {
       ['task'],
       (caller, args) =>
         delegate(caller, agent, args.task, { name: args.name, background: background && args.background }),
+      [agent],
     ),
   )
   tools.push(
@@ -87,14 +95,18 @@ export function toolsOf(team: Team, names: ToolNames): Tool[] {
   }
   return [
     ...tools,
-    tool(
-      check,
-      'Gives the status of background tasks, and any results, without waiting.',
-      { taskIds: TASK_IDS },
-      [],
-      (caller, args) => collect(caller, args.taskIds, { to: 'check' }),
+    readOnly(
+      tool(
+        check,
+        'Gives the status of background tasks, and any results, without waiting.',
+        { taskIds: TASK_IDS },
+        [],
+        (caller, args) => collect(caller, args.taskIds, { to: 'check' }),
+      ),
     ),
-    tool(wait, 'Waits until background tasks have settled, and gives their results.', waiting, [], waitForTasks),
+    readOnly(
+      tool(wait, 'Waits until background tasks have settled, and gives their results.', waiting, [], waitForTasks),
+    ),
     tool(
       abort,
       'Stops background tasks whose results are no longer needed.',
@@ -104,6 +116,8 @@ export function toolsOf(team: Team, names: ToolNames): Tool[] {
     ),
   ]
 }
+
+const readOnly = (tool: Tool): Tool => ({ ...tool, readOnly: true })
 
 function waitForTasks(caller: Caller, { taskIds, timeoutSeconds = 0, waitFor }: Args): unknown {
   if (waitFor && waitFor !== 'all' && waitFor !== 'first') return { note: '`waitFor` must be "all" or "first".' }

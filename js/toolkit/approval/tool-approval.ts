@@ -1,13 +1,24 @@
 import { type BuiltinMiddleware, encodeOptions } from '../../builtins/builtin.js'
 import { asToolPolicy } from '../../builtins/tool-policy.js'
 import { copy } from '../../data.js'
-import { messageOf } from '../../errors.js'
+import { ConfigurationError, messageOf } from '../../errors.js'
 import { callNative, native } from '../../native.js'
-import { aFunction, aListOf, aName, aPositiveDuration, checkOptions, either, oneOf, required } from '../../options.js'
+import {
+  aBoolean,
+  aFunction,
+  aListOf,
+  aName,
+  aPositiveDuration,
+  checkOptions,
+  either,
+  oneOf,
+  required,
+} from '../../options.js'
 import type { MiddlewareContext } from '../../pipeline/middleware.js'
 import { PLANS } from '../../pipeline/routes.js'
 import type { ApprovalEffects } from '../../protocol.js'
 import { aStore, handleOf, type Store } from '../../stores/store.js'
+import { exposureOf } from '../../tool-call/approval/ahead.js'
 import { APPROVERS, type Approver } from '../../tool-call/approval/approvers.js'
 import { type DecidedRequest, requestOf } from '../../tool-call/approval/requests.js'
 import { Review, waitInLine } from '../../tool-call/approval/review.js'
@@ -21,6 +32,7 @@ import {
   saveOutcome,
 } from '../../tool-call/approval/stored-call.js'
 import type { GuardedRun } from '../../tool-call/guarded-run.js'
+import { register, Watcher } from '../../tool-call/provenance/watchers.js'
 import { ToolPausedError } from '../../tool-call/site.js'
 import { describeSchema } from '../../tools/schema.js'
 import type { MaybePromise, ToolCall } from '../../types.js'
@@ -29,6 +41,14 @@ import { type Inbox, inboxOf } from './inbox.js'
 export interface ToolApprovalOptions {
   /** The tools that run without asking, by exact name, or a function that returns `true` for the calls that do. */
   approved: readonly string[] | ((toolCall: ToolCall, context: MiddlewareContext) => MaybePromise<boolean>)
+  /** Once the model has read an untrusted result, `approved` tools that are not read-only need approval too. */
+  afterUntrusted?: boolean
+  /** With `afterUntrusted`: marks tools by exact name, such as another framework's. `trusted` takes a tool's mark away. */
+  untrusted?: readonly string[]
+  trusted?: readonly string[]
+  readOnly?: readonly string[]
+  /** With `afterUntrusted`: names the conversation, so that the store remembers what its history no longer shows. */
+  conversation?(context: MiddlewareContext): MaybePromise<string | undefined>
   /** Who answers: whoever runs the conversation, with `resume`, or only staff, with `decide`. Default `'caller'`. */
   approver?: 'caller' | 'staff'
   /** For staff: JSON to keep with a request, such as the id of the conversation to run once they have decided. */
@@ -49,6 +69,11 @@ export type ToolApproval = BuiltinMiddleware & Inbox
 
 const RULES = {
   approved: required(either(aListOf(aName), aFunction)),
+  afterUntrusted: aBoolean,
+  untrusted: aListOf(aName),
+  trusted: aListOf(aName),
+  readOnly: aListOf(aName),
+  conversation: aFunction,
   approver: oneOf('caller', 'staff'),
   details: aFunction,
   onDecision: aFunction,
@@ -79,6 +104,7 @@ export function toolApproval(options: ToolApprovalOptions): ToolApproval {
     name,
     approved: list,
     staff,
+    afterUntrusted: marksOf(options),
     onDecision: onDecision !== undefined,
     hasStore: store !== undefined,
     ttlMs,
@@ -98,7 +124,24 @@ export function toolApproval(options: ToolApprovalOptions): ToolApproval {
   }
   const builtin = { handle: engine.builtin(), effects: effectsOf(approver, ttlMs, options.details) }
   APPROVERS.set(builtin, approver)
+  if (options.afterUntrusted) register(builtin, new Watcher(engine, options.conversation))
   return { ...asToolPolicy(name, builtin), ...inboxOf(approver) }
+}
+
+function marksOf({
+  afterUntrusted,
+  untrusted,
+  trusted,
+  readOnly,
+  conversation,
+}: ToolApprovalOptions): object | undefined {
+  const both = untrusted?.find((name) => trusted?.includes(name))
+  if (both !== undefined)
+    throw new ConfigurationError(`toolApproval: "${both}" is in both \`untrusted\` and \`trusted\``)
+  if (afterUntrusted) return { untrusted, trusted, readOnly }
+  const idle = Object.entries({ untrusted, trusted, readOnly, conversation }).find(([, value]) => value !== undefined)
+  if (idle === undefined || afterUntrusted === false) return undefined
+  throw new ConfigurationError(`toolApproval: \`${idle[0]}\` does nothing without \`afterUntrusted: true\``)
 }
 
 async function report(name: string, onDecision: (decision: DecidedRequest) => unknown, decision: DecidedRequest) {
@@ -120,6 +163,7 @@ function effectsOf(
     waitInLine,
     isApproved: ({ chain, tool, args, context }) =>
       approver.isApproved({ id: chain.id, name: tool.name, arguments: args }, context),
+    describeExposure: ({ chain, tool }) => exposureOf(chain.site, tool),
     writeRun(run) {
       const { chain, tool } = run
       const review = Review.of(chain)

@@ -10,6 +10,9 @@ type Files = Handle<'filesystem'>
 /** A read must see the writes before it, also one that waits for approval. */
 const SEQUENCE = 'files'
 
+/** A file, or its name, can be a download or part of a cloned repository. */
+const READS = { readOnly: true, untrusted: true }
+
 /** Each edit goes through the whole file. */
 const MAX_EDITS = 1000
 
@@ -50,6 +53,7 @@ export const listFiles = (files: Files): Tool => ({
   name: 'list_files',
   description: 'Lists files and directories, sorted by name. A long listing ends with a notice on how to continue.',
   parameters: LIST,
+  ...READS,
   sequence: SEQUENCE,
   execute: (args, call) =>
     perform(() => native.listFiles(files, JSON.stringify({ ...args, audience: call?.audience })), call).then(
@@ -61,6 +65,7 @@ export const readFile = (files: Files): Tool => ({
   name: 'read_file',
   description: 'Reads a text file or an image. A long file ends with a notice in brackets on how to continue.',
   parameters: READ,
+  ...READS,
   sequence: SEQUENCE,
   execute: (args, call) =>
     perform(() => native.readFile(files, args.filePath as string, pageOf(args, call)), call).then(decodeContent),

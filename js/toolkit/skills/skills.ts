@@ -101,6 +101,7 @@ function useSkill(catalogue: Handle<'catalogue'>, skills: Skill[]): Tool {
   const file = { type: 'string', description: "A bundled file, relative to the skill's folder. Omit it at first." }
   return {
     name: SKILL_TOOL,
+    readOnly: true,
     description: "Loads a skill's instructions, or one of the files that are bundled with it.",
     parameters: argumentsOf({ skillName, file, ...PAGE_PROPERTIES }, ['skillName']),
     execute: (args, call) =>

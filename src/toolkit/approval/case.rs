@@ -10,6 +10,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::inbox::Listing;
+use super::provenance::Why;
 use crate::engine::Refusal;
 use crate::store::Millis;
 use crate::wire::{choice, record};
@@ -45,6 +46,7 @@ pub struct Approval {
     pub details: Option<String>,
     pub schema: Option<String>,
     pub decision: Option<Decision>,
+    pub why: Option<Why>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,6 +121,7 @@ record! {
         is_first: bool,
         status: ApprovalStatus,
         staff: bool,
+        why: Option<Why>,
         /// Which of the `toolApproval`s that were searched holds it.
         holder: usize,
     }
@@ -141,7 +144,7 @@ impl Case {
 
 impl Approval {
     pub fn for_host(&self) -> StoredRun {
-        let Self { id, place, tool, arguments, input, edit, precondition, state, staff, .. } = self;
+        let Self { id, place, tool, arguments, input, edit, precondition, state, staff, why, .. } = self;
         let status = match state {
             State::Pending => ApprovalStatus::Pending,
             State::Approved => ApprovalStatus::Approved,
@@ -157,6 +160,7 @@ impl Approval {
             is_first: place.number == 0,
             status,
             staff: *staff,
+            why: why.clone(),
             holder: 0,
         }
     }

@@ -4,6 +4,7 @@ mod case;
 pub mod inbox;
 mod pause;
 mod policy;
+pub mod provenance;
 pub mod resume;
 pub mod tickets;
 
@@ -18,6 +19,7 @@ pub use self::case::{StoredRun, Verdict};
 use self::inbox::StoredRequest;
 pub use self::pause::PauseId;
 pub use self::policy::EFFECTS;
+use self::provenance::Marks;
 use super::ledger::Ledger;
 use super::ledger::index::Indexes;
 use crate::engine::{Builtin, Host, Needs, Refusal};
@@ -32,6 +34,7 @@ pub struct Options {
     /// Whether only staff can answer, and never the caller.
     staff: bool,
     on_decision: bool,
+    after_untrusted: Option<Marks>,
     has_store: bool,
     ttl_ms: Millis,
     lease_ms: Millis,
@@ -41,6 +44,7 @@ pub struct ToolApproval {
     approved: Option<HashSet<String>>,
     staff: bool,
     on_decision: bool,
+    after_untrusted: Option<Marks>,
     has_store: bool,
     ledger: Ledger,
     indexes: Indexes,
@@ -48,9 +52,9 @@ pub struct ToolApproval {
 
 impl ToolApproval {
     pub fn new(options: Options, store: Rc<dyn Store>) -> Self {
-        let Options { name, approved, staff, on_decision, has_store, ttl_ms, lease_ms } = options;
+        let Options { name, approved, staff, on_decision, after_untrusted, has_store, ttl_ms, lease_ms } = options;
         let ledger = Ledger { store, name, ttl_ms, lease_ms };
-        Self { approved, staff, on_decision, has_store, indexes: Indexes::new(ledger.clone()), ledger }
+        Self { approved, staff, on_decision, after_untrusted, has_store, indexes: Indexes::new(ledger.clone()), ledger }
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {

@@ -5,6 +5,7 @@ use futures_lite::future::or;
 
 use super::case::{Approval, Case, Place, State, StoredRun, Verdict};
 use super::inbox::StoredRequest;
+use super::provenance::{Exposure, Why};
 use super::{PauseId, ToolApproval};
 use crate::engine::{
     Call, Event, Failure, NextTool, Origin, Position, Refusal, ToolEnd, ToolOutcome, ToolPolicy, ToolRun, ToolStage,
@@ -19,6 +20,7 @@ effects! {
         WaitInLine {} -> ();
         /// Calls the user's `approved` function.
         IsApproved {} -> bool;
+        DescribeExposure {} -> Json<Exposure>;
         WriteRun {} -> Json<WrittenRun>;
         AskPrecondition {} -> Option<String>;
         DescribeForStaff {} -> Json<ForStaff>;
@@ -45,8 +47,8 @@ record! {
         resumed: bool,
         /// Whether the caller has been told that the call needs approval.
         announced: bool,
-        /// Whether the pause is opened only to be compared with others, so that nobody is to be asked.
-        probes: bool,
+        /// Whether nobody is to be asked: the pause is only to be compared with others, or cannot be resumed.
+        unlisted: bool,
         /// Whether the call has waited behind a paused one, and meets no other `toolApproval` after this.
         held: bool,
         verdicts: Vec<Verdict>,
@@ -132,7 +134,7 @@ impl ToolPolicy for ToolApproval {
 impl Visit<'_> {
     async fn decide(&self) -> Result<ToolOutcome, VisitError> {
         let Self { policy, call, at, run, next } = *self;
-        let Arrival { pause, resumed, announced, probes, held, verdicts, approved_runs } =
+        let Arrival { pause, resumed, announced, unlisted, held, verdicts, approved_runs } =
             call.ask(at, Arrive {}).await?.read();
         if resumed {
             // Round trips to the store would shuffle a turn's calls, and two edits of a file would apply in either order.
@@ -153,20 +155,31 @@ impl Visit<'_> {
                 return self.resume(approval.clone(), yes).await;
             }
         }
-        let allowed = match policy.allows(&run.name) {
-            _ if announced => false,
-            Some(allowed) => allowed,
+        let is_approved = match policy.allows(&run.name) {
+            Some(is_approved) => is_approved,
+            None if announced && policy.marks().is_none() => false,
             None => call.ask(at, IsApproved {}).await?,
         };
+        let why = match policy.marks() {
+            Some(marks) => marks.why(&run.name, is_approved, call.ask(at, DescribeExposure {}).await?.read()),
+            None => None,
+        };
+        let allowed = is_approved && why.is_none() && !announced;
         if allowed && !held {
             return Ok(next.run(call).await);
         }
         // A held call starts on a resume, which can be repeated, so it too runs once and has its outcome recorded.
         let state = if allowed { State::Approved } else { State::Pending };
-        self.resume(self.open(pause.unwrap_or_else(PauseId::random), state, probes).await?, None).await
+        self.resume(self.open(pause.unwrap_or_else(PauseId::random), state, why, unlisted).await?, None).await
     }
 
-    async fn open(&self, pause: PauseId, state: State, probes: bool) -> Result<Approval, VisitError> {
+    async fn open(
+        &self,
+        pause: PauseId,
+        state: State,
+        why: Option<Why>,
+        unlisted: bool,
+    ) -> Result<Approval, VisitError> {
         let WrittenRun { call, arguments, input, depth, inputs } = self.call.ask(self.at, WriteRun {}).await?.read();
         let mut approval = Approval {
             id: pause.new_approval_id(),
@@ -181,12 +194,13 @@ impl Visit<'_> {
                 None
             },
             state,
+            why,
             ..Approval::default()
         };
         if approval.staff && approval.state == State::Pending {
             let ForStaff { principal, details, schema } = self.call.ask(self.at, DescribeForStaff {}).await?.read();
             (approval.details, approval.schema) = (details, schema);
-            if !probes {
+            if !unlisted {
                 let listing = self.policy.announce(&*self.call.host, &approval.id, self.run.principal, principal);
                 approval.listing = Some(listing.await?);
             }
