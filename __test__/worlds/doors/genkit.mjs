@@ -12,6 +12,21 @@ const inputSchema = z.object({ order: z.string(), note: z.string() })
 process.setMaxListeners(0)
 logger.init({ debug() {}, info() {}, warn() {}, error() {} })
 
+/** Genkit's own stream rejects a promise that nobody holds, if it fails while nobody is reading. */
+function eagerly(stream) {
+  const iterator = stream[Symbol.asyncIterator]()
+  let next = iterator.next()
+  const pulls = [next]
+  const keepPulling = async () => {
+    while (!(await next).done) {
+      next = iterator.next()
+      pulls.push(next)
+    }
+  }
+  keepPulling().catch(() => {})
+  return { [Symbol.asyncIterator]: () => ({ next: () => pulls.shift() }) }
+}
+
 /** @type {import('../types.js').Door} */
 export default ({ world, list, tools: given, connection }) => {
   const ai = genkit({ plugins: [openAICompatible({ name: 'vendor', ...connection })] })
@@ -33,7 +48,7 @@ export default ({ world, list, tools: given, connection }) => {
     }
     const started = stream ? ai.generateStream(call) : { response: ai.generate(call) }
     started.response.catch(() => {})
-    if (stream) await read(started.stream, (chunk) => chunk.role === 'model' && chunk.text)
+    if (stream) await read(eagerly(started.stream), (chunk) => chunk.role === 'model' && chunk.text)
     const response = await started.response
     if (response.interrupts.length === 0) return { text: response.text }
     const saved = JSON.stringify({ messages: response.messages, interrupts: response.interrupts })
