@@ -24,6 +24,7 @@ export { createRateLimitMiddleware, type RateLimitMiddleware, type RateLimitOpti
 export { rateLimitHeaders } from './builtins/rate-limit-headers.js'
 export { createRedactionMiddleware, type RedactionOptions, type SensitiveKind } from './builtins/redaction.js'
 export { createRetryMiddleware, type RetryInfo, type RetryOptions } from './builtins/retry.js'
+export * from './builtins/spend/index.js'
 export { createTimeoutMiddleware, type TimeoutOptions } from './builtins/timeout.js'
 export { type ToolCacheMiddleware, type ToolCacheOptions, toolCache } from './builtins/tool-cache.js'
 export { type ToolLimitOptions, toolLimit } from './builtins/tool-limit.js'

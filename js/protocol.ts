@@ -76,7 +76,7 @@ export interface CallRecord {
   requestId?: string | undefined
   finishReason?: FinishReason | undefined
   usage: Usage
-  /** At the prices of the list's budget, or else the catalogue's in US dollars. An unknown model has none. */
+  /** At the prices of the list's budget or spend record, or else the catalogue's in US dollars. An unknown model has none. */
   cost?: number | undefined
   /** How many requests were sent. */
   attempts: number
@@ -407,6 +407,14 @@ export interface RunFacts {
   hasLineage: boolean
 }
 
+/** Whose a call is, as JSON. */
+export interface Spender {
+  /** A string, or `null`. */
+  principal: string
+  /** An object of strings, with its keys in order. */
+  tags: string
+}
+
 /** How a key stands against one limit. */
 export interface Standing {
   limit: number
@@ -723,6 +731,14 @@ export interface ScopeEffects<Call> {
   scopeKey(call: Call): Later<string | undefined>
 }
 
+export interface SpendEffects<Call> {
+  /** Calls the user's `tags` function. It never throws. */
+  describeSpender(call: Call): Later<Spender>
+  /** Asks for the book to be saved: soon, or at once because much is waiting. */
+  scheduleSave(call: Call, isUrgent: boolean): Later<void>
+  warnUnpriced(call: Call, model: string): Later<void>
+}
+
 export interface TaskEffects {
   /** Makes an error, cancels the effect under way with it, and throws it. */
   raise(refusal: string): Later<void>
@@ -1031,6 +1047,18 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [5038641, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as ScopeEffects<unknown>).scopeKey(task),
     answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [8709541, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as SpendEffects<unknown>).describeSpender(task),
+    answer(task, wire, value: Spender) { wire.putText(value.principal); wire.putText(value.tags); },
+  }],
+  [15777967, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as SpendEffects<unknown>).scheduleSave(task, wire.number() !== 0),
+    answer(task, wire, value: void) { },
+  }],
+  [2544760, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as SpendEffects<unknown>).warnUnpriced(task, wire.text()),
+    answer(task, wire, value: void) { },
   }],
   [308574, {
     perform: (task, wire) => (task as unknown as TaskEffects).raise(wire.text()),

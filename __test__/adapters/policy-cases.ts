@@ -3,6 +3,7 @@ import {
   createFallbackMiddleware,
   createRedactionMiddleware,
   createRetryMiddleware,
+  createSpendMiddleware,
   type Middleware,
 } from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
@@ -13,6 +14,15 @@ import { type Cases, callTo, PNG, sent, shown, weatherTool } from './cases.js'
 const EMAIL = 'ada@example.com'
 
 export const POLICY_CASES: Cases = {
+  spend: {
+    async 'a run with a retry and a tool is recorded as the vendor bills it'({ server, connect }) {
+      server.script([{ status: 503 }, callTo('weather', { city: 'Paris' }), DEFAULT_TEXT])
+      const spend = createSpendMiddleware({ prices: { inputPerMillion: 1e6, outputPerMillion: 1e6 } })
+      await connect([spend, createRetryMiddleware({ baseDelayMs: 1 })], { tools: weatherTool().tools })()
+      const { promptTokens, totalTokens } = server.bill()
+      expect(await spend.report()).toMatchObject([{ calls: 2, promptTokens, cost: totalTokens, estimatedAttempts: 0 }])
+    },
+  },
   redaction: {
     async 'a tool does not run with a placeholder that has no value, and the model is told'({ server, connect }) {
       server.script([callTo('weather', { city: '[EMAIL_bcdfghjk]' }), 'Which address?'])

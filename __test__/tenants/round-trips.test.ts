@@ -5,6 +5,7 @@ import {
   createPoolMiddleware,
   createRateLimitMiddleware,
   createRetryMiddleware,
+  createSpendMiddleware,
 } from 'hookline'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { atOnce, eventually, redisAt, redisForTest, verdictOf } from '../stores/places.js'
@@ -57,14 +58,16 @@ const usedOf = async ({ budget, quota, vendor }, key) => ({
 })
 
 test.skipIf(!hasRedis).each(['complete', 'stream'])(
-  'a budget, a quota, a limiter and a pool take two round trips to %s a call',
+  'a spend record, a budget, a quota, a limiter and a pool take two round trips to %s a call',
   async (method) => {
     const proxy = await startCountingProxy((await redisForTest()).port)
     const store = redisAt(`redis://127.0.0.1:${proxy.port}`)
     onTestFinished(proxy.close)
     const list = gates(store, { budget: { onThreshold() {} } })
     const streaming = streamingModel(() => ['Hi', { ...STOP, usage: usage(50, 50) }])
+    const spend = createSpendMiddleware({ store, prices: { inputPerMillion: 1, outputPerMillion: 1 } })
     const others = [
+      spend,
       createRetryMiddleware(),
       createCircuitBreakerMiddleware(),
       createFallbackMiddleware({ providers: [billed()] }),
@@ -79,9 +82,10 @@ test.skipIf(!hasRedis).each(['complete', 'stream'])(
     await call()
     const trips = []
     while (trips.length < 7) trips.push(await proxy.count(call))
-    // Every two seconds, the leases of calls in flight are renewed.
+    // Every two seconds, the leases of calls in flight are renewed, and every second the spend record is saved.
     expect(trips.sort()[3]).toBe(2)
     expect(await usedOf(list, 'ann')).toEqual({ budget: 800, quota: 8, vendor: 8 })
+    expect(await spend.report({ principal: 'ann' })).toMatchObject([{ totalTokens: 800 }])
   },
 )
 

@@ -10,7 +10,7 @@ import { SECRETS } from './vendor/model.mjs'
 export const LAST_WAVE_AT = 1_200_000
 
 const PRINCIPALS = ['ann', 'bob', 'cy']
-const STORES = { none: 500, memory: 484, sqlite: 4, redis: 12 }
+const STORES = { none: 500, memory: 472, sqlite: 4, redis: 12, custom: 12 }
 const MANNERS = { waits: 12, aborts: 3, stalls: 2, leaves: 2, abandons: 1, mutates: 1 }
 const TROUBLES = {
   overloaded: 4,
@@ -134,7 +134,7 @@ export function drawWorld(seed, fixed = {}) {
     door,
     store,
     processes,
-    forks: processes === 2 && store !== 'memory' && random.chance(0.25),
+    forks: processes === 2 && store !== 'memory' && store !== 'custom' && random.chance(0.25),
     // The manual methods are not told which provider is called.
     ownKeys: random.chance(0.2) && door !== 'manual',
     reusesCallIds: random.chance(0.2),

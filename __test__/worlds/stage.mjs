@@ -5,7 +5,8 @@
  */
 
 import { join } from 'node:path'
-import { memoryStore, redisStore, sqliteStore } from 'hookline'
+import { customStore, memoryStore, redisStore, sqliteStore } from 'hookline'
+import { mapDatabase } from '../support/database.mjs'
 import { nextId, resetIds, takeTurn } from './caller.mjs'
 import * as clock from './clock.mjs'
 import { KINDS } from './middleware/index.mjs'
@@ -21,6 +22,10 @@ const timeoutMs = 60_000
 function connector({ store }, { folder, redisUrl }, name) {
   if (store === 'sqlite') return () => sqliteStore(join(folder, `${name}.db`), { timeoutMs })
   if (store === 'redis') return () => redisStore(redisUrl, { prefix: name, timeoutMs })
+  if (store === 'custom') {
+    const database = mapDatabase()
+    return () => customStore({ ...database, timeoutMs })
+  }
   const shared = store === 'memory' ? memoryStore() : undefined
   return () => shared
 }
@@ -53,18 +58,20 @@ export async function openStage(world, places, name, self) {
   clock.reset()
   resetIds(self)
   /** @type {Journal} */
-  const journal = { turns: [], attempts: [], runs: [], charges: [], leftovers: [] }
+  const journal = { turns: [], attempts: [], runs: [], charges: [], spending: [], leftovers: [] }
   const vendor = openVendor(world, journal)
   const tools = toolsOf(world, journal)
   const connect = connector(world, places, name)
   const sites = new Map()
   const inspections = []
+  const lastReadings = []
+  const atEnd = (read) => void lastReadings.push(read)
   /** The turns that the other real process is to take. */
   const outbox = []
 
   function entranceFor({ process, principal }) {
     if (!sites.has(process)) {
-      const site = { world, journal, store: connect(), provider: (name) => providerOf(vendor, name, 'shared') }
+      const site = { world, journal, store: connect(), atEnd, provider: (name) => providerOf(vendor, name, 'shared') }
       const list = world.list.map((item) => KINDS[item.kind].make(item, site))
       sites.set(process, { store: site.store, list, entrances: {} })
     }
@@ -96,7 +103,8 @@ export async function openStage(world, places, name, self) {
 
   async function close() {
     for (const inspect of inspections) inspect()
-    if (world.store === 'sqlite' || world.store === 'redis') for (const { store } of sites.values()) await store.close()
+    for (const read of lastReadings) await read()
+    if (world.store !== 'none' && world.store !== 'memory') for (const { store } of sites.values()) await store.close()
     process.off('unhandledRejection', report).off('uncaughtException', report)
     return journal
   }

@@ -9,7 +9,7 @@ export interface World {
   seed: number
   door: string
   /** With `'none'`, each built-in keeps its own state. */
-  store: 'none' | 'memory' | 'sqlite' | 'redis'
+  store: 'none' | 'memory' | 'sqlite' | 'redis' | 'custom'
   /** Each process has its own list and its own connection to the store. */
   processes: 1 | 2
   /** Whether the second process is a real one. */
@@ -133,6 +133,8 @@ export interface Journal {
   runs: ToolRun[]
   /** What the engine's records say of each attempt. */
   charges: (Usage & { principal: string })[]
+  /** What the spend records report at the end. */
+  spending: import('hookline').SpendRow<'principal'>[]
   /** Unhandled rejections, uncaught exceptions, pauses without end, and timers that outlived every call. */
   leftovers: string[]
 }
@@ -144,6 +146,8 @@ export interface Site {
   world: World
   journal: Journal
   store?: Store
+  /** Has `read` called when the world has ended, before its stores close. */
+  atEnd(read: () => Promise<unknown>): void
   provider(name: string): Provider
 }
 

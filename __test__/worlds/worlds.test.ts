@@ -25,7 +25,7 @@ describe('simulated worlds', { timeout: 180_000 }, () => {
   const foreign = Object.keys(DOORS).filter((door) => DOORS[door]?.isForeign)
   it.each(foreign)('break none through %s', (door) => expectNoBreach({ from: 1, count: 12, fixed: { door } }))
 
-  it.each(['sqlite', 'redis'])('break none on %s', (store) =>
+  it.each(['sqlite', 'redis', 'custom'])('break none on %s', (store) =>
     expectNoBreach({ from: 1, count: 20, fixed: { door: 'agent', store } }),
   )
 })

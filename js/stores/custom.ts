@@ -72,5 +72,8 @@ export function customStore(options: CustomStoreOptions): Store {
     checkValue(WHERE, name, options[name], rules[name])
   // The functions serve many callers at once, so they run in the async context of none, such as its transaction.
   const open = () => native.customStore(askerOf(options), options.timeoutMs ?? 5000)
-  return new Store(atLoad.runInAsyncScope(() => callNative(open)))
+  return new Store(
+    atLoad.runInAsyncScope(() => callNative(open)),
+    'event-loop',
+  )
 }

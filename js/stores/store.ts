@@ -4,7 +4,18 @@ import { runJob } from '../driver/job.js'
 import { type Handle, native } from '../native.js'
 import { aPositiveDuration, aString, checkOptions, checkValue, required, rule } from '../options.js'
 
-const HANDLES = new WeakMap<Store, Handle<'store'>>()
+/** Where a store's work is done: at once, on the engine's own threads, or by the user's functions. */
+export type Reach = 'memory' | 'threads' | 'event-loop'
+
+interface Inside {
+  handle: Handle<'store'>
+  reach: Reach
+  /** What has to be written before it closes. None of them rejects. */
+  lastWrites: (() => Promise<void>)[]
+}
+
+const INSIDES = new WeakMap<Store, Inside>()
+const insideOf = (store: Store): Inside => INSIDES.get(store) as Inside
 
 export interface SwapOptions {
   /** How long the new value is kept. Without it, for ever. */
@@ -17,8 +28,8 @@ const FOR_EVER_MS = 1e15
 /** Where caches, limits, budgets and ledgers keep their state. Middleware with the same `name` on one store share it. */
 export class Store {
   /** @internal */
-  constructor(handle: Handle<'store'>) {
-    HANDLES.set(this, handle)
+  constructor(handle: Handle<'store'>, reach: Reach = 'threads') {
+    INSIDES.set(this, { handle, reach, lastWrites: [] })
   }
 
   /** A value of your own middleware, or `undefined`. Its keys are apart from all that the built-ins keep. */
@@ -54,6 +65,8 @@ export class Store {
 
   /** Finishes the writes under way and lets go of the file or connection. An open store keeps no process alive. */
   async close(): Promise<void> {
+    const { lastWrites } = insideOf(this)
+    if (lastWrites.length > 0) await Promise.all(lastWrites.map((write) => write()))
     await runJob(native.closeStore(handleOf(this)))
   }
 }
@@ -70,7 +83,13 @@ export const aTimeout = rule(
 
 /** The engine's side of a store. Without one, it makes a memory store for the caller alone. */
 export function handleOf(store: Store | undefined): Handle<'store'> {
-  return HANDLES.get(store ?? memoryStore()) as Handle<'store'>
+  return insideOf(store ?? memoryStore()).handle
+}
+
+export const reachOf = (store: Store): Reach => insideOf(store).reach
+
+export function beforeClosing(store: Store, write: () => Promise<void>): void {
+  insideOf(store).lastWrites.push(write)
 }
 
 const SWEEP_INTERVAL_MS = 15_000
@@ -80,9 +99,14 @@ const setRealTimeout = setTimeout
 export const atLoad = new AsyncResource('hookline')
 let isSweeping = false
 
+/** Runs `work` after some real time, unless the process has ended by then. */
+export function inBackground(delayMs: number, work: () => void): void {
+  atLoad.runInAsyncScope(() => setRealTimeout(work, delayMs).unref())
+}
+
 function sweepIn(delayMs: number): void {
   isSweeping = true
-  atLoad.runInAsyncScope(() => setRealTimeout(sweep, delayMs).unref())
+  inBackground(delayMs, sweep)
 }
 
 function sweep(): void {
@@ -100,5 +124,5 @@ function sweep(): void {
  */
 export function memoryStore(): Store {
   if (!isSweeping) sweepIn(SWEEP_INTERVAL_MS)
-  return new Store(native.memoryStore())
+  return new Store(native.memoryStore(), 'memory')
 }

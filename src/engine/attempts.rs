@@ -6,9 +6,9 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::effects::{DescribeError, GetAnsweredModel};
-use super::{Call, Charge, Needs, Origin, Outcome, ProviderId, RequestSize};
+use super::{Call, Charge, Needs, Origin, Outcome, ProviderId, RequestSize, Usage};
 use crate::prices::Money;
-use crate::store::Millis;
+use crate::store::{Millis, StateId};
 
 /// One request to a provider.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub struct Attempt {
     pub charge: Cell<Charge>,
     /// The model that its reply names, if the list has [`Needs::COST`].
     pub model: OnceCell<String>,
+    /// What the calls that were made inside it have put in which spend record.
+    pub recorded_inside: RefCell<Vec<(StateId, Usage)>>,
 }
 
 impl Attempt {
@@ -84,8 +86,16 @@ pub(super) struct Sending<'a> {
 impl<'a> Sending<'a> {
     pub fn start(call: &'a Call, provider: ProviderId) -> Self {
         let charge = Cell::new(Charge::Unreported { generated_tokens: None });
-        let (ended_at, outcome, model) = Default::default();
-        let attempt = Rc::new(Attempt { provider, started_at: call.host.clock(), ended_at, outcome, charge, model });
+        let (ended_at, outcome, model, recorded_inside) = Default::default();
+        let attempt = Rc::new(Attempt {
+            provider,
+            started_at: call.host.clock(),
+            ended_at,
+            outcome,
+            charge,
+            model,
+            recorded_inside,
+        });
         call.attempts.push(&attempt);
         Self { call, attempt }
     }

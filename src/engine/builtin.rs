@@ -10,6 +10,7 @@ use super::{
     Call, CallRecord, Failure, Gate, Next, NextTool, Outcome, Position, Provider, ProviderId, Refusal, Reply, ToolEnd,
     ToolOutcome, ToolRun,
 };
+use crate::prices::Prices;
 use crate::store::{Millis, Registration, Store};
 use crate::wire::Group;
 
@@ -187,5 +188,10 @@ pub enum Event<'a> {
 /// Watches a call, and cannot change it.
 #[async_trait(?Send)]
 pub trait Observer {
+    /// The prices that the user gave it, if any.
+    fn prices(&self) -> Option<&Prices> {
+        None
+    }
+
     async fn observe(&self, call: &Call, at: Position, event: Event<'_>);
 }

@@ -11,7 +11,8 @@ use super::effects::{DescribeProvider, MeasureRequest, Raise, RunOnError};
 use super::gates::{Booking, Place};
 use super::record::Notes;
 use super::{
-    Activity, Attempts, Event, Failure, Host, Origin, Plan, Position, Provider, ProviderId, Refusal, RequestSize, Usage,
+    Activity, Attempt, Attempts, Event, Failure, Host, Origin, Plan, Position, Provider, ProviderId, Refusal,
+    RequestSize, Usage,
 };
 use crate::store::Millis;
 use crate::wire::{Effect, ErrorId};
@@ -40,6 +41,7 @@ pub struct CallState {
     pub(super) failures_beneath: RefCell<Vec<Failure>>,
     /// The call inside whose attempt this one was made, if both lists have [`super::Needs::ENCLOSING_CALL`].
     pub enclosing: Option<Rc<CallState>>,
+    pub enclosing_attempt: Option<Rc<Attempt>>,
     providers: RefCell<Vec<(ProviderId, Rc<Provider>)>>,
     /// Places taken at the gates that refuse ahead of the hooks.
     pub(super) early_places: RefCell<Vec<Rc<Place>>>,
@@ -105,8 +107,9 @@ pub struct Call {
 
 impl Call {
     pub fn new(host: Rc<dyn Host>, plan: Rc<Plan>, mode: Mode, enclosing: Option<&Self>) -> Self {
+        let enclosing_attempt = enclosing.and_then(|call| call.attempts.since(0).pop());
         let enclosing = enclosing.map(|call| call.state.clone());
-        let state = Rc::new(CallState { started_at: host.now(), enclosing, ..CallState::default() });
+        let state = Rc::new(CallState { started_at: host.now(), enclosing, enclosing_attempt, ..CallState::default() });
         let (holds, attempts, failed_providers, limits, booking, size) = Default::default();
         Self { host, plan, state, mode, holds, attempts, failed_providers, limits, booking, size, _inner_task: None }
     }

@@ -263,7 +263,10 @@ impl Plan {
 
         let brought = |at: Position| list[at].builtin.alternatives.iter().map(move |provider| (at, provider.clone()));
         let alternatives = (0..list.len()).flat_map(brought).collect();
-        let prices = gates.iter().find_map(|(_, gate)| gate.prices()).cloned().unwrap_or_default();
+        let prices = (gates.iter().find_map(|(_, gate)| gate.prices()))
+            .or_else(|| observers.iter().find_map(|(_, observer)| observer.prices()))
+            .cloned()
+            .unwrap_or_default();
         Self { order, needs, alternatives, prices, policies, early_gates, tool_policies, observers }
     }
 

@@ -1,13 +1,15 @@
 //! The one record of a model call, which logs, traces and `onSettled` read.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::effects::{AnswerCaller, DescribeEnd, DescribeProvider, MeasureRequest, RunOnSettled};
-use super::{Attempt, Call, Charge, Embeddings, Event, Failure, FinishReason, Origin, Outcome, RequestSize, Usage};
+use super::{
+    Attempt, Call, Charge, Embeddings, Event, Failure, FinishReason, Origin, Outcome, Reply, RequestSize, Usage,
+};
 use crate::prices::Money;
-use crate::store::Millis;
+use crate::store::{Millis, StateId};
 use crate::wire::{Json, choice, record};
 
 choice! {
@@ -55,7 +57,7 @@ record! {
         request_id: Option<String>,
         finish_reason: Option<FinishReason>,
         usage: Usage,
-        /// At the prices of the list's budget, or else the catalogue's in US dollars. An unknown model has none.
+        /// At the prices of the list's budget or spend record, or else the catalogue's in US dollars. An unknown model has none.
         cost: Option<f64>,
         /// How many requests were sent.
         attempts: usize,
@@ -124,6 +126,18 @@ pub struct Notes {
     pub cache_miss: Cell<Option<CacheMiss>>,
     /// The inputs of an embedding call that did not have to be sent, and their tokens.
     pub reused: Cell<(usize, u64)>,
+    /// The call's reply, once it has ended with one from a cache.
+    pub cached_reply: Cell<Option<Reply>>,
+    recorded_in: RefCell<Vec<StateId>>,
+}
+
+impl Notes {
+    /// Tells whether the call is new to that stored record.
+    pub fn claim_record(&self, state: StateId) -> bool {
+        let is_new = !self.recorded_in.borrow().contains(&state);
+        self.recorded_in.borrow_mut().push(state);
+        is_new
+    }
 }
 
 /// Counts the time for which it lives.
@@ -173,6 +187,7 @@ pub(super) async fn settle(call: &Call, outcome: Outcome) {
         }
         let ending = call.host.perform(DescribeEnd { failure }).await.unwrap_or_default();
         let record = make(call, outcome, ending).await;
+        call.state.notes.cached_reply.set(outcome.ok().filter(|reply| reply.cached));
         call.announce(Event::Settled(&record)).await;
         if !call.plan.order.on_settled.is_empty() {
             let _ = call.host.perform(RunOnSettled { record: Json::of(&record), failure }).await;

@@ -13,6 +13,7 @@ pub mod limits;
 pub mod plan;
 pub mod redaction;
 pub mod skills;
+pub mod spend;
 pub mod stores;
 pub mod text;
 pub mod tools;

@@ -15,6 +15,7 @@ pub mod rate_limit;
 pub mod redaction;
 pub mod retry;
 pub mod scope;
+pub mod spend;
 pub mod timeout;
 pub mod tokens;
 mod wait_hint;
@@ -31,6 +32,7 @@ pub const KINDS: &[BuiltinKind] = &[
     rate_limit::KIND,
     redaction::KIND,
     retry::KIND,
+    spend::KIND,
     timeout::KIND,
 ];
 

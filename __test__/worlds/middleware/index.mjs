@@ -12,6 +12,7 @@ import { pool } from './pool.mjs'
 import { rateLimit } from './rate-limit.mjs'
 import { record } from './record.mjs'
 import { circuitBreaker, fallback, retry } from './resilience.mjs'
+import { spend } from './spend.mjs'
 import { toolCache, toolLimit, toolRetry } from './tool-policies.mjs'
 
 const ignore = () => {}
@@ -28,6 +29,7 @@ export const KINDS = {
   budget,
   hook,
   record,
+  spend,
   toolLimit,
   toolCache,
   toolRetry,

@@ -38,7 +38,7 @@ export interface AgentsOptions {
   historyLength?: number
   /** With `'session'`, the model gets only the names of artifacts. Default `'inline'`. */
   artifactStrategy?: 'inline' | 'session'
-  /** Whether sub-agents also run under their parent's redaction and budgets. Default true. */
+  /** Whether sub-agents also run under their parent's redaction, budgets and spend record. Default true. */
   inherit?: boolean
   /** Lets agents that have a store run in the background. Default false. */
   async?: boolean
