@@ -9,9 +9,9 @@ use base64::prelude::BASE64_STANDARD_NO_PAD as BASE64;
 use lru::LruCache;
 use serde::{Deserialize, Serialize};
 
+use super::contender::{Contender, LOOK_INTERVAL};
 use super::database::{Client, Database};
 use super::state::{Moment, State, Step};
-use super::turn::{LOOK_INTERVAL, Turn};
 use crate::store::clock::{SteadyClock, system_now};
 use crate::store::shared::{Outcome, Output, Reading};
 use crate::store::{Millis, unique_id};
@@ -109,7 +109,7 @@ impl Documents {
         steps: &[Step<'_>],
         reading: Option<Reading>,
     ) -> Outcome<(Vec<Output>, Vec<String>)> {
-        let mut turn = Turn::new(client, key);
+        let mut contender = Contender::new(client, key);
         let mut last = self.lock().pop(key);
         let mut looked_at = Instant::now();
         // A process that writes a key without a break never loses it, and would not know that another always does.
@@ -117,7 +117,7 @@ impl Documents {
             if last.looked_at.elapsed() < LOOK_INTERVAL {
                 looked_at = last.looked_at;
             } else {
-                turn.give_way().await?;
+                contender.give_way().await?;
                 looked_at = Instant::now();
             }
         }
@@ -135,7 +135,7 @@ impl Documents {
                 if let Some(last) = last {
                     self.lock().put(key.into(), LastWrite { looked_at, ..last });
                 }
-                turn.end().await;
+                contender.end().await;
                 return Ok((outputs, garbage));
             }
             let started_at = Instant::now();
@@ -145,17 +145,22 @@ impl Documents {
                 let found = client.get(key).await;
                 // Otherwise the write was made, and only its answer was lost.
                 if next.is_none() || found.as_ref() != Ok(&next) {
-                    swapped.map_err(|cause| turn.explain(cause))?;
-                    let found = found.map_err(|cause| turn.explain(cause))?;
-                    let has_waited = !std::mem::take(&mut is_guess) && turn.lose(found != text, round_trip).await?;
-                    text = if has_waited { client.get(key).await.map_err(|cause| turn.explain(cause))? } else { found };
+                    swapped.map_err(|cause| contender.explain(cause))?;
+                    let found = found.map_err(|cause| contender.explain(cause))?;
+                    let has_waited =
+                        !std::mem::take(&mut is_guess) && contender.lose(found != text, round_trip).await?;
+                    text = if has_waited {
+                        client.get(key).await.map_err(|cause| contender.explain(cause))?
+                    } else {
+                        found
+                    };
                     continue;
                 }
             }
             let stamp = stamp_of(next.as_deref());
             let text = next.filter(|next| is_alone && next.len() <= REMEMBERED_BYTES);
             self.lock().put(key.into(), LastWrite { text, stamp, at: Instant::now(), looked_at });
-            turn.end().await;
+            contender.end().await;
             return Ok((outputs, garbage));
         }
     }

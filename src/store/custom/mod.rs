@@ -4,10 +4,10 @@
 //! result back if nobody else has written meanwhile.
 
 mod cache;
+mod contender;
 mod database;
 mod document;
 mod state;
-mod turn;
 
 use std::time::Instant;
 

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use super::Fault;
+use super::FileError;
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"hkln");
 const FORMAT: i32 = 1;
 
 /// Fails as busy, and can be tried again, while another process is setting the file up.
-pub fn open(path: &Path) -> Result<Connection, Fault> {
+pub fn open(path: &Path) -> Result<Connection, FileError> {
     create(path)?;
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
@@ -30,7 +30,7 @@ pub fn open(path: &Path) -> Result<Connection, Fault> {
         transaction.commit()?;
     }
     if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID {
-        return Err(Fault::Foreign);
+        return Err(FileError::Foreign);
     }
     check_format(&connection)?;
     // `secure_delete` overwrites the replies that leave. `fullfsync` makes a sync on macOS reach the disk.
@@ -42,10 +42,10 @@ pub fn open(path: &Path) -> Result<Connection, Fault> {
     Ok(connection)
 }
 
-pub fn check_format(connection: &Connection) -> Result<(), Fault> {
+pub fn check_format(connection: &Connection) -> Result<(), FileError> {
     match connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))? {
         FORMAT => Ok(()),
-        found => Err(Fault::Format { found, known: FORMAT }),
+        found => Err(FileError::Format { found, known: FORMAT }),
     }
 }
 

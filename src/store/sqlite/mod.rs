@@ -16,7 +16,7 @@ use super::Millis;
 use super::shared::{Backend, Batch, Operation, Outcome, Output, Reading};
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum FileError {
     #[error("it is another program's database, and was left as it is")]
     Foreign,
     #[error("it has format {found}, and this version of hookline knows only format {known}. Upgrade hookline")]
@@ -33,13 +33,13 @@ enum Fault {
     Io(#[from] std::io::Error),
 }
 
-impl Fault {
+impl FileError {
     /// Whether one operation may be to blame, as a large write is on a disk that is nearly full.
     fn may_be_of_one_operation(&self) -> bool {
         use ErrorCode::{DiskFull, SystemIoFailure, TooBig};
         match self {
             Self::Sqlite(error) => matches!(error.sqlite_error_code(), Some(DiskFull | SystemIoFailure | TooBig)),
-            fault => matches!(fault, Self::Damaged(_)),
+            error => matches!(error, Self::Damaged(_)),
         }
     }
 }
@@ -122,16 +122,17 @@ impl Worker {
 
     /// Halves a batch that fails until each failure is one operation's own.
     fn apply(&mut self, batch: &Batch, operations: &[Operation]) -> Outcome<Vec<Outcome>> {
-        let is_isolable = |worker: &Self, fault: &Fault| worker.connection.is_some() && fault.may_be_of_one_operation();
+        let is_isolable =
+            |worker: &Self, error: &FileError| worker.connection.is_some() && error.may_be_of_one_operation();
         let mut result = self.transact_when_free(batch, operations);
-        if result.as_ref().is_err_and(|fault| is_isolable(self, fault)) && self.restart_log() {
+        if result.as_ref().is_err_and(|error| is_isolable(self, error)) && self.restart_log() {
             result = self.transact_when_free(batch, operations);
         }
         match result {
             Ok(outputs) => Ok(outputs.into_iter().map(Ok).collect()),
-            Err(fault) if !is_isolable(self, &fault) || operations.is_empty() => Err(fault.to_string()),
-            Err(fault) if operations.len() == 1 || Instant::now() >= batch.deadline => {
-                Ok(vec![Err(fault.to_string()); operations.len()])
+            Err(error) if !is_isolable(self, &error) || operations.is_empty() => Err(error.to_string()),
+            Err(error) if operations.len() == 1 || Instant::now() >= batch.deadline => {
+                Ok(vec![Err(error.to_string()); operations.len()])
             }
             Err(_) => Ok((operations.chunks(operations.len().div_ceil(2)))
                 .flat_map(|half| self.apply(batch, half).unwrap_or_else(|cause| vec![Err(cause); half.len()]))
@@ -149,26 +150,26 @@ impl Worker {
 
     /// Waits for the lock here. SQLite's own wait backs off so far that busier processes would starve this one, and
     /// does not cover the switch to WAL.
-    fn transact_when_free(&mut self, batch: &Batch, operations: &[Operation]) -> Result<Vec<Output>, Fault> {
+    fn transact_when_free(&mut self, batch: &Batch, operations: &[Operation]) -> Result<Vec<Output>, FileError> {
         let started_at = Instant::now();
         // Early enough for the callers to hear the cause.
         let give_up_at = started_at + batch.deadline.saturating_duration_since(started_at).mul_f32(0.9);
         loop {
             match self.transact(batch, operations) {
-                Err(Fault::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                Err(FileError::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
                     if Instant::now() >= give_up_at {
-                        return Err(Fault::Locked);
+                        return Err(FileError::Locked);
                     }
                     thread::sleep(Duration::from_micros(fastrand::u64(100..2000)));
                 }
                 // A full disk would have no room for the files of a new connection.
-                Err(fault) if fault.may_be_of_one_operation() => return Err(fault),
+                Err(error) if error.may_be_of_one_operation() => return Err(error),
                 result => return result.inspect_err(|_| self.connection = None),
             }
         }
     }
 
-    fn transact(&mut self, batch: &Batch, operations: &[Operation]) -> Result<Vec<Output>, Fault> {
+    fn transact(&mut self, batch: &Batch, operations: &[Operation]) -> Result<Vec<Output>, FileError> {
         let connection = self.connection.take().map_or_else(|| file::open(&self.path), Ok)?;
         let connection = self.connection.insert(connection);
         // Every commit survives a crash of the process. A ledger's must also survive one of the machine.
@@ -181,7 +182,7 @@ impl Worker {
         let outputs = operations.iter().map(|operation| tables.apply(operation)).collect::<Result<_, _>>()?;
         tables.finish(&mut self.purge_at)?;
         if Instant::now() >= batch.deadline {
-            return Err(Fault::Late);
+            return Err(FileError::Late);
         }
         transaction.commit()?;
         if batch.reading.is_some() {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Fault;
+use super::FileError;
 use crate::store::allowance::Account;
 use crate::store::clock::{SteadyClock, system_now};
 use crate::store::meter::Meter;
@@ -19,7 +19,7 @@ const PURGE_INTERVAL_MS: Millis = 1000;
 /// The most expired rows that one step deletes from a table. It is more than a batch can add.
 const PURGE_ROWS: usize = 2000;
 
-type Result<T> = std::result::Result<T, Fault>;
+type Result<T> = std::result::Result<T, FileError>;
 
 pub struct Tables<'a> {
     sql: Sql<'a>,

@@ -19,7 +19,7 @@ const CLAIM_MS: Millis = 1000;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 
 /// One process's wait to write one key.
-pub struct Turn<'a, D> {
+pub struct Contender<'a, D> {
     client: Client<'a, D>,
     key: &'a str,
     /// When the wait began, and a number that breaks ties.
@@ -30,13 +30,13 @@ pub struct Turn<'a, D> {
     claim: Option<String>,
 }
 
-impl<'a, D: Database> Turn<'a, D> {
+impl<'a, D: Database> Contender<'a, D> {
     pub fn new(client: Client<'a, D>, key: &'a str) -> Self {
         Self { client, key, rank: (system_now(), unique_id()), losses: 0, has_rivals: false, claim: None }
     }
 
     fn claim_key(&self) -> String {
-        format!("{}:turn", self.key)
+        format!("{}:claim", self.key)
     }
 
     /// Waits while a process that has waited longer has a claim, and gives the text that is there then.
