@@ -8,6 +8,7 @@ import {
   toolApproval,
   toolCache,
   toolRetry,
+  withPrincipal,
 } from 'hookline'
 import { wrapModel, wrapTools } from 'hookline/openai-agents'
 import { scriptedProvider } from 'hookline/testing'
@@ -133,8 +134,9 @@ it('keeps a denial final if only model calls have a principal', async () => {
     for (const each of state.getInterruptions()) state[answer](each)
     return runner.run(agent, state)
   }
-  await resume('reject')
-  await expect(resume('approve')).rejects.toThrow('denied')
+  await expect(resume('approve')).rejects.toThrow('withPrincipal')
+  await withPrincipal('ada', () => resume('reject'))
+  await expect(withPrincipal('ada', () => resume('approve'))).rejects.toThrow('denied')
   expect(runs).toBe(0)
 })
 

@@ -233,7 +233,7 @@ describe('giving up', () => {
     await vi.advanceTimersByTimeAsync(90_000)
     expect(signal.aborted).toBe(false)
     await vi.advanceTimersByTimeAsync(10_000)
-    expect((await outcome).message).toContain('timed out')
+    expect((await outcome).message).toMatch(/timed out.*outcome of this call is unknown/)
   })
 
   test('a server that goes away fails the call', async () => {

@@ -14,8 +14,9 @@ import { WATCHES } from '../tool-call/chain.js'
 import type { Schema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
 import type { CallOptions } from '../types.js'
+import { Askers, promptOf } from './askers.js'
 import { type Embed, type Embedded, type EmbeddingExchange, embed } from './embeddings.js'
-import { complete, type Exchange, type Send } from './exchange.js'
+import { complete, type Exchange, type Hear, type Send } from './exchange.js'
 import { Pauses } from './pauses.js'
 import { type EventWriter, pump, type Readings, stream } from './stream.js'
 import {
@@ -73,6 +74,7 @@ export class Adapter {
   readonly cancelsTools: boolean
   readonly asksApproval: boolean
   readonly #plan: Plan
+  readonly #askers: Askers
   #embeddingPlan: Plan | undefined
 
   /** `rules` are for the options that your function has besides `id`. */
@@ -86,7 +88,6 @@ export class Adapter {
     this.#plan = plan
     this.name = name
     this.tools = plan.tools
-    this.pauses = new Pauses(plan)
     this.ownsAttempts = order.ownsAttempts
     this.retries = order.retries
     this.caches = order.sharesAttempts
@@ -101,6 +102,8 @@ export class Adapter {
     this.changesToolResults = layers.length + onToolResult.length > 0
     this.cancelsTools = order.cancelsTools
     this.asksApproval = asksApproval(plan)
+    this.#askers = new Askers(plan, this.actsOnTools || plan.tools.length > 0)
+    this.pauses = new Pauses(plan, this.#askers)
   }
 
   /** `carrier` is the framework's own place for a caller's data, which may hold `principal` and `metadata`. */
@@ -117,7 +120,7 @@ export class Adapter {
 
   /** Runs one model call. `send` makes one attempt. */
   complete<Reply>(exchange: Exchange<Reply>, send: Send<PromiseLike<Reply>>): Promise<Reply> {
-    return complete(this.#plan, exchange, send)
+    return complete(this.#plan, exchange, send, this.#hearing(exchange))
   }
 
   /**
@@ -130,7 +133,7 @@ export class Adapter {
     open: Send<Readings<Reply, Event>>,
     writer: (emit: (event: Out) => void) => EventWriter<Reply, Event>,
   ): AsyncIterableIterator<Out> {
-    return stream(this.#plan, exchange, open, writer)
+    return stream(this.#plan, exchange, open, writer, this.#hearing(exchange))
   }
 
   /** Like `stream`, for a framework that takes events through a callback. It gives the reply. */
@@ -139,7 +142,27 @@ export class Adapter {
     open: Send<Readings<Reply, Event>>,
     writer: EventWriter<Reply, Event>,
   ): Promise<Reply> {
-    return pump(this.#plan, exchange, open, writer)
+    return pump(this.#plan, exchange, open, writer, this.#hearing(exchange))
+  }
+
+  #hearing({ options, request, thread, threadIsReply, hasOwnCarrier, adapterOf }: Exchange<unknown>): Hear {
+    const [ambient, given] = [currentPrincipal(), options.principal]
+    return ({ principal: afterHooks, setting }, toolCalls, replyId) => {
+      const asker = {
+        ambient,
+        given,
+        afterHooks,
+        principal: setting.innerPrincipal ?? afterHooks,
+        isModelsOwn: hasOwnCarrier === true && given !== ambient,
+        thread: threadIsReply ? replyId : thread,
+        prompt: promptOf(request.messages),
+      }
+      for (const toolCall of toolCalls) {
+        const runner = adapterOf ? adapterOf(toolCall.name) : this
+        if (runner !== undefined && #askers in runner && (runner.seesTools || runner.tools.length > 0 || threadIsReply))
+          runner.#askers.note(asker, toolCall)
+      }
+    }
   }
 
   /** Runs one embedding call. `send` makes one attempt, with the inputs that no cache has. */
@@ -166,13 +189,21 @@ export class Adapter {
   }
 
   /** Rejects if a hook other than `handle` throws, if the call is aborted, or with the framework's own control flow. */
-  callTool(request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
-    return callTool(this.#plan, request, resuming)
+  async callTool(request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
+    const settled = await this.#askers.settle(request)
+    this.#askers.forget(request)
+    return callTool(this.#plan, settled, resuming)
   }
 
   /** Runs all the calls of one reply. It gives a result for each, or else the calls that wait for approval. */
-  callTools(request: TurnRequest): Promise<TurnEnd> {
-    return callTools(this.#plan, request)
+  async callTools(request: TurnRequest): Promise<TurnEnd> {
+    const { options, replyId: thread, resume = [] } = request
+    const [first, ...others] = request.toolCalls.map(
+      (toolCall): ToolRequest => ({ toolCall, options, thread, isResumed: resume.length > 0, find: () => undefined }),
+    )
+    const settling = first && this.#askers.settle(first)
+    for (const other of others) this.#askers.discard(other)
+    return callTools(this.#plan, { ...request, options: (await settling)?.options ?? options })
   }
 
   /** A `check` for a framework that validates only as it runs a tool, by when layers and approvers have seen the call. */

@@ -1,16 +1,19 @@
 /** One call of a framework's model, through the pipeline. */
 
 import { ModelCall } from '../driver/model-call.js'
+import { redactNative } from '../driver/outgoing.js'
 import type { Setting } from '../driver/provider-call.js'
 import { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
-import type { AttemptOptions, CallOptions, CompletionResponse, Provider, Tool } from '../types.js'
+import type { AttemptOptions, CallOptions, CompletionResponse, Provider, Tool, ToolCall } from '../types.js'
+import type { Adapter } from './adapter.js'
 import { anchorsFor } from './anchors.js'
 import { overhearing } from './overhear.js'
 import { noteCalls } from './provenance.js'
 import { Replies, type ReplyCodec } from './reply.js'
 import { forAnyProvider, forOwnModel, type TranslatedRequest, withTraits } from './request.js'
+import { SETTINGS, settingsIn } from './settings.js'
 
 export interface Exchange<Reply> {
   codec: ReplyCodec<Reply>
@@ -25,7 +28,20 @@ export interface Exchange<Reply> {
   targetOfMember?(member: object): Target | undefined
   /** Set if `send` calls `onHeaders`. Otherwise the headers are taken from Node's `fetch`. */
   reportsHeaders?: boolean
+  /** The records that hold settings such as `topP` or `stop`, in any spelling, for another provider to get. */
+  settings?(): unknown[]
+  /** Names the conversation, if its tool calls can name it too. */
+  thread?: string | undefined
+  /** Set if the id of the reply is all that its tool calls know of it. */
+  threadIsReply?: boolean
+  /** Set if `options` come from a place that tool calls cannot read. */
+  hasOwnCarrier?: boolean
+  /** The adapter that runs the tool of that name, where tools are wrapped apart from the model. */
+  adapterOf?(tool: string): Adapter | undefined
 }
+
+/** Is told of a reply's tool calls before the framework is. */
+export type Hear = (call: ModelCall, toolCalls: readonly ToolCall[], replyId: string) => void
 
 export type Target = Pick<Provider, 'name' | 'model' | 'credential' | 'url'> & { id: string }
 
@@ -43,12 +59,15 @@ export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | un
 
 export function settingOf(
   plan: Plan,
-  { codec, target, request, unlistedTools, options, targetOfMember }: Exchange<unknown>,
+  { codec, target, request, unlistedTools, options, targetOfMember, settings }: Exchange<unknown>,
   methodsFor: (member: object | undefined) => Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
   const provider = { ...target, id: `${codec.name}:${target.id}`, ...methodsFor(undefined) }
   const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request), options), disarms: true }
-  if (plan.reroutes) setting.mend = (final) => forAnyProvider(final, unlistedTools)
+  if (plan.reroutes) {
+    const shared = settingsIn(settings?.() ?? [])
+    setting.mend = (final) => ({ ...forAnyProvider(final, unlistedTools), [SETTINGS]: redactNative(final, shared) })
+  }
   if (plan.reroutes && targetOfMember !== undefined) {
     setting.nativeMember = (given: { [NATIVE_MODEL]?(): object }) => {
       const member = given[NATIVE_MODEL]?.() ?? given
@@ -70,6 +89,7 @@ export async function complete<Reply>(
   plan: Plan,
   exchange: Exchange<Reply>,
   send: Send<PromiseLike<Reply>>,
+  hear: Hear,
 ): Promise<Reply> {
   const replies = new Replies(exchange.codec)
   const call = new ModelCall(
@@ -82,6 +102,7 @@ export async function complete<Reply>(
   )
   const response: CompletionResponse = await onBehalfOf(exchange.options, () => call.run(exchange.options.signal))
   noteCalls(plan, exchange, response.toolCalls)
+  if (response.toolCalls) hear(call, response.toolCalls, response.id)
   const { afterResponse, wrapRequest } = plan
   return replies.fromResponse(response, afterResponse.length + wrapRequest.length > 0).reply
 }

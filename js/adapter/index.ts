@@ -52,6 +52,7 @@ import {
   writeMessages,
   writeTools,
 } from './request.js'
+import { settingsOf } from './settings.js'
 import { snapshot } from './snapshot.js'
 import { executeOwn } from './tools.js'
 import { markLast, traitsOf } from './traits.js'
@@ -112,6 +113,7 @@ export const Tools = {
 
 /** What the vendors' own fields mean, and the last step before data goes to one. */
 export const Vendor = {
+  settingsOf,
   redact: redactNative,
   usageOf,
   readUsage: vendorUsage,

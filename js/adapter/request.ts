@@ -153,16 +153,24 @@ export function hostedTool(name: string, origin: object, rest: unknown, definiti
   }
 }
 
-/** The framework's tools. `write` is called for those that a hook has added or changed. */
+/**
+ * The framework's tools. `write` is called for those that a hook has added or changed. A provider may be given the
+ * tools of any framework, so its `isOwn` tells which are in its own form.
+ */
 export function writeTools<Native>(
   tools: readonly (Translated<Tool> & { [OFFER]?: Offer })[] = [],
   write: (offer: Offer, origin: Native | undefined) => Native,
+  isOwn?: (origin: Record<string, unknown>) => boolean,
 ): Native[] {
   return tools.map((tool) => {
     const { name, description, parameters, [OFFER]: read } = tool
     const isSame = name === read?.name && description === read.description && parameters === read.parameters
-    if (isSame || tool[HOSTED]) return tool[ORIGIN] as Native
-    return write({ name, description, parameters: toJsonSchema(tool) }, tool[ORIGIN] as Native | undefined)
+    const isForeign = isOwn !== undefined && isRecord(tool[ORIGIN]) && !isOwn(tool[ORIGIN])
+    if ((isSame && !isForeign) || tool[HOSTED]) return tool[ORIGIN] as Native
+    return write(
+      { name, description, parameters: toJsonSchema(tool) },
+      isForeign ? undefined : (tool[ORIGIN] as Native),
+    )
   })
 }
 

@@ -11,7 +11,7 @@ import { hasContent } from '../stream/assembly.js'
 import { iterate, type Sink } from '../stream/channel.js'
 import type { CompletionResponse, StreamChunk } from '../types.js'
 import { type Body, detached, sameBody } from './blocks.js'
-import { type Exchange, onBehalfOf, type Send, settingOf } from './exchange.js'
+import { type Exchange, type Hear, onBehalfOf, type Send, settingOf } from './exchange.js'
 import { overhearingStream } from './overhear.js'
 import { noteCalls } from './provenance.js'
 import { Replies } from './reply.js'
@@ -62,6 +62,8 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
   private readonly open: Send<Readings<Reply, Event>>
   private readonly writer: EventWriter<Reply, Event>
   private readonly pace: Pace
+  private readonly hear: Hear
+  private heard = 0
   private readonly replies: Replies<Reply>
   private readonly call: ModelCall
   private closing: Event[] | undefined
@@ -77,7 +79,9 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     open: Send<Readings<Reply, Event>>,
     writer: EventWriter<Reply, Event>,
     pace: Pace,
+    hear: Hear,
   ) {
+    this.hear = hear
     this.exchange = { ...exchange, request: { ...exchange.request, stream: true } }
     this.plan = plan
     this.open = open
@@ -99,6 +103,7 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     const { options } = exchange
     const response: CompletionResponse = await onBehalfOf(options, () => this.call.runStreamed(options.signal))
     noteCalls(this.plan, exchange, response.toolCalls)
+    if (response.toolCalls) this.hear(this.call, response.toolCalls.slice(this.heard), response.id)
     const { reply, isIntact } = this.replies.fromResponse(response)
     if (this.mode !== 'replay') {
       writer.end(reply, isIntact ? this.closing : undefined)
@@ -122,6 +127,11 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     // A whole reply begins with its parts. It is written at the end, from the reply itself.
     this.mode ??= reading === undefined && chunk.delta.parts?.some(isEnvelope) ? 'replay' : 'live'
     if (this.mode === 'replay') return
+    // A framework may turn to a call before the reply has ended.
+    if (chunk.delta.toolCalls && !this.exchange.threadIsReply) {
+      this.hear(this.call, chunk.delta.toolCalls, chunk.id)
+      this.heard += chunk.delta.toolCalls.length
+    }
     if (reading !== undefined) this.isVerbatim ||= this.isTransparent()
     if (!this.isNamed && reading === undefined) {
       const model = chunk.model ?? this.call.setting.draft.provider?.model
@@ -180,12 +190,13 @@ export function stream<Reply, Event, Out = Event>(
   exchange: Exchange<Reply>,
   open: Send<Readings<Reply, Event>>,
   writer: (emit: (event: Out) => void) => EventWriter<Reply, Event>,
+  hear: Hear,
 ): AsyncIterableIterator<Out> {
   const { options } = exchange
   return iterate<Out>((sink, signal) => {
     const streamed = { ...exchange, options: { ...options, signal } }
     const events = writer((event) => sink.send(event))
-    return new Relay(plan, streamed, open, events, sink).run()
+    return new Relay(plan, streamed, open, events, sink, hear).run()
   }, options.signal)
 }
 
@@ -194,6 +205,7 @@ export function pump<Reply, Event>(
   exchange: Exchange<Reply>,
   open: Send<Readings<Reply, Event>>,
   writer: EventWriter<Reply, Event>,
+  hear: Hear,
 ): Promise<Reply> {
-  return new Relay(plan, exchange, open, writer, { isHungry: () => true }).run()
+  return new Relay(plan, exchange, open, writer, { isHungry: () => true }, hear).run()
 }

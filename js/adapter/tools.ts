@@ -52,6 +52,10 @@ export interface ToolRequest {
   turn?: object | undefined
   /** The framework's own name for the conversation, under which `afterUntrusted` keeps what its history may lose. */
   conversation?: string | undefined
+  /** As in the `Exchange` of the model call that asked for it. */
+  thread?: string | undefined
+  /** Set if the model asked for the call in an earlier run, which paused. */
+  isResumed?: boolean
   /** Whether a throw is the framework's way to pause or steer, which no hook may take for a failure. */
   isControl?(error: unknown): boolean
 }

@@ -265,6 +265,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     )
     // The request that reached the built-ins says which tools were offered.
     this.final = call.request
+    this.setting.innerPrincipal = call.principal
     try {
       return await call.run(draft.options.signal)
     } finally {

@@ -36,6 +36,8 @@ export interface Setting {
   disarms?: boolean
   /** Set if the request is still the caller's own, who may go on to change it. */
   isBorrowed?: boolean
+  /** The principal that `wrapRequest` layers have passed on. */
+  innerPrincipal?: string | undefined
   /** The providers that a pool or `wrapAttempt` layers have brought. */
   chosen?: Provider[]
   /** Who wants the headers of each provider's response. */

@@ -25,6 +25,10 @@ pub struct Timeout {
     pub tool_ms: Option<Millis>,
 }
 
+/// A signal only asks a tool to stop, and a model that takes the call for a failure would repeat it.
+const MAY_HAVE_ACTED: &str = ". The outcome of this call is unknown: it was started, and may still take effect. Check \
+    whether it took effect before you repeat it";
+
 /// The option that ran out, what did not happen in time, and the time.
 type Expiry = (&'static str, &'static str, Millis);
 
@@ -89,11 +93,12 @@ async fn until<T>(
     call: &Call,
     expiry: impl Future<Output = Expiry>,
     work: impl Future<Output = Result<T, Failure>>,
+    advice: &'static str,
 ) -> Result<T, Failure> {
     match or(async { Ok(work.await) }, async { Err(expiry.await) }).await {
         Ok(result) => result,
         Err((option, what, limit_ms)) => {
-            let refusal = Refusal::new("TIMEOUT", format!("Timeout: {what} within {limit_ms} ms ({option})"));
+            let refusal = Refusal::new("TIMEOUT", format!("Timeout: {what} within {limit_ms} ms ({option}){advice}"));
             Err(call.raise(Origin::Timeout, refusal.with("timeoutMs", limit_ms).with("limit", option)).await)
         }
     }
@@ -106,7 +111,7 @@ impl ModelPolicy for Timeout {
     }
 
     async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
-        until(call, or(self.overrun(call), self.silence(call)), next.run(call)).await
+        until(call, or(self.overrun(call), self.silence(call)), next.run(call), "").await
     }
 }
 
@@ -117,6 +122,7 @@ impl ToolPolicy for Timeout {
     }
 
     async fn around(&self, call: &Call, _: Position, _: &ToolRun, next: NextTool<'_>) -> ToolOutcome {
-        until(call, after(call, "toolMs", "the tool did not finish", self.tool_ms), next.run(call)).await
+        until(call, after(call, "toolMs", "the tool did not finish", self.tool_ms), next.run(call), MAY_HAVE_ACTED)
+            .await
     }
 }

@@ -86,7 +86,7 @@ async function recordDenials(adapter: Adapter, params: LanguageModelV4CallOption
       Data.isRecord(part.input) ? part.input : { input: part.input },
     )
     await adapter.pauses.deny(
-      { toolCall, options, find: () => undefined },
+      { toolCall, options, isResumed: true, find: () => undefined },
       { ticket: mark && { ...mark, reason: typeof reason === 'string' ? reason : undefined } },
     )
   }

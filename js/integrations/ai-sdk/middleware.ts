@@ -26,6 +26,7 @@ import { memberModel, targetOf } from './identity.js'
 import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
 import { PartWriter, readStream } from './stream.js'
+import { RUNNERS } from './tools.js'
 
 const WHERE = 'toAiSdkMiddleware'
 
@@ -59,6 +60,9 @@ class Call {
         return other && (other === model ? target : targetOf(other, undefined))
       },
       reportsHeaders: true,
+      settings: () => [params, ...Object.values(params.providerOptions ?? {})],
+      hasOwnCarrier: true,
+      adapterOf: (name) => RUNNERS.get(own.find((tool) => tool.name === name)?.providerOptions?.hookline as object),
       request: readRequest(params),
       options,
     }

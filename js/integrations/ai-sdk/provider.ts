@@ -164,6 +164,7 @@ export class AiSdkProvider implements Provider {
     )
     // As the fallback of another AI SDK model, it gets that call's settings, but not the headers meant for that endpoint.
     const { headers, ...settings } = settingsOf(request)
-    return writeRequest(request, prompt, { ...settings, abortSignal: signal })
+    const { stop, store, parallelToolCalls, ...shared } = Vendor.settingsOf(request)
+    return writeRequest(request, prompt, { ...shared, stopSequences: stop, ...settings, abortSignal: signal })
   }
 }

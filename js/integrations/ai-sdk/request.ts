@@ -191,9 +191,12 @@ export function writeRequest(request: TranslatedRequest, prompt: Native[], setti
     maxOutputTokens: request.maxTokens,
   }
   if (request.tools?.length) {
-    params.tools = Tools.write<NativeTool>(request.tools, ({ parameters, ...offer }, origin) => {
-      return { ...origin, ...offer, type: 'function', inputSchema: parameters } as LanguageModelV4FunctionTool
-    })
+    params.tools = Tools.write<NativeTool>(
+      request.tools,
+      ({ parameters, ...offer }, origin) =>
+        ({ ...origin, ...offer, type: 'function', inputSchema: parameters }) as LanguageModelV4FunctionTool,
+      (tool) => tool.type === 'function' && 'inputSchema' in tool,
+    )
   }
   if (request.responseFormat !== undefined) {
     const { name, description, schema } = request.responseFormat

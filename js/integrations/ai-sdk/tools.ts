@@ -41,6 +41,9 @@ interface WithParts {
   parts: Part[]
 }
 
+/** By the mark on each wrapped tool, which the wrapped model is shown. */
+export const RUNNERS = new WeakMap<object, Adapter>()
+
 const hasParts = (output: unknown): output is WithParts => Data.isRecord(output) && output.type === 'hookline-output'
 
 /** Files are left out, because the AI SDK has not yet brought them into the form that a model gets. */
@@ -67,6 +70,7 @@ class Wrapper {
     const { adapter } = this
     const isOwn = !Object.hasOwn(this.tools, name)
     const hookline = isOwn || tool.execute !== undefined ? {} : { external: true }
+    RUNNERS.set(hookline, adapter)
     const wrapped = { ...tool, providerOptions: { ...tool.providerOptions, hookline } }
     if (!isOwn && (tool.execute === undefined || !adapter.seesTools)) return wrapped
     // Preliminary results would go out before the hooks had seen them.
@@ -107,6 +111,7 @@ class Wrapper {
   /** The AI SDK cannot ask twice. A throw from here is the one way to stop before the model is told anything. */
   private async unlessWithStaff(request: ToolRequest, ticket: Ticket): Promise<true> {
     const { pauses } = this.adapter
+    await pauses.checkPrincipal(request)
     const pause = pauses.involveStaff ? await pauses.ofTicket(request, ticket) : undefined
     const waiting = pause && (await pauses.withStaff(request, pause))?.waiting
     if (waiting) throw new ToolPausedError(waiting)
@@ -165,6 +170,7 @@ class Wrapper {
       messages: () => readHistory(options.messages),
       scope: options.messages,
       turn: options.messages,
+      isResumed: answerIn(options.messages, options.toolCallId) !== undefined,
     }
   }
 }

@@ -42,11 +42,14 @@ export function writeChoice(choice: ToolChoice): Fields {
   return { type: choice === 'required' ? 'any' : choice }
 }
 
-function body(
-  { messages, tools, toolChoice, temperature, maxTokens, responseFormat }: CompletionRequest,
-  endpoint: Endpoint,
-): Fields {
-  const offered = tools?.length ? Tools.write(tools, writeTool) : undefined
+function body(request: CompletionRequest, endpoint: Endpoint): Fields {
+  const { messages, tools, toolChoice, temperature, maxTokens, responseFormat } = request
+  const { topP, stop, parallelToolCalls } = Vendor.settingsOf(request)
+  const choice =
+    parallelToolCalls === false && toolChoice !== 'none'
+      ? { ...writeChoice(toolChoice ?? 'auto'), disable_parallel_tool_use: true }
+      : toolChoice && writeChoice(toolChoice)
+  const offered = tools?.length ? Tools.write(tools, writeTool, (tool) => 'input_schema' in tool) : undefined
   const turns = new Turns(endpoint)
   for (const message of messages) turns.add(message)
   turns.renameCalls()
@@ -56,8 +59,11 @@ function body(
     ...written,
     ...(responseFormat && writeFormat(responseFormat, written)),
     tools: offered,
-    tool_choice: offered && toolChoice && writeChoice(toolChoice),
+    tool_choice: offered && choice,
     temperature,
+    // Its current models refuse a request that has both.
+    top_p: temperature === undefined ? topP : undefined,
+    stop_sequences: stop,
     max_tokens: maxTokens,
   })
 }

@@ -158,6 +158,10 @@ export class WrappedCall {
       target,
       targetOfMember: (member) => this.targetOf(member),
       reportsHeaders: true,
+      settings: () => [body],
+      threadIsReply: true,
+      hasOwnCarrier: true,
+      adapterOf: (name) => (tools.some((tool) => tool.name === name) ? adapter : undefined),
       request,
       options: adapter.callOptions(wrapping.caller, options.signal as AbortSignal | undefined),
     }

@@ -60,6 +60,7 @@ function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolA
   }
   const run: Run = {
     adapter,
+    thread: randomUUID(),
     options: () => optionsWith(abortSignal),
     messages: [],
     async schemaOf(name) {
@@ -96,6 +97,8 @@ function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolA
         target,
         targetOfMember,
         request: source,
+        settings: () => [native.config],
+        thread: run.thread,
         options: optionsWith(context.abortSignal),
       }
       const send = (

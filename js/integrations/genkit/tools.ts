@@ -17,6 +17,7 @@ type Hook = NonNullable<GenerateMiddlewareDef['tool']>
 /** What the other hooks have seen of one `generate` call. */
 export interface Run {
   adapter: Adapter
+  thread: string
   options(): CallOptions
   messages: MessageData[]
   schemaOf(name: string): Promise<Schema | undefined>
@@ -73,6 +74,7 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
       // Genkit's `next` is tied to the tool that the model called.
       find: (wanted) => (wanted === name ? tool : undefined),
       messages: () => readMessages(run.messages),
+      thread: run.thread,
       scope: run,
       run,
       turn: run.messages,

@@ -43,8 +43,9 @@ export function toLangChainMiddleware(middleware: MiddlewareList, options: Adapt
       const { configurable, context } = request.runtime
       const given = request.model as Configurable
       const model = new AgentModel(given._getModelInstance ? await given._getModelInstance({ configurable }) : given)
+      const thread = String(configurable?.thread_id ?? '')
       const guard = new Guard()
-      return guard.around({ ...request, model: standIn({ adapter, model, id, context, guard }) }, handler)
+      return guard.around({ ...request, model: standIn({ adapter, model, id, context, thread, guard }) }, handler)
     },
     wrapToolCall:
       adapter.seesTools || tools.length > 0 ? (request, handler) => runTool(adapter, request, handler) : undefined,

@@ -46,6 +46,7 @@ export interface Step {
   id: string | undefined
   /** The caller's `context`. */
   context: unknown
+  thread: string
   guard: Guard
 }
 
@@ -139,6 +140,8 @@ class Bound {
       targetOfMember: (member) => (member === model.chat ? target : model.sibling(member)?.target(undefined)),
       request: source,
       options: call,
+      settings: () => [model.chat, inForce],
+      thread: this.step.thread,
     }
     const attempt = <T>(
       request: TranslatedRequest,

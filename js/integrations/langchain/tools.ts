@@ -113,6 +113,7 @@ export async function runTool(
     messages: () => readMessages(state.messages),
     turn: thread === undefined ? reply : turnNamed(JSON.stringify([thread, reply?.id, state.messages.length])),
     conversation: thread === undefined ? undefined : `langchain ${thread}`,
+    thread: String(thread ?? ''),
     isControl,
   }
   // The graph runs this node again from its start when it resumes, as the same task, whose id ends the namespace.

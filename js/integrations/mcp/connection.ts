@@ -18,6 +18,17 @@ const ANY_RESULT = {
   '~standard': { version: 1, vendor: 'hookline', validate: (value: unknown) => ({ value }) },
 }
 
+/** The codes of either line of the SDK for a request that timed out, or whose connection closed. */
+const CUT_OFF: unknown[] = [-32001, -32000, 'REQUEST_TIMEOUT', 'CONNECTION_CLOSED']
+const UNKNOWN = '. The outcome of this call is unknown. Check whether it took effect before you repeat it'
+
+/** The error stays the SDK's own, by which retries go. One error ends all the requests of a closed connection. */
+function rethrow(error: unknown): never {
+  const isCutOff = isRecord(error) && error instanceof Error && CUT_OFF.includes(error.code)
+  if (isCutOff && !error.message.endsWith(UNKNOWN)) error.message += UNKNOWN
+  throw error
+}
+
 export class Connection {
   readonly #client: Methods
   readonly #timeoutMs: number
@@ -42,7 +53,7 @@ export class Connection {
       'getProtocolEra' in this.#client
         ? this.#client.callTool(params, { ...options, toolDefinition })
         : (this.#client as Methods).callTool(params, undefined, options),
-    ) as Promise<CallToolResult>
+    ).catch(rethrow) as Promise<CallToolResult>
   }
 
   /**

@@ -57,11 +57,15 @@ export function pythonTool(
   }
 }
 
+const CUT_OFF =
+  '\nThe outcome of any tool call that was under way is unknown. Check whether it took effect before you repeat it.'
+
 /** A model reads only the message. */
 function forModel(cause: unknown): unknown {
   if (cause instanceof PythonError) {
     const printed = cause.stdout && `\nPrinted before that:\n${cause.stdout}`
-    return new ToolError('invalid-result', cause.traceback + printed, { cause })
+    const advice = cause.type === 'TimeoutError' ? CUT_OFF : ''
+    return new ToolError('invalid-result', cause.traceback + printed + advice, { cause })
   }
   if (!(cause instanceof ToolPausedError)) return cause
   // Pausing the agent would run the script again on resume, and with it every call ahead of this one.

@@ -14,7 +14,7 @@ import type { MiddlewareList } from '../../index.js'
 import type { MarkedModel } from './marks.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
 import { FORM, type Request, readHandoffs, readRequest, writeRequest } from './request.js'
-import { isWrapped } from './tools.js'
+import { isWrapped, RUNNERS } from './tools.js'
 
 const WHERE = 'wrapModel'
 
@@ -24,6 +24,9 @@ export interface ModelOptions extends AdapterOptions {
   /** The vendor's name, for prices and traces. The default is `'openai'` for the SDK's own models. */
   provider?: string
 }
+
+/** Requests on their way from one wrapped model, which tells the tools their principal, to another. */
+const PASSED_ON = new WeakSet<object>()
 
 const aModel = Check.rule(
   "a Model object, such as new OpenAIResponsesModel(client, 'gpt-5')",
@@ -104,12 +107,18 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
         request: source,
         unlistedTools: readHandoffs(native),
         options: call,
+        settings: () => [native.modelSettings, native.modelSettings.providerData],
+        hasOwnCarrier: true,
+        adapterOf: (name: string) =>
+          PASSED_ON.has(given)
+            ? undefined
+            : RUNNERS.get(functions.find((tool) => tool.name === name)?.parameters as object),
       },
-      write: (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) => ({
-        ...writeRequest(request, source, native, history, markedFor(via)),
-        signal,
-        _internal,
-      }),
+      write: (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) => {
+        const written = { ...writeRequest(request, source, native, history, markedFor(via)), signal, _internal }
+        PASSED_ON.add(written)
+        return written
+      },
     }
   }
   return {

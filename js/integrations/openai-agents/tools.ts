@@ -30,6 +30,9 @@ const WRAPPED = Symbol.for('hookline.wrapped')
 
 export const isWrapped = ({ parameters }: { parameters: object }): boolean => WRAPPED in parameters
 
+/** By each wrapped tool's schema. */
+export const RUNNERS = new WeakMap<object, Adapter>()
+
 /** The pauses whose denial each run has already put in the store. */
 const RECORDED = new WeakMap<RunContext, Set<string>>()
 
@@ -64,6 +67,7 @@ class Wrapper {
     const descriptors = Object.getOwnPropertyDescriptors(tool)
     const wrapped: FunctionTool = Object.create(Object.getPrototypeOf(tool), descriptors)
     wrapped.parameters = Object.defineProperty({ ...tool.parameters }, WRAPPED, { value: true })
+    RUNNERS.set(wrapped.parameters, adapter)
     if (this.tools.includes(tool) && !adapter.seesTools) return wrapped
     wrapped.invoke = async (context, input, details) => {
       const toolCall = Tools.parseCall(details?.toolCall?.callId ?? randomUUID(), tool.name, input)
@@ -163,8 +167,11 @@ class Wrapper {
         },
       }
     }
+    const decided = (callId: string) => context.isToolApproved({ toolName: called.name, callId })
     return {
       toolCall,
+      // After `alwaysApprove`, new calls count as approved too.
+      isResumed: decided(toolCall.id) !== undefined && decided('') === undefined,
       options: this.adapter.callOptions(context.context, details?.signal),
       find,
       scope: context,

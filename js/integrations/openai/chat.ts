@@ -92,11 +92,10 @@ export const chatWire: Wire = {
 export function chatProtocol(model: string, maxTokensField: MaxTokensField): Protocol {
   return {
     ...chatWire,
-    body(
-      { messages, tools, toolChoice, temperature, maxTokens, responseFormat }: CompletionRequest,
-      endpoint: Endpoint,
-    ): Fields {
-      const offered = tools?.length ? Tools.write(tools, writeTool) : undefined
+    body(request: CompletionRequest, endpoint: Endpoint): Fields {
+      const { messages, tools, toolChoice, temperature, maxTokens, responseFormat } = request
+      const settings = Vendor.settingsOf(request)
+      const offered = tools?.length ? Tools.write(tools, writeTool, (tool) => Data.isRecord(tool.function)) : undefined
       const list = new ChatMessages(endpoint)
       // OpenAI refuses to be asked for any JSON unless a message has the word.
       const lacksWord =
@@ -108,7 +107,15 @@ export function chatProtocol(model: string, maxTokensField: MaxTokensField): Pro
         ...writeResponseFormat(responseFormat),
         tools: offered,
         tool_choice: offered && toolChoice && writeChoice(toolChoice),
+        parallel_tool_calls: offered && settings.parallelToolCalls,
         temperature,
+        top_p: settings.topP,
+        stop: settings.stop,
+        seed: settings.seed,
+        frequency_penalty: settings.frequencyPenalty,
+        presence_penalty: settings.presencePenalty,
+        // Only OpenAI keeps completions, and some other servers refuse the field.
+        store: maxTokensField === 'max_completion_tokens' ? settings.store : undefined,
         [maxTokensField]: maxTokens,
       })
     },
