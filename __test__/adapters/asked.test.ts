@@ -98,6 +98,19 @@ describe.each(drivers.filter(({ protocol }) => protocol !== 'responses'))(
   },
 )
 
+it.each(Object.keys(NAMERS))("an Agent's approval belongs to the principal that %s has named", async (hook) => {
+  const execute = (_: object, { principal }: { principal?: string | undefined }) => `Run for ${principal}`
+  const agent = new Agent({
+    provider: scriptedProvider([{ toolCalls: [{ name: 'refund', arguments: {} }] }, 'Done.']),
+    tools: [defineTool({ name: 'refund', description: 'Refunds', parameters: z.object({}), execute })],
+    middleware: [NAMERS[hook]?.() as Middleware, toolApproval({ approved: [] })],
+  })
+  const { messages, interrupts = [] } = await session.run('ann', () => agent.run('Refund'))
+  const resume = () => agent.run(messages, { resume: interrupts.map(({ id }) => ({ id, approved: true })) })
+  await expect(session.run('bob', resume)).rejects.toMatchObject({ code: 'APPROVAL_NOT_FOUND' })
+  expect(JSON.stringify((await session.run('ann', resume)).messages)).toContain('Run for ann')
+})
+
 describe("a principal in the AI SDK's providerOptions", () => {
   const model = createOpenAI({ baseURL: server.openaiURL, apiKey: 'key' }).chat('gpt-4.1')
   const as = (principal: string) => ({ providerOptions: { hookline: { principal } } })

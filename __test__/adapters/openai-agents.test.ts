@@ -126,8 +126,9 @@ it('lets alwaysApprove cover later calls', async () => {
 it('keeps a denial final if only model calls have a principal', async () => {
   server.script([callTo('weather')])
   let runs = 0
-  const agent = agentWith([toolApproval({ approved: [] })], [tool({ ...weather, execute: () => ++runs })])
-  agent.modelSettings = { providerData: { hookline: { principal: 'ada' } } }
+  const agent = agentWith([toolApproval({ approved: [] })], [tool({ ...weather, execute: () => ++runs })]).clone({
+    modelSettings: { providerData: { hookline: { principal: 'ada' } } },
+  })
   const saved = (await runner.run(agent, 'Hello')).state.toString()
   const resume = async (answer: 'approve' | 'reject') => {
     const state = await RunState.fromString(agent, saved)

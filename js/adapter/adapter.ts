@@ -147,12 +147,12 @@ export class Adapter {
 
   #hearing({ options, request, thread, threadIsReply, hasOwnCarrier, adapterOf }: Exchange<unknown>): Hear {
     const [ambient, given] = [currentPrincipal(), options.principal]
-    return ({ principal: afterHooks, setting }, toolCalls, replyId) => {
+    return ({ principal: afterHooks, asker: principal }, toolCalls, replyId) => {
       const asker = {
         ambient,
         given,
         afterHooks,
-        principal: setting.innerPrincipal ?? afterHooks,
+        principal,
         isModelsOwn: hasOwnCarrier === true && given !== ambient,
         thread: threadIsReply ? replyId : thread,
         prompt: promptOf(request.messages),

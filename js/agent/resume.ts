@@ -38,11 +38,10 @@ export async function resume(
   if (paused === undefined) throw notWaiting()
 
   let offer = await offerAgain(run, paused, 'beforeRequest')
-  if (run.setup.plan.wrapRequest.length > 0 && paused.open.some(({ name }) => !toolIn(run, offer, name))) {
+  if (run.setup.plan.wrapRequest.length > 0 && (await lacksSomething(run, paused, offer))) {
     offer = await offerAgain(run, paused, 'wrapRequest', offer.context)
   }
-  const approvers = approversOf(run.setup.plan, [...run.setup.tools, ...(offer.request.tools ?? [])])
-  const ledgers = new Ledgers(approvers, { principal: offer.principal, signal: run.options.signal })
+  const ledgers = ledgersFor(run, offer)
   const pauses = await pausesOf(run, paused, ledgers)
   const turn = new Turn(run, withToolsOf(pauses, run, offer), paused.at)
   const reviews = await decide(turn, ledgers, [...pauses.values()], decisions)
@@ -69,6 +68,19 @@ export async function resume(
     waiting.set(id, { ...(waiting.get(id) as Waiting), isAnswered: true })
   }
   return { turn, reply: paused.reply, at: paused.at }
+}
+
+function ledgersFor({ setup, options }: Run, { request, asker }: Offer): Ledgers {
+  const approvers = approversOf(setup.plan, [...setup.tools, ...(request.tools ?? [])])
+  return new Ledgers(approvers, { principal: asker, signal: options.signal })
+}
+
+/** Whether a layer may have added a paused call's tool, or named the principal that its pause belongs to. */
+async function lacksSomething(run: Run, { open, mark }: PausedTurn, offer: Offer): Promise<boolean> {
+  if (open.some(({ name }) => !toolIn(run, offer, name))) return true
+  const answered = run.options.resume?.[0]
+  const pause = answered ? native.pauseOf(answered.id) : mark?.waiting[0]?.case
+  return pause !== undefined && (await ledgersFor(run, offer).find(String(pause))) === undefined
 }
 
 /** In `messages`, pairing has put a result that was not `given` after each call that had none. */
@@ -122,7 +134,7 @@ function withToolsOf(pauses: Map<string, FoundPause>, run: Run, offer: Offer): O
       if (tool !== undefined) tools.add(tool)
     }
   }
-  return { context: offer.context, principal: offer.principal, request: { ...offer.request, tools: [...tools] } }
+  return { context: offer.context, asker: offer.asker, request: { ...offer.request, tools: [...tools] } }
 }
 
 /** The pauses of the open calls, by call id and in call order. One that has expired undecided is left out. */

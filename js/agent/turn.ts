@@ -23,7 +23,7 @@ import { inOrder } from './in-order.js'
 import type { Run } from './run.js'
 
 /** The model call whose reply made the calls. */
-export type Offer = Pick<ModelCall, 'context' | 'request' | 'principal'>
+export type Offer = Pick<ModelCall, 'context' | 'request' | 'asker'>
 
 export class Turn implements ToolSite {
   readonly run: Run
@@ -57,7 +57,7 @@ export class Turn implements ToolSite {
     this.run = run
     this.plan = run.setup.plan
     this.signal = run.options.signal
-    this.principal = offer.principal
+    this.principal = offer.asker
     this.metadata = run.options.metadata
     this.offer = offer
     if (hasWatchers()) this.conversation = this.conversationUpTo(at)

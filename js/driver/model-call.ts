@@ -102,6 +102,11 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     return this.current?.principal ?? this.setting.draft.options.principal
   }
 
+  /** Whom the reply's tool calls are for. A `wrapRequest` layer may have named another principal. */
+  get asker(): string | undefined {
+    return this.setting.innerPrincipal ?? this.principal
+  }
+
   get metadata(): Record<string, unknown> | undefined {
     return this.current?.metadata ?? this.setting.draft.options.metadata
   }
