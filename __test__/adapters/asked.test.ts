@@ -174,6 +174,17 @@ describe("a principal in the AI SDK's providerOptions", () => {
     expect(runs).toEqual(['ann'])
   })
 
+  it('is not taken for none where an outer middleware has copied the tools', async () => {
+    const { runs, call } = setUp([toolCache({ tools: ['weather'] })])
+    const model = wrapLanguageModel({
+      model: call.model,
+      middleware: { transformParams: async ({ params }) => ({ ...params, tools: structuredClone(params.tools) }) },
+    })
+    await generateText({ ...call, model, prompt: 'Hi', ...as('ann') })
+    expect(runs).toEqual([])
+    expect(sent(server)).toContain('withPrincipal')
+  })
+
   it('reaches a sub-agent', async () => {
     const helper = new Agent({ name: 'helper', description: 'Helps', provider: scriptedProvider(['Helped.']) })
     server.script([{ toolCalls: [{ id: 'a', name: 'delegate_to_helper', arguments: { task: 'Help' } }] }, 'Done.'])

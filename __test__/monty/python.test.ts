@@ -197,4 +197,11 @@ describe('as a tool', () => {
     bridge.use({ name: 'python', tools: [pythonTool(bridge)] })
     await expect(bridge.call('run_python', { code: 'run_python("1")' })).rejects.toThrow('cannot start another script')
   })
+
+  test('the model hears that a call which the time limit cut off may have taken effect', async () => {
+    const bridge = new ToolBridge({ tools: [echo('pay', undefined, { execute: () => new Promise(() => {}) })] })
+    const provider = scriptedProvider([calling('run_python', { code: 'pay()' }), 'Done'])
+    const { toolResults } = await new Agent({ provider, tools: [pythonTool(bridge, { timeoutMs: 50 })] }).run('Go')
+    expect(toolResults[0].error).toMatch(/TimeoutError.*whether it took effect/s)
+  })
 })

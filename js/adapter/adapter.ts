@@ -157,6 +157,8 @@ export class Adapter {
         thread: threadIsReply ? replyId : thread,
         prompt: promptOf(request.messages),
       }
+      // A tool that this call cannot reach must not take it for an anonymous one.
+      this.#askers.noteNamers(asker)
       for (const toolCall of toolCalls) {
         const runner = adapterOf ? adapterOf(toolCall.name) : this
         if (runner !== undefined && #askers in runner && (runner.seesTools || runner.tools.length > 0 || threadIsReply))

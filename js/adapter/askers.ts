@@ -66,7 +66,7 @@ export class Askers {
     this.isStrict = isStrict
   }
 
-  note(asker: Asker, { id, name, arguments: args }: ToolCall): void {
+  noteNamers(asker: Asker): void {
     for (const item of this.plan.list) {
       const namers = NAMERS.get(item) ?? { options: false, hooks: false, layers: false }
       namers.options ||= asker.isModelsOwn
@@ -74,6 +74,10 @@ export class Askers {
       namers.layers ||= asker.principal !== asker.afterHooks
       NAMERS.set(item, namers)
     }
+  }
+
+  note(asker: Asker, { id, name, arguments: args }: ToolCall): void {
+    this.noteNamers(asker)
     const toolCall = { id, name, arguments: copy(args) }
     const key = keyOf(toolCall)
     const alike = this.waiting.get(key) ?? []
