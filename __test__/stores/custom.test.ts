@@ -1,8 +1,15 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import { readFileSync } from 'node:fs'
 import { setTimeout } from 'node:timers/promises'
-import { createBudgetMiddleware, createCacheMiddleware, customStore } from 'hookline'
+import {
+  createBudgetMiddleware,
+  createCacheMiddleware,
+  createRateLimitMiddleware,
+  createSpendMiddleware,
+  customStore,
+} from 'hookline'
 import { storeConformance } from 'hookline/testing'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { ask, failureOf, model, reply, through, usage } from '../support/calls.js'
 import { mapDatabase } from '../support/database.mjs'
 import { atOnce, closedAfterTest, eventually, limited, PATIENT, refusalOf } from './places.js'
@@ -165,6 +172,32 @@ describe('a custom store', () => {
     const table = new Table()
     expect(await transaction.run('mine', () => limited(closedAfterTest(customStore(table)))())).toBe('ok')
     expect([...table.seen]).toEqual([undefined])
+  })
+
+  test('opens what format v1 stored', async () => {
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.UTC(2030, 0, 1, 0, 0, 10))
+    onTestFinished(() => clock.mockRestore())
+    const database = mapDatabase()
+    const stored = JSON.parse(readFileSync(new URL('fixtures/custom-v1.json', import.meta.url), 'utf8'))
+    for (const [key, text] of Object.entries(stored)) database.rows.set(key, text)
+    const store = storeOn(database)
+    expect(await store.get('mine')).toBe('kept')
+    expect((await createBudgetMiddleware({ maxTokens: 1000, store }).status()).tokens.used).toBe(150)
+    expect((await createRateLimitMiddleware({ maxRequestsPerMinute: 5, store }).status()).requests.used).toBe(1)
+    const row = {
+      principal: 'ann',
+      model: 'gpt-4o',
+      feature: 'chat',
+      calls: 2,
+      totalTokens: 150,
+      cost: 0.00075,
+      saved: 0.00075,
+    }
+    expect(await createSpendMiddleware({ store }).report({ by: ['principal', 'model', 'feature'] })).toMatchObject([
+      row,
+    ])
+    const cached = through([createCacheMiddleware({ store })], model(undefined, { id: 'model', model: 'gpt-4o' }))
+    expect((await cached.complete(ask(), { principal: 'ann' })).content).toBe('Stored')
   })
 
   test('names a wrong option', () => {
