@@ -35,6 +35,14 @@ describe.each([
     return new ToolBridge({ tools: await mcpTools(client) })
   }
 
+  test('an untrusted result counts for later requests, though each has a server of its own', async () => {
+    const approval = toolApproval({ approved: ['tool'], afterUntrusted: true, untrusted: ['tool'] })
+    const bridge = new ToolBridge({ tools: [toolOf(() => 'A page')], middleware: [approval] })
+    const client = await clientOf(() => createMcpServer(bridge, { Server }))
+    const results = [await client.callTool({ name: 'tool' }), await client.callTool({ name: 'tool' })]
+    expect(results.map(({ isError }) => isError === true)).toEqual([false, true])
+  })
+
   test.each([
     [[1, 2], z.array(z.number())],
     [0, z.number()],

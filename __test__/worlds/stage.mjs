@@ -9,6 +9,7 @@ import { customStore, memoryStore, redisStore, sqliteStore } from 'hookline'
 import { mapDatabase } from '../support/database.mjs'
 import { nextId, resetIds, takeTurn } from './caller.mjs'
 import * as clock from './clock.mjs'
+import { decideAsStaff } from './middleware/approval.mjs'
 import { KINDS } from './middleware/index.mjs'
 import { toolsOf } from './tools.mjs'
 import { fetchOf } from './vendor/fetch.mjs'
@@ -87,7 +88,13 @@ export async function openStage(world, places, name, self) {
     const askAgain = () =>
       take({ ...planned, at: clock.now(), manner: 'waits', stream: false, resumes: undefined, pauses: 0, isLast: true })
     journal.turns.push(turn)
-    inspections.push(await takeTurn(world, turn, entranceFor(turn), askAgain))
+    const enter = entranceFor(turn)
+    const inbox = turn.resumes && sites.get(turn.process).list[world.list.findIndex((it) => it.approver === 'staff')]
+    const afterStaff = async (visit) => {
+      await decideAsStaff(inbox, turn)
+      return enter({ ...visit, resumes: { ...visit.resumes, approved: true } })
+    }
+    inspections.push(await takeTurn(world, turn, inbox ? afterStaff : enter, askAgain))
     if (!turn.pause || isLast) return
     if (turn.pauses >= world.topics[turn.topic].steps.length) journal.leftovers.push(`turn ${turn.id} paused once more`)
     else answersTo(world, turn).forEach(schedule)

@@ -1,8 +1,5 @@
-import { isDeepStrictEqual } from 'node:util'
 import { groupsOf, itemsOf } from '../attempts.mjs'
-
-/** @param {{ name: string, arguments: object }} a @param {{ name: string, arguments: object }} b */
-export const isSameCall = (a, b) => a.name === b.name && isDeepStrictEqual(a.arguments, { ...b.arguments })
+import { guards, isSameCall } from '../middleware/approval.mjs'
 
 /**
  * An approved call ran at most once, as it was shown, and an unapproved or forbidden one never.
@@ -13,9 +10,9 @@ export function* approval({ world, runs, turns, turnOf }) {
   if (itemsOf(world, 'accessControl').length > 0) {
     for (const { name, turn } of runs) if (name === 'wipe') yield `wipe is forbidden, and ran for turn ${turn}`
   }
-  const guarded = runs.filter(({ name }) =>
-    itemsOf(world, 'toolApproval').some(({ approved }) => !approved.includes(name)),
-  )
+  const items = itemsOf(world, 'toolApproval')
+  const guarded = runs.filter((run) => items.some((item) => guards(item, world, run, turnOf(run))))
+  const byStaff = items.some(({ approver }) => approver === 'staff')
   for (const run of guarded) {
     const { caller, principal } = turnOf(run)
     const answers = turns.filter(
@@ -25,7 +22,7 @@ export function* approval({ world, runs, turns, turnOf }) {
         turn.resumes?.misuse !== 'otherPrincipal' &&
         turn.resumes?.shown.some((call) => isSameCall(run, call)),
     )
-    const yes = answers.find(({ resumes }) => resumes.approved)
+    const yes = answers.find(({ resumes }) => resumes.approved && !(byStaff && resumes.misuse))
     const isFinalNo = ({ resumes, error, endedAt }) =>
       !resumes.approved && !resumes.misuse && !error && endedAt < yes.at
     if (!yes) yield `${run.name} ran for turn ${run.turn} without a yes to those arguments`

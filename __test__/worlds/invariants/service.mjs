@@ -1,10 +1,10 @@
 /** @import { History, Holdup, Turn } from '../types.js' */
 
 import { callsOf, isTroubled, itemsOf, ownAttempts } from '../attempts.mjs'
+import { isSameCall } from '../middleware/approval.mjs'
 import { sharedWith } from '../middleware/cache.mjs'
 import { KINDS } from '../middleware/index.mjs'
 import { LAST_WORD } from '../vendor/model.mjs'
-import { isSameCall } from './approval.mjs'
 
 /** The longest that a question may take to reach the vendor or the cache, unless something explains it. */
 const PATIENCE_MS = 900

@@ -5,6 +5,7 @@
  */
 
 import * as hookline from 'hookline'
+import { toolApproval } from './approval.mjs'
 import { budget } from './budget.mjs'
 import { cache } from './cache.mjs'
 import { hook } from './hook.mjs'
@@ -46,11 +47,7 @@ export const KINDS = {
     draw: (random) => ({ content: random.chance(0.5) }),
     make: ({ content }) => hookline.createLoggingMiddleware({ logger, content, level: 'debug' }),
   },
-  toolApproval: {
-    forTools: true,
-    draw: () => ({ approved: ['lookup', 'delegate_to_helper'] }),
-    make: ({ approved }, { store }) => hookline.toolApproval({ approved, store }),
-  },
+  toolApproval,
   accessControl: {
     forTools: true,
     draw: (random) => random.pick([{ deny: ['wi*'] }, { allow: ['lookup', 'refund', 'delegate_*'] }]),

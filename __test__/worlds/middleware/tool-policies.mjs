@@ -49,7 +49,8 @@ export const toolCache = {
   forTools: true,
   draw: (random) => ({ ttlMs: random.pick([undefined, 3000]) }),
   make({ ttlMs }, { world, store }) {
-    const tools = itemsOf(world, 'toolApproval').length > 0 ? ['lookup', 'refund', 'wipe'] : ['lookup']
+    const alwaysAsks = (name) => itemsOf(world, 'toolApproval').some(({ approved }) => !approved.includes(name))
+    const tools = ['lookup', ...['refund', 'wipe'].filter(alwaysAsks)]
     return hookline.toolCache({ tools, ttlMs, store })
   },
   explains: (_, holdup, history) =>
