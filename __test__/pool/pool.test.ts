@@ -315,6 +315,15 @@ describe('limits', () => {
     for (const { calls } of [a, b]) expect(calls.filter(({ at }) => at === start)).toHaveLength(2)
   })
 
+  it('keep a call waiting without sending it again to a member that has refused it', async () => {
+    const own = failing('a', httpError(429, { 'retry-after': '1' }))
+    const provider = pooled([own, standby(member('b'), { maxRequestsPerMinute: 1 })])
+    await provider.complete(ask())
+    const call = track(provider.complete(ask()))
+    await advance(60_000)
+    expect([call.value.content, own.calls.length]).toEqual(['b', 2])
+  })
+
   it('refuse with the time to wait when `wait` is off or too short, and a fallback may answer', async () => {
     for (const wait of [false, { maxMs: 1000 }]) {
       const [provider] = limitedTo({ maxRequestsPerMinute: 1 }, { wait })

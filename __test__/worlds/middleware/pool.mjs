@@ -24,7 +24,9 @@ export const pool = {
         isTroubled(attempt) &&
         attempt.trouble !== 'invalid' &&
         attempt.endedAt <= at &&
-        history.turnOf(attempt).process === turn.process &&
+        // Pools in one thread that have one store share what they learn, and only a forked process is another thread.
+        (history.turnOf(attempt).process === turn.process ||
+          (history.world.store !== 'none' && !history.world.forks)) &&
         ['shared', turn.principal].includes(attempt.key),
     ),
   owesAttempt: (_, attempts) =>

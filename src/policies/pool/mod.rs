@@ -255,18 +255,14 @@ impl ModelPolicy for Pool {
                 continue;
             }
             let member = booking.member.clone();
-            let has_failed =
-                |setbacks: &[Setback], one: &Rc<Member>| setbacks.iter().any(|other| Rc::ptr_eq(&other.member, one));
-            // While the call waits for a member that it has not tried, one that was only busy may open first.
-            if has_failed(&setbacks, &member) || !matches!(verdict, Verdict::Throttled { pause_ms: 1.. }) {
-                choice.members.retain(|other| !Rc::ptr_eq(other, &member));
-            }
-            setbacks.push(Setback { member: member.clone(), failure, verdict });
+            // Each member gets the request once. Asking again is for retry to decide.
+            choice.members.retain(|other| !Rc::ptr_eq(other, &member));
+            setbacks.push(Setback { member, failure, verdict });
             // An earlier turn was free to go to any member, and what it left there can be used nowhere else.
             if verdict == Verdict::HeldElsewhere {
                 choice.members.extend(barred.extract_if(.., |other| other.is_native && other.can_fit(size)));
             }
-            if choice.members.iter().all(|other| has_failed(&setbacks, other)) {
+            if choice.members.is_empty() {
                 return Err(most_hopeful(&setbacks).map_or(failure, |best| best.failure));
             }
         }
