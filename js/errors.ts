@@ -74,6 +74,21 @@ export class MaxIterationsError extends HooklineError {
   }
 }
 
+/** `INVALID_OUTPUT`: an agent's answer does not fit the run's `output`. */
+export class InvalidOutputError extends HooklineError {
+  override name = 'InvalidOutputError'
+  /** The history, which ends with that answer. */
+  declare readonly messages: Message[]
+  /** What is wrong with it. A path has a dot between its keys. */
+  declare readonly issues: [path: string, message: string][]
+
+  constructor(why: string, issues: InvalidOutputError['issues'], messages: Message[]) {
+    super('INVALID_OUTPUT', `The agent's answer does not fit \`output\`: ${why}`)
+    // Not enumerable, so that logging the error does not log the conversation.
+    Object.defineProperties(this, { messages: { value: messages }, issues: { value: issues } })
+  }
+}
+
 const CLASSES: Record<string, typeof HooklineError> = {
   RATE_LIMITED: RateLimitError,
   REQUEST_TOO_LARGE: RateLimitError,

@@ -1,8 +1,9 @@
 /** The public API of `hookline`. */
 
 export { Agent, type AgentOptions } from './agent/agent.js'
+export type { CheckpointOptions } from './agent/checkpoint.js'
 export type { MemoryOptions } from './agent/memory.js'
-export type { AgentEvent, AgentResult, Artifact, RunOptions } from './agent/run.js'
+export type { AgentEvent, AgentResult, Artifact, RunOptions, SubAgentEvent } from './agent/run.js'
 export * from './bridge/index.js'
 export {
   type BudgetMiddleware,
@@ -36,6 +37,7 @@ export {
   CircuitOpenError,
   ConfigurationError,
   HooklineError,
+  InvalidOutputError,
   MaxIterationsError,
   RateLimitError,
   StoreError,

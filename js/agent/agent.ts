@@ -1,6 +1,7 @@
 import { BUILTIN } from '../brand.js'
 import { withCurrentPrincipal } from '../compose/wrap.js'
-import { HooklineError, kindOf } from '../errors.js'
+import { isRecord } from '../data.js'
+import { ConfigurationError, HooklineError, kindOf } from '../errors.js'
 import {
   aFunction,
   aName,
@@ -12,6 +13,8 @@ import {
   aString,
   checkOptions,
   checkValue,
+  either,
+  oneOf,
   required,
   rule,
 } from '../options.js'
@@ -20,9 +23,11 @@ import { messagesProblem } from '../pipeline/shapes.js'
 import { aStore, type Store } from '../stores/store.js'
 import { iterate } from '../stream/channel.js'
 import { aResume } from '../tool-call/approval/decisions.js'
+import type { Output } from '../tools/schema.js'
 import { checkTools, type Tool, type ToolList, toolsByName } from '../tools/tool.js'
-import type { Message, Provider } from '../types.js'
+import type { Message, Provider, Schema } from '../types.js'
 import { type MemoryOptions, memoryMiddleware } from './memory.js'
+import { aSchema } from './output.js'
 import { type AgentEvent, type AgentResult, Run, type RunOptions, type Setup } from './run.js'
 
 export interface AgentOptions {
@@ -73,6 +78,12 @@ const RUN_RULES = {
   onStep: aFunction,
   onUsage: aFunction,
   middleware: aList,
+  output: aSchema,
+  toolChoice: either(
+    oneOf('auto', 'none', 'required'),
+    rule('`{ name }`', (value) => isRecord(value) && aName.test(value.name)),
+  ),
+  checkpoint: anObject,
 }
 
 /** For `agents()`, which has to know what a sub-agent can reach. */
@@ -122,33 +133,36 @@ export class Agent {
     this.store = options.store
   }
 
-  run(input: string | readonly Message[], options?: RunOptions): Promise<AgentResult> {
+  run<S extends Schema>(input: string | readonly Message[], options?: RunOptions<S>): Promise<AgentResult<Output<S>>> {
     try {
       if (options !== undefined) checkOptions('agent.run', options, RUN_RULES)
       return new Run(
-        extended(this.#setup, options?.middleware),
+        setupFor(this.#setup, options),
         checkedInput(input),
         withCurrentPrincipal(options ?? {}),
-      ).execute()
+      ).execute() as Promise<AgentResult<Output<S>>>
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
   /** The same run as events, ending with `done`. Leaving the loop early aborts it. */
-  stream(input: string | readonly Message[], options: RunOptions = {}): AsyncIterableIterator<AgentEvent> {
+  stream<S extends Schema>(
+    input: string | readonly Message[],
+    options: RunOptions<S> = {},
+  ): AsyncIterableIterator<AgentEvent<Output<S>>> {
     checkOptions('agent.stream', options, RUN_RULES)
     // The run starts at the first pull, which may come from another async context.
     const settled = withCurrentPrincipal(options)
     return iterate<AgentEvent>(async (events, signal) => {
       const data = await new Run(
-        extended(this.#setup, options.middleware),
+        setupFor(this.#setup, options),
         checkedInput(input),
         { ...settled, signal },
         events,
       ).execute()
       events.send({ type: 'done', data })
-    }, options.signal)
+    }, options.signal) as AsyncIterableIterator<AgentEvent<Output<S>>>
   }
 
   /** Throws if the agent has another tool of that name. */
@@ -177,6 +191,17 @@ export class Agent {
     checkValue('agent.setSystemPrompt', 'text', text, required(aString))
     this.#setup = { ...this.#setup, system: text === '' ? undefined : { role: 'system', content: text } }
   }
+}
+
+function setupFor(own: Setup, options: RunOptions | undefined): Setup {
+  const setup = extended(own, options?.middleware)
+  const choice = options?.toolChoice
+  if (choice === undefined || choice === 'auto' || choice === 'none') return setup
+  const { tools, plan } = setup
+  const mayGainTools = plan.beforeRequest.length + plan.wrapRequest.length > 0
+  if (mayGainTools || tools.some(({ name }) => choice === 'required' || name === choice.name)) return setup
+  const lack = choice === 'required' ? 'tools' : `tool "${choice.name}"`
+  throw new ConfigurationError(`agent.run: \`toolChoice\` cannot be met, because the agent has no ${lack}`)
 }
 
 function extended(setup: Setup, middleware: MiddlewareList | undefined): Setup {

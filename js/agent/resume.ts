@@ -6,7 +6,7 @@ import { native } from '../native.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import { Plan } from '../pipeline/plan.js'
 import { approversOf, type FoundPause, Ledgers } from '../tool-call/approval/approvers.js'
-import { checkDecisions, decide } from '../tool-call/approval/decisions.js'
+import { decide } from '../tool-call/approval/decisions.js'
 import { Review, type Waiting } from '../tool-call/approval/review.js'
 import { digestOf } from '../tool-call/approval/stored-call.js'
 import type { Tool } from '../tools/tool.js'
@@ -31,8 +31,7 @@ export async function resume(
   run: Run,
   given: Message[],
 ): Promise<{ turn: Turn; reply: CompletionResponse; at: number } | undefined> {
-  const { resume: decisions = [] } = run.options
-  checkDecisions(decisions)
+  const { decisions } = run
   const paused = pausedTurn(run.messages, new Set(given))
   if (decisions.length === 0 && paused?.mark === undefined) return undefined
   if (paused === undefined) throw notWaiting()
@@ -78,7 +77,7 @@ function ledgersFor({ setup, options }: Run, { request, asker }: Offer): Ledgers
 /** Whether a layer may have added a paused call's tool, or named the principal that its pause belongs to. */
 async function lacksSomething(run: Run, { open, mark }: PausedTurn, offer: Offer): Promise<boolean> {
   if (open.some(({ name }) => !toolIn(run, offer, name))) return true
-  const answered = run.options.resume?.[0]
+  const answered = run.decisions[0]
   const pause = answered ? native.pauseOf(answered.id) : mark?.waiting[0]?.case
   return pause !== undefined && (await ledgersFor(run, offer).find(String(pause))) === undefined
 }
@@ -96,13 +95,22 @@ function pausedTurn(messages: Message[], given: Set<Message>): PausedTurn | unde
   return { at, reply, mark, open: openAt(at) }
 }
 
+/** What the model call of a turn offered, and for whom, where the turn has no pause to tell. */
+export async function offerFor(run: Run, turn: Omit<PausedTurn, 'mark'>): Promise<Offer> {
+  const offer = await offerAgain(run, turn, 'beforeRequest')
+  const isLacking = offer.asker === undefined || turn.open.some(({ name }) => !toolIn(run, offer, name))
+  return isLacking && run.setup.plan.wrapRequest.length > 0
+    ? offerAgain(run, turn, 'wrapRequest', offer.context)
+    : offer
+}
+
 /**
  * Runs one kind of hook as for the paused turn's model call, because they may have added its tools, named its principal
  * or filled its metadata. No built-in takes part, and the reply is the one in the history.
  */
 async function offerAgain(
   run: Run,
-  { at, reply }: PausedTurn,
+  { at, reply }: Pick<PausedTurn, 'at' | 'reply'>,
   hook: 'beforeRequest' | 'wrapRequest',
   context?: MiddlewareContext,
 ): Promise<Offer> {
@@ -139,7 +147,7 @@ function withToolsOf(pauses: Map<string, FoundPause>, run: Run, offer: Offer): O
 
 /** The pauses of the open calls, by call id and in call order. One that has expired undecided is left out. */
 async function pausesOf(run: Run, { mark, open }: PausedTurn, ledgers: Ledgers): Promise<Map<string, FoundPause>> {
-  const decided = new Set(run.options.resume?.map(({ id }) => native.pauseOf(id)))
+  const decided = new Set(run.decisions.map(({ id }) => native.pauseOf(id)))
   const marked = new Map<string, Mark['waiting'][number]>()
   for (const entry of mark?.waiting ?? []) {
     if (open.some(({ id }) => id === entry.toolCallId)) marked.set(String(entry.case), entry)

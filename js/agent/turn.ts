@@ -12,12 +12,14 @@ import { type PausedCall, Review } from '../tool-call/approval/review.js'
 import { digestOf } from '../tool-call/approval/stored-call.js'
 import { type Artifact, takeArtifacts } from '../tool-call/artifacts.js'
 import { Conversation, inheritedWatchers } from '../tool-call/provenance/conversation.js'
-import { read } from '../tool-call/provenance/history.js'
+import { markWith, read } from '../tool-call/provenance/history.js'
 import { hasWatchers, watchersOf } from '../tool-call/provenance/watchers.js'
 import type { ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
-import type { ToolCall, ToolResult } from '../types.js'
+import { toolMessage } from '../tools/tool-message.js'
+import type { Message, ToolCall, ToolResult } from '../types.js'
+import type { TurnJournal } from './checkpoint.js'
 import { cancelledResult } from './history.js'
 import { inOrder } from './in-order.js'
 import type { Run } from './run.js'
@@ -42,6 +44,8 @@ export class Turn implements ToolSite {
   readonly conversation: Conversation | undefined
   /** The untrusted sources of each result, by id. */
   sources: Map<string, string[]> | undefined
+  /** Set if the run has a checkpoint. A resumed turn has none, because the approvals' ledger has its outcomes. */
+  journal: TurnJournal | undefined
   private readonly offer: Offer
   private toolCalls: ToolCall[] = []
   /** Whether a call may have to wait for an earlier one. */
@@ -132,6 +136,7 @@ export class Turn implements ToolSite {
 
   /** For a call behind a paused one. Nothing runs, but a person is asked now if the call will need them. */
   private async hold(toolCall: ToolCall): Promise<ToolCallTask | undefined> {
+    if (this.journal?.earlier.has(toolCall.id)) return undefined
     const review = this.resumed?.get(toolCall.id)
     try {
       const isNew = this.failure === undefined && review?.asked === undefined
@@ -149,19 +154,40 @@ export class Turn implements ToolSite {
   }
 
   private call(toolCall: ToolCall, review = this.resumed?.get(toolCall.id)): Promise<ToolCallTask | undefined> {
-    if (this.failure !== undefined) return Promise.resolve(undefined)
+    if (this.failure !== undefined || this.journal?.earlier.has(toolCall.id)) return Promise.resolve(undefined)
     if (review?.asked !== undefined && review.start === undefined) return Promise.resolve(this.leaveWaiting(toolCall))
     const task = new ToolCallTask(this, copy(toolCall), review)
     const fail = (error: unknown): undefined => {
       this.failure ??= { error }
     }
-    const ended = this.conversation ? this.follow(this.conversation, toolCall.id, task) : task.run(this.signal)
+    const ended = this.journal ? this.record(this.journal, toolCall.id, task) : this.perform(toolCall.id, task)
     return ended.then(() => {
       if (task.failure !== undefined) return fail(task.failure.error)
       // The ledger has the outcome of each resumed call as it ends.
       const savesEach = this.toolCalls.length > 1 && this.run.options.onStep !== undefined && this.resumed === undefined
       return savesEach ? this.save(toolCall.id, task) : task
     }, fail)
+  }
+
+  private perform(id: string, task: ToolCallTask): Promise<unknown> {
+    return this.conversation ? this.follow(this.conversation, id, task) : task.run(this.signal)
+  }
+
+  private async record(journal: TurnJournal, id: string, task: ToolCallTask): Promise<void> {
+    await journal.starting(id)
+    await this.perform(id, task)
+    if (task.failure !== undefined) return
+    const result = task.paused === undefined ? task.toolResult : undefined
+    await journal.ended(id, result && this.messageFor({ ...result, toolCallId: id }), task)
+  }
+
+  messageFor(result: ToolResult): Message {
+    const message = toolMessage(result)
+    const note = this.resumed?.get(result.toolCallId)?.note
+    if (note !== undefined) message.content = `${note}\n\n${message.content}`
+    const sources = this.sources?.get(result.toolCallId)
+    if (sources !== undefined) markWith(message, sources)
+    return message
   }
 
   private async follow(conversation: Conversation, id: string, task: ToolCallTask): Promise<void> {

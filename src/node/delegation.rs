@@ -45,16 +45,19 @@ impl NativeLineage {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Options {
+pub(super) struct Options {
     name: String,
     ttl_ms: Millis,
     lease_ms: Millis,
 }
 
 impl Options {
+    pub(super) fn ledger(&self, store: &StoreHandle) -> Ledger {
+        Ledger { store: Rc::clone(store), name: self.name.clone(), ttl_ms: self.ttl_ms, lease_ms: self.lease_ms }
+    }
+
     fn task(&self, store: &StoreHandle, principal: Key, id: &str) -> TaskRef {
-        let Self { ttl_ms, lease_ms, .. } = *self;
-        TaskRef::new(Ledger { store: Rc::clone(store), name: self.name.clone(), ttl_ms, lease_ms }, principal, id)
+        TaskRef::new(self.ledger(store), principal, id)
     }
 }
 

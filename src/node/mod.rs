@@ -2,9 +2,10 @@
 
 pub mod approval;
 pub mod builtins;
+pub mod checkpoint;
 pub mod context;
 pub mod custom_store;
-pub mod delegation;
+mod delegation;
 pub mod executor;
 pub mod filesystem;
 mod host;

@@ -2,12 +2,12 @@
 
 import type { Agent } from '../../agent/agent.js'
 import { pairToolCalls } from '../../agent/history.js'
+import { loadProgress, type Progress } from '../../agent/progress.js'
 import { runJob } from '../../driver/job.js'
 import { messageOf } from '../../errors.js'
 import type { ToolResult } from '../../types.js'
 import type { ArtifactReport, Caller } from './caller.js'
 import { invocationOf, type TaskStatus } from './collect.js'
-import { loadProgress, type Progress } from './progress.js'
 import { SubRun, taskIn } from './sub-run.js'
 
 /** What a delegation tool or `continue_task` gives. Without a store, only unfinished work has a `taskId` and `status`. */

@@ -1,7 +1,7 @@
 /** Tells an orchestrator what a sub-agent had done when it stopped without an answer. */
 
+import type { Progress } from '../../agent/progress.js'
 import type { Message } from '../../types.js'
-import type { Progress } from './progress.js'
 
 const MAX_CHARS = 12_000
 const MAX_ITEM_CHARS = 3000

@@ -2,7 +2,8 @@
 
 import { type Abortable, unwatch, watch } from '../../abort.js'
 import type { Agent } from '../../agent/agent.js'
-import type { AgentResult } from '../../agent/run.js'
+import { type Progress, ProgressWriter, saveProgress } from '../../agent/progress.js'
+import { type AgentResult, LISTENERS } from '../../agent/run.js'
 import { sumUsage } from '../../agent/usage.js'
 import type { NativeTask } from '../../binding.js'
 import { save } from '../../data.js'
@@ -17,7 +18,6 @@ import { hasWatchers } from '../../tool-call/provenance/watchers.js'
 import type { Usage } from '../../types.js'
 import type { Caller } from './caller.js'
 import { findingsOf } from './findings.js'
-import { type Progress, saveChange, saveProgress } from './progress.js'
 
 export type Ending =
   | { is: 'completed'; response: string; artifacts: Artifact[] }
@@ -33,9 +33,6 @@ const CUT_SHORT: Partial<Record<AgentResult['finishReason'], string>> = {
 export const taskIn = (store: Store, { team, call }: Caller, id: string): NativeTask =>
   new native.NativeTask(store === team.spareStore ? team.spareLedger : team.ledger, handleOf(store), call.principal, id)
 
-/** See `Saving` in src/toolkit/delegation/task.rs. */
-type Saving = 'whole' | 'logged' | 'needsWhole' | 'lost'
-
 export class SubRun {
   /** Set once it has begun in a store. */
   taskId: string | undefined
@@ -47,7 +44,7 @@ export class SubRun {
   private latest: Progress
   private readonly controller = new AbortController()
   private task: NativeTask | undefined
-  private saving: Saving = 'whole'
+  private readonly writer = new ProgressWriter()
   private hasLog = false
   private label: string | undefined
   /** Tokens that were spent when no run was there to count them. */
@@ -61,6 +58,12 @@ export class SubRun {
     this.latest = from
     this.metadata = caller.handDown()
     UNATTENDED.add(this.metadata)
+    const { run, call } = caller
+    if (run?.isHeard) {
+      LISTENERS.set(this.metadata, (event) =>
+        run.tell({ type: 'sub_agent', data: { agent: name, toolCallId: call.id as string, event } }),
+      )
+    }
   }
 
   /** Rejects if the agent has a store that cannot be reached. Otherwise `finish` must follow. */
@@ -150,15 +153,12 @@ export class SubRun {
   }
 
   private async saveStep({ messages, artifacts }: Progress): Promise<void> {
-    const { task, latest: before } = this
+    const { task } = this
     this.latest = { messages, artifacts: mergeArtifacts(this.from.artifacts, artifacts) }
     if (task === undefined) return
-    const send = async (text: string, isChange: boolean) =>
-      JSON.parse(await runJob(task.save(text, isChange))) as Saving
-    this.saving = this.saving === 'logged' ? await send(saveChange(before, this.latest), true) : 'needsWhole'
-    if (this.saving === 'needsWhole') this.saving = await send(saveProgress(this.latest), false)
-    this.hasLog ||= this.saving === 'logged'
-    if (this.saving === 'lost') this.controller.abort(new DOMException('The task has expired', 'AbortError'))
+    const saving = await this.writer.write(this.latest, (text, isChange) => runJob(task.save(text, isChange)))
+    this.hasLog ||= saving === 'logged'
+    if (saving === 'lost') this.controller.abort(new DOMException('The task has expired', 'AbortError'))
   }
 
   private endingOf({ finishReason, content, interrupts, artifacts: made }: AgentResult): Ending {
