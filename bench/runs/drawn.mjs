@@ -1,4 +1,4 @@
-// Runs of shapes that the recorded ones lack, drawn from a seed. No constant of the engine was chosen by them.
+// Runs of shapes that the recorded ones lack, drawn from a seed.
 
 /** Typical lengths in characters, the most calls in a step, and how often the user speaks. */
 const KINDS = {
@@ -38,5 +38,7 @@ function draw(kind, steps, seed) {
   return run
 }
 
-export const drawnRuns = () =>
-  Object.values(KINDS).flatMap((kind, at) => [8, 15, 30, 60, 150].map((steps) => draw(kind, steps, 1000 * at + steps)))
+export const drawnRuns = (seed) =>
+  Object.values(KINDS).flatMap((kind, at) =>
+    [8, 15, 30, 60, 150].map((steps) => draw(kind, steps, seed * 10_000 + 1000 * at + steps)),
+  )

@@ -102,10 +102,12 @@ async function comparePlanning() {
 
 const recorded = Object.values(JSON.parse(readFileSync(new URL('../runs/recorded.json', import.meta.url), 'utf8')))
 
+const drawn = drawnRuns(Number(process.env.SEED ?? 1))
+
 await comparePlanning()
 await compareCost('Input cost of 26 recorded runs', recorded, { target: 0.34 })
-await compareCost('Input cost of 25 drawn runs', drawnRuns())
-await compareCost("The drawn runs at GPT-4.1's prices", drawnRuns(), {
+await compareCost('Input cost of 25 drawn runs', drawn)
+await compareCost("The drawn runs at GPT-4.1's prices", drawn, {
   model: 'gpt-4.1',
   prices: { read: 0.25, write: 1 },
 })

@@ -48,7 +48,8 @@ export function withCacheMarks(
   const own = messages.map(marksOn)
   // A mark among the settings stands for one after the last message.
   if (own.at(-1)?.length === 0) own[own.length - 1] = marksIn([providerOptions, native], NATIVE_DEPTH)
-  const room = MAX_MARKS - own.flat().length - tools.flatMap(marksOn).length
+  const taken = (count: number, marks: CacheMark[]): number => count + marks.length
+  const room = MAX_MARKS - own.reduce(taken, 0) - tools.map(marksOn).reduce(taken, 0)
   // A mark for five minutes may not come before one for an hour.
   const lastLong = own.findLastIndex((marks) => marks.some(({ ttl }) => ttl === '1h'))
   const marked = messages.slice()

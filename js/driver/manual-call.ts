@@ -126,11 +126,8 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     placeholders.messages = this.current.messages
   }
 
-  holdMessages(): { messages: Message[]; anchor: object | undefined } {
-    const anchor = this.context.messages[0]
-    this.isBorrowed ??= true
-    this.willWait()
-    return { messages: this.request.messages, anchor }
+  get anchor(): object | undefined {
+    return this.context.messages[0]
   }
 
   replaceMessages(all: Message[]): void {

@@ -204,7 +204,9 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     if (this.current !== undefined && final === undefined) return
     const { source } = setting.draft
     try {
-      setting.draft.source = snapshot(source)
+      // Once a built-in has made another request of it, only hooks read the caller's.
+      const isRead = final === undefined || final === source || this.plan.hasModelHooks
+      if (isRead) setting.draft.source = snapshot(source)
       if (final !== undefined) this.final = final === source ? setting.draft.source : snapshot(final)
     } catch {
       // What cannot be copied cannot be keyed either.
@@ -230,10 +232,9 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     this.final = placeholders.open(request, redaction, this.principal, setting.anchors ?? setting.draft.originals)
   }
 
-  holdMessages(): { messages: Message[]; anchor: object | undefined } {
-    const { length } = this.request.messages
-    this.willWait()
-    return { messages: this.request.messages, anchor: this.anchors[Math.min(length - 1, 1)] }
+  get anchor(): object | undefined {
+    // The first message is often a system prompt that many conversations share.
+    return this.anchors[1]
   }
 
   replaceMessages(messages: Message[]): void {

@@ -21,8 +21,8 @@ import { measure, textOf } from './request-size.js'
 export interface Rewritable extends RequestCall<unknown> {
   fingerprint(): string | undefined
   redact(placeholders: Placeholders, redaction: Redaction): void
-  /** The request's messages, which its caller can no longer change, and an object that lives as long as the caller's. */
-  holdMessages(): { messages: Message[]; anchor: object | undefined }
+  /** An object that lives as long as the caller's conversation. */
+  readonly anchor: object | undefined
   /** Gives the request other messages. Its hooks still see their own. */
   replaceMessages(messages: Message[]): void
   /** Sees each chunk's tool calls on their way out, ahead of redaction. */

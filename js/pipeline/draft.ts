@@ -18,7 +18,7 @@ export const draftOf = (context: PlannedContext): Draft | undefined => context[D
 export const requestOf = (context: PlannedContext): CompletionRequest | undefined => context[DRAFT]?.close(context)
 
 /** What a hook may edit in place without touching the caller's history. `metadata` stays the caller's own. */
-function editable(message: Message): Message {
+export function editable(message: Message): Message {
   const twin = { ...message }
   if (twin.toolCalls !== undefined) twin.toolCalls = copy(twin.toolCalls)
   if (twin.parts !== undefined) twin.parts = copy(twin.parts)

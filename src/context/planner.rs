@@ -6,7 +6,8 @@
 //!
 //! The three borders only move forward. Each request that carries what could have been left out wastes a cache read on
 //! it, and an edit costs a cache write of all that follows it. A border moves once the waste since its last move equals
-//! that cost, which is the cheapest rhythm for a steady run, and never costs a run more than it has already wasted.
+//! that cost, which is the cheapest rhythm for a steady run. But a run may end at any step, so an edit also waits until
+//! the run can afford it: what edits have cost and not yet earned back stays a small share of its bill.
 //!
 //! The borders after a step follow from those before it and from sizes alone, so any process finds the same ones.
 
@@ -24,6 +25,8 @@ const INDEX_TOKENS: u64 = 800;
 const INDEX_OPENING_TOKENS: u64 = 80;
 const INDEX_LINE_TOKENS: u64 = 30;
 const SUMMARY_TOKENS: u64 = 1_200;
+/// How much dearer than without edits a run may be, if it ends just after one.
+const MAX_LOSS: f64 = 0.05;
 /// What vendors ask for a token of output, in tokens of input.
 const OUTPUT_PRICE: f64 = 5.0;
 
@@ -63,6 +66,7 @@ impl Terms {
 /// The size of some steps in each of their forms.
 #[derive(Clone, Copy, Debug, Default)]
 struct Sizes {
+    uncut: Size,
     whole: Size,
     stubbed: Size,
     /// Only what the user and the system said.
@@ -75,6 +79,7 @@ struct Sizes {
 impl Sizes {
     fn combine(self, other: Self, by: fn(Size, Size) -> Size) -> Self {
         Self {
+            uncut: by(self.uncut, other.uncut),
             whole: by(self.whole, other.whole),
             stubbed: by(self.stubbed, other.stubbed),
             said: by(self.said, other.said),
@@ -121,8 +126,18 @@ pub(super) struct Step {
     pub borders: Borders,
     /// The latest step so far after which a border moved.
     pub edited_after: usize,
+    account: Account,
+}
+
+/// Costs so far, in tokens of plain input.
+#[derive(Clone, Copy, Debug, Default)]
+struct Account {
+    /// Of reading what stubs, and what a fold, would have left out.
     stub_waste: f64,
     fold_waste: f64,
+    /// Of the run without any edit, and how much less it has cost with them.
+    unedited: f64,
+    saved: f64,
 }
 
 /// The sizes of one conversation's messages, and the plan for each of its requests so far.
@@ -201,7 +216,7 @@ impl Outline {
         let mut total = before.map(|step| step.total).unwrap_or_default();
         for (at, entry) in (start..).zip(entries) {
             let (whole, stubbed) = (Size::message(self.whole_tokens(entry)), Size::message(self.stubbed_tokens(entry)));
-            let mut sizes = Sizes { whole, stubbed, ..Sizes::default() };
+            let mut sizes = Sizes { uncut: Size::message(entry.tokens), whole, stubbed, ..Sizes::default() };
             match entry.role {
                 Role::System => (sizes.said, sizes.system) = (whole, whole),
                 Role::User => (sizes.said, asked) = (whole, Some((at, number))),
@@ -212,10 +227,9 @@ impl Outline {
             total = total.combine(sizes, Size::add);
         }
         let reasons = entries.iter().any(|entry| entry.reasons);
-        let (borders, edited_after, stub_waste, fold_waste) = before.map_or((Borders::START, 0, 0.0, 0.0), |step| {
-            (step.borders, step.edited_after, step.stub_waste, step.fold_waste)
-        });
-        self.steps.push(Step { end, lasts, reasons, asked, total, borders, edited_after, stub_waste, fold_waste });
+        let (borders, edited_after, account) = before
+            .map_or((Borders::START, 0, Account::default()), |step| (step.borders, step.edited_after, step.account));
+        self.steps.push(Step { end, lasts, reasons, asked, total, borders, edited_after, account });
     }
 
     fn between(&self, from: usize, until: usize) -> Sizes {
@@ -268,10 +282,10 @@ impl Outline {
             step.borders = self.make_room(step.borders);
         }
         if step.borders != before {
-            (step.edited_after, step.stub_waste) = (latest, 0.0);
+            (step.edited_after, step.account.stub_waste) = (latest, 0.0);
         }
         if step.borders.folded != before.folded {
-            step.fold_waste = 0.0;
+            step.account.fold_waste = 0.0;
         }
         self.steps[latest] = step;
     }
@@ -287,8 +301,14 @@ impl Outline {
         let stubbed = now.stub(self.keeping(WHOLE_STEPS));
         let folded = stubbed.fold(self.keeping(UNFOLDED_STEPS));
         let [size_now, size_stubbed, size_folded] = [now, stubbed, folded].map(|each| self.size(each).tokens as f64);
-        step.stub_waste += read_price * (size_now - size_stubbed);
-        step.fold_waste += read_price * (size_stubbed - size_folded).max(0.0);
+        let account = &mut step.account;
+        account.stub_waste += read_price * (size_now - size_stubbed);
+        account.fold_waste += read_price * (size_stubbed - size_folded).max(0.0);
+        let bill = |all: f64, new: Size| read_price * all + (write_price - read_price) * new.tokens as f64;
+        let added = self.between(latest, latest + 1);
+        let unedited = bill(self.between(0, latest + 1).uncut.tokens as f64, added.uncut);
+        account.unedited += unedited;
+        account.saved += unedited - bill(size_now, added.whole);
 
         // The latest step has to be written to the cache in any case.
         let cached_after = |from: usize, borders: Borders| {
@@ -299,14 +319,16 @@ impl Outline {
         let moved_up = self.between(now.folded, folded.folded).said + self.between(1, folded.folded).lasting;
         let fold_cost = rewrite((moved_up + self.index_size(folded)).tokens + cached_after(folded.folded, folded))
             + if summarizes { OUTPUT_PRICE * SUMMARY_TOKENS as f64 } else { 0.0 };
+        let saved_after = |size: f64, cost: f64| account.saved + read_price * (size_now - size) - cost;
         // Any edit may make the model ask for a page back, so one that saves less is not worth the risk.
-        let saves_a_page = |size: f64| size_now - size >= PAGE_TOKENS as f64;
-
-        let fold_pays = step.fold_waste + step.stub_waste.min(stub_cost) >= fold_cost;
-        if size_folded < size_stubbed && saves_a_page(size_folded) && fold_pays {
-            step.borders = folded;
-        } else if saves_a_page(size_stubbed) && step.stub_waste >= stub_cost {
-            step.borders = stubbed;
+        let is_safe = |size: f64, cost: f64| {
+            size_now - size >= PAGE_TOKENS as f64 && saved_after(size, cost) >= -MAX_LOSS * account.unedited
+        };
+        let fold_pays = account.fold_waste + account.stub_waste.min(stub_cost) >= fold_cost;
+        if size_folded < size_stubbed && fold_pays && is_safe(size_folded, fold_cost) {
+            (step.borders, account.saved) = (folded, saved_after(size_folded, fold_cost));
+        } else if account.stub_waste >= stub_cost && is_safe(size_stubbed, stub_cost) {
+            (step.borders, account.saved) = (stubbed, saved_after(size_stubbed, stub_cost));
         }
     }
 

@@ -32,14 +32,25 @@ interface Known extends Pick<Message, 'role' | 'content' | 'toolCalls' | 'toolCa
   digest: string | undefined
 }
 
-const isSame = (message: Message, known: Known | undefined): boolean =>
+function sameCalls(calls: ToolCall[] | undefined, known: ToolCall[] | undefined): boolean {
+  if (calls === undefined || known === undefined || calls.length !== known.length) return calls === known
+  for (let at = 0; at < calls.length; at++) {
+    const call = calls[at] as ToolCall
+    const twin = known[at] as ToolCall
+    if (call.id !== twin.id || call.name !== twin.name || !equalsCopy(call.arguments, twin.arguments)) return false
+  }
+  return true
+}
+
+/** Whether a message says what it did when `known` was copied from it. */
+export const isSame = (message: Message, known: Message | undefined): boolean =>
   known !== undefined &&
   message.content === known.content &&
   message.role === known.role &&
   message.toolCallId === known.toolCallId &&
   message.isError === known.isError &&
-  equalsCopy(message.toolCalls, known.toolCalls) &&
-  equalsCopy(message.parts, known.parts)
+  sameCalls(message.toolCalls, known.toolCalls) &&
+  (message.parts === known.parts || equalsCopy(message.parts, known.parts))
 
 const tokensOf = (body: Body): number => native.estimateTokens(textOf(body))
 
@@ -54,6 +65,12 @@ function kindOf(data: unknown): string {
 export const isReasoning = (part: NonNullable<Message['parts']>[number]): boolean =>
   part.type === 'reasoning' || (part.type === 'opaque' && kindOf(part.data).includes('redacted_thinking'))
 
+/** Of one page of one skill: a number for it, and where it has come with a text that was new. */
+interface Loads {
+  number: number
+  places: Set<number>
+}
+
 export class Conversation {
   readonly outline: NativeOutline = new native.NativeOutline()
   /** The index that was last written for it. */
@@ -61,8 +78,7 @@ export class Conversation {
   /** Grows whenever its messages change. */
   revision = 0
   private readonly known: Known[] = []
-  /** A number for each page of each skill that has been loaded. */
-  private readonly skills = new Map<string, number>()
+  private readonly skills = new Map<string, Loads>()
 
   update(messages: readonly Message[]): void {
     const { known } = this
@@ -73,19 +89,37 @@ export class Conversation {
       this.revision++
     }
     let isAfterChange = false
-    /** Set from a changed message to the next reply: what a result is depends on its call. */
-    let isInChangedStep = false
+    /** Where the latest reply begins, its calls, and whether it has changed: what a result is depends on its call. */
+    let replyAt = -1
+    let calls: Map<string | undefined, ToolCall> | undefined
+    let isReplyChanged = false
     for (let at = 0; at < messages.length; at++) {
       const message = messages[at] as Message
       const before = known[at]
       const isKnown = isSame(message, before)
+      if (message.role === 'assistant') {
+        if (messages[at - 1]?.role !== 'assistant') {
+          replyAt = at
+          calls = undefined
+          isReplyChanged = false
+        }
+        isReplyChanged ||= !isKnown
+      } else if (before?.role === 'assistant') {
+        isReplyChanged = true
+      }
       if (isKnown && !isAfterChange) continue
       if (before !== undefined) this.index = before.digest = undefined
       isAfterChange = true
-      if (message.role === 'assistant') isInChangedStep = !isKnown
-      if (!isKnown || isInChangedStep || before?.query || before?.skill) this.read(messages, at)
+      if (isKnown && !isReplyChanged && !before?.query && !before?.skill) continue
+      if (message.role === 'tool') calls ??= callsFrom(messages, replyAt)
+      this.read(message, at, message.role === 'tool' ? calls?.get(message.toolCallId) : undefined)
     }
     if (isAfterChange) this.revision++
+  }
+
+  /** The messages as they were at the last update, whatever happens to them or to the conversation afterwards. */
+  copies(): readonly Message[] {
+    return this.known.slice()
   }
 
   queryAt(at: number): Query | undefined {
@@ -113,34 +147,40 @@ export class Conversation {
     return digest
   }
 
-  private read(messages: readonly Message[], at: number): void {
-    const message = messages[at] as Message
+  private read(message: Message, at: number, call: ToolCall | undefined): void {
     const { role, content, toolCallId, isError, toolCalls, parts } = message
-    const call = role === 'tool' ? callBefore(messages, at) : undefined
     const query = call?.name === RECALL && !isError && content.includes(RECEIPT) ? queryOf(call.arguments) : undefined
     const skill = isError ? undefined : skillOf(call)
     const { tokens, attachments } = query
       ? this.sizeOfAnswer(query, at)
       : { tokens: tokensOf(message), attachments: parts?.filter(isMedia).length ?? 0 }
     const stub = query ? OLD_ANSWER : stubOf(message, at)
-    const isRepeat = (each: Known, place: number): boolean =>
-      place < at && each.skill === skill && each.content === content
-    if (skill !== undefined && !this.skills.has(skill)) this.skills.set(skill, this.skills.size)
+    const loads = skill === undefined ? undefined : this.loadsOf(skill)
+    const isRepeat = (place: number): boolean =>
+      place < at && this.known[place]?.skill === skill && this.known[place]?.content === content
+    const isNewSkill = loads !== undefined && ![...loads.places].some(isRepeat)
+    if (isNewSkill) loads.places.add(at)
     // A result without its call belongs to a conversation that the vendor holds, where `recall` would not find it again.
     const isHeld = role === 'tool' ? call === undefined : holdsHistory(message)
-    const lasts = isHeld || (skill !== undefined && !this.known.some(isRepeat))
+    const lasts = isHeld || isNewSkill
     const copies = { toolCalls: copy(toolCalls), parts: copy(parts) }
     this.outline.set(at, {
       role,
       textTokens: tokens,
       attachments,
       stubTokens: stub ? tokensOf({ parts, ...stub }) : native.promptTokens(tokens, attachments),
-      instructions: skill === undefined ? undefined : this.skills.get(skill),
+      instructions: loads?.number,
       lasts,
       reasons: parts?.some(isReasoning) ?? false,
     })
     const worked = { tokens, attachments, query, lasts, skill, made: undefined, digest: undefined }
     this.known[at] = { role, content, toolCallId, isError, ...copies, ...worked }
+  }
+
+  private loadsOf(skill: string): Loads {
+    const loads = this.skills.get(skill) ?? { number: this.skills.size, places: new Set() }
+    this.skills.set(skill, loads)
+    return loads
   }
 
   /** The most that it can be. An answer is worked out only if it is sent. */
@@ -151,18 +191,13 @@ export class Conversation {
   }
 }
 
-/** The call that the result at `at` answers. Ids may repeat from step to step. */
-function callBefore(messages: readonly Message[], at: number): ToolCall | undefined {
-  const id = messages[at]?.toolCallId
-  let hasReply = false
-  for (let place = at - 1; place >= 0; place--) {
-    const { role, toolCalls } = messages[place] as Message
-    if (hasReply && role !== 'assistant') break
-    hasReply ||= role === 'assistant'
-    const call = toolCalls?.find((each) => each.id === id)
-    if (call !== undefined) return call
+/** The calls of the reply that begins at `start`, by id. Ids may repeat from step to step. */
+function callsFrom(messages: readonly Message[], start: number): Map<string | undefined, ToolCall> {
+  const calls = new Map<string | undefined, ToolCall>()
+  for (let at = start; messages[at]?.role === 'assistant'; at++) {
+    for (const call of messages[at]?.toolCalls ?? []) calls.set(call.id, call)
   }
-  return undefined
+  return calls
 }
 
 function skillOf(call: ToolCall | undefined): string | undefined {

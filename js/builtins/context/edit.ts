@@ -3,9 +3,10 @@
 import type { Layout } from '../../binding.js'
 import { withCacheMarks } from '../../driver/cache-marks.js'
 import { native } from '../../native.js'
+import { editable } from '../../pipeline/draft.js'
 import type { Terms } from '../../protocol.js'
 import type { CompletionRequest, Message } from '../../types.js'
-import { type Conversation, isReasoning, SEARCH_TOKENS } from './conversation.js'
+import { type Conversation, isReasoning, isSame, SEARCH_TOKENS } from './conversation.js'
 import { indexOf } from './folded.js'
 import { answer, OLD_ANSWER } from './recall.js'
 import { type Body, cutOf, stubOf, withoutMedia } from './stubs.js'
@@ -14,16 +15,22 @@ const { Form } = native
 
 /** One call's view of its conversation, which other calls may bring up to date with their own while this one waits. */
 export class Edit {
+  /** Copies, so that what is sent after a wait is what redaction saw, whatever the caller has done meanwhile. */
   readonly messages: readonly Message[]
+  /** The request's own messages, which have further fields. */
+  private readonly given: readonly Message[]
   private readonly shared: Conversation
   private readonly canRecall: boolean
   private layout!: Layout
   /** The shared conversation's `revision` when it last held these messages. */
-  private revision = -1
+  private revision: number
 
   constructor(conversation: Conversation, messages: readonly Message[], canRecall: boolean) {
+    conversation.update(messages)
+    this.messages = conversation.copies()
+    this.given = messages.slice()
     this.shared = conversation
-    this.messages = messages
+    this.revision = conversation.revision
     this.canRecall = canRecall
   }
 
@@ -49,12 +56,15 @@ export class Edit {
         written.push({ role: 'user', content: this.index(summary) })
         continue
       }
-      let message = this.messages[at] as Message
-      const body = this.bodyOf(message, at, form)
-      if (body !== undefined) message = { ...message, ...body }
-      if (at < reasoningFrom && message.parts?.some(isReasoning)) {
-        message = { ...message, parts: message.parts.filter((part) => !isReasoning(part)) }
+      const held = this.messages[at] as Message
+      let given = this.given[at] as Message
+      if (!isSame(given, held)) {
+        const { role, content, toolCallId, isError, toolCalls, parts } = held
+        given = { ...given, role, content, toolCallId, isError, toolCalls, parts }
       }
+      const body = this.bodyOf(held, at, form)
+      const message = editable(body === undefined ? given : { ...given, ...body })
+      if (at < reasoningFrom && message.parts) message.parts = message.parts.filter((part) => !isReasoning(part))
       written.push(message)
     }
     return written

@@ -10,8 +10,8 @@ import type { CompletionRequest, Provider } from '../../types.js'
 import { asMiddleware, MODEL_HOOKS, type ModelBuiltin, makeBuiltin } from '../builtin.js'
 import { Conversations } from './conversation.js'
 import { Edit } from './edit.js'
-import { recallTool } from './recall.js'
-import { RECALL, refusingCopies } from './stubs.js'
+import { isRecall, recallTool } from './recall.js'
+import { refusingCopies } from './stubs.js'
 import { summarize } from './summary.js'
 
 export interface ContextOptions {
@@ -43,11 +43,10 @@ export function contextEngine(options: ContextOptions & { maxMessages?: number }
   const editOf = (call: Rewritable): Edit => edits.get(call) as Edit
   const effects: ContextEffects<Rewritable> = {
     openConversation(call) {
-      const { messages, anchor } = call.holdMessages()
-      const { tools, maxTokens } = call.request
+      const { messages, tools, maxTokens } = call.request
       const name = Conversations.nameOf(messages, call.principal)
-      const offersRecall = economizes && (tools?.some((tool) => tool.name === RECALL) ?? false)
-      edits.set(call, new Edit(conversations.find(name, anchor), messages, offersRecall))
+      const offersRecall = economizes && (tools?.some(isRecall) ?? false)
+      edits.set(call, new Edit(conversations.find(name, call.anchor), messages, offersRecall))
       return { name, rest: measure({ messages: [], tools, maxTokens }), offersRecall }
     },
     draftRequest: (call, terms) => editOf(call).draft(terms),

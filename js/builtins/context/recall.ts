@@ -12,6 +12,9 @@ import { type Body, head, isMedia, NOTE_TOKENS, RECALL } from './stubs.js'
 export const RECEIPT = 'The recalled text is filled in when this conversation is sent to the model.'
 export const OLD_ANSWER: Body = { content: '[Left out. Call recall again to see it.]' }
 
+/** A longer message of the user's may have been cut. */
+const QUESTION_LENGTH = 500
+
 export interface Query {
   ref: number | undefined
   offset: number
@@ -46,6 +49,10 @@ export const recallTool: Tool = {
   },
 }
 
+/** A caller's own tool may have the same name. */
+export const isRecall = ({ name, description }: Tool): boolean =>
+  name === RECALL && String(description).includes(recallTool.description)
+
 /** All that a message says, with a call's text arguments as they were written. */
 export function fullText({ content, toolCalls = [] }: Message): string {
   const fields = (args: object): string[] =>
@@ -62,7 +69,11 @@ export function answer({ ref, offset, query }: Query, earlier: readonly Message[
   const message = ref === undefined ? undefined : earlier[ref]
   if (ref !== undefined && message === undefined) return { content: `This conversation has no ref ${ref}.` }
   if (message === undefined || query !== '') {
-    const texts = earlier.map((each, at) => ((ref ?? at) !== at || isOwn(each) ? '' : fullText(each)))
+    // The question that led to the search has its words, and is in sight.
+    const asked = earlier.findLastIndex(({ role }) => role === 'user')
+    const isSearched = (each: Message, at: number): boolean =>
+      ref === undefined ? !isOwn(each) && (at !== asked || each.content.length > QUESTION_LENGTH) : at === ref
+    const texts = earlier.map((each, at) => (isSearched(each, at) ? fullText(each) : ''))
     return { content: search(texts, query, tokens - NOTE_TOKENS) }
   }
   const text = fullText(message)
