@@ -12,6 +12,7 @@ import {
   createCacheMiddleware,
   createContextMiddleware,
   createFallbackMiddleware,
+  createPoolMiddleware,
   createRateLimitMiddleware,
   createRedactionMiddleware,
   type Middleware,
@@ -147,6 +148,18 @@ describe('beside redaction', () => {
     expect(JSON.stringify([summarize.requests, provider.requests])).not.toMatch(hidden)
   })
 
+  it('what the caller writes into a message while the summary is made is not sent', async () => {
+    const messages = [user('Task'), ...steps(200, 60)]
+    const summarize = model(() => {
+      Object.assign(messages[0] as object, { content: 'ada@example.com' })
+      Object.assign(messages.at(-2)?.toolCalls?.[0]?.arguments ?? {}, { to: 'ada@example.com' })
+      return 'Notes'
+    })
+    const written = await sent(messages, [createContextMiddleware({ summarize }), createRedactionMiddleware()])
+    expect(textOf(written)).toContain('Notes')
+    expect(textOf(written)).not.toMatch(hidden)
+  })
+
   it('a placeholder that only the summary still has is restored', async () => {
     const placeholderIn = ({ messages }: CompletionRequest): string =>
       /\[EMAIL_\w+\]/.exec(textOf(messages))?.[0] ?? 'none'
@@ -169,6 +182,12 @@ it('limits count what is sent, and the cache answers the same history', async ()
 })
 
 describe('a request that is too long', () => {
+  it("is made to fit a pool's member", async () => {
+    const list = [createContextMiddleware(), createPoolMiddleware({ providers: [narrow(3000)] })]
+    const own = narrow(3000)
+    for (const _ of [1, 2, 3]) expect((await complete(list, own)).content).toBe('Done.')
+  })
+
   it('is sent again smaller, and the next one is small at once', async () => {
     const provider = narrow(3000)
     const list = [createContextMiddleware()]

@@ -42,7 +42,8 @@ describe('what is sent', () => {
 
   it('has stubs for old results, images and long arguments', async () => {
     const [call, result] = step('w', 'Saved', 'write', { path: 'a.ts', text: lines('code', 300) }) as [Message, Message]
-    const messages = await sent([user('Task'), call, { ...result, parts: [PHOTO] }, ...steps(14, 300)])
+    const history = [user('Task'), call, { ...result, parts: [PHOTO] }, ...steps(12, 300)]
+    const messages = await sent(history, [createContextMiddleware({ maxTokens: 40_000 })])
     expect(messages[1]?.toolCalls?.[0]?.arguments).toEqual({
       path: 'a.ts',
       text: expect.stringMatching(/^code.{0,140}ref 1\]$/s),
@@ -67,16 +68,22 @@ describe('what is sent', () => {
 
   it('follows an edit of the history in place', async () => {
     const history = [user('Task'), ...step('w', 'Saved', 'write', { text: lines('draft', 300) }), ...steps(14, 300)]
-    const context = [createContextMiddleware()]
-    expect(textOf(await sent(history, context))).toContain('draft')
+    const context = [createContextMiddleware({ maxTokens: 40_000 })]
+    expect(textOf(await sent(history, context))).toMatch(/draft[^"]*left out/)
     Object.assign(history[1]?.toolCalls?.[0]?.arguments ?? {}, { text: lines('final', 300) })
-    expect(await sent(history, context)).toEqual(await sent(history))
+    expect(await sent(history, context)).toEqual(await sent(history, [createContextMiddleware({ maxTokens: 40_000 })]))
   })
 
   it('is not edited for cost where the model has no way to recall', async () => {
     const history = [user('Task'), ...steps(40)]
     const noTools = { name: 'no tools', beforeRequest: (context) => ({ ...context, tools: [] }) }
     expect(unmarked(await sent(history, [noTools, createContextMiddleware()]))).toEqual(history)
+  })
+
+  it("is not edited for cost where `recall` is a tool of the caller's own", async () => {
+    const history = [user('Task'), ...steps(40)]
+    const tools = [{ name: 'recall', description: 'Remembers the user', parameters: {}, execute() {} }]
+    expect(unmarked(await sent(history, undefined, { tools }))).toEqual(history)
   })
 
   it('leaves whole a result whose call only the vendor holds', async () => {

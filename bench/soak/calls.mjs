@@ -70,6 +70,7 @@ function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
     hookline.createLoggingMiddleware({ logger: { info() {} } }),
     { name: 'flaky', ...Object.fromEntries(hooks.map((hook) => [hook, sometimesThrow])) },
     hookline.createSpendMiddleware({ prices: { inputPerMillion: 1, outputPerMillion: 1 } }),
+    hookline.createContextMiddleware(),
     hookline.createCacheMiddleware({ maxSize: 1000 }),
     hookline.createBudgetMiddleware({ maxTokens: 1e12, per: 'principal', periodMs: 1000 }),
     hookline.createRetryMiddleware({ baseDelayMs: 2, maxRetries: 2 }),

@@ -26,7 +26,7 @@ const INDEX_OPENING_TOKENS: u64 = 80;
 const INDEX_LINE_TOKENS: u64 = 30;
 const SUMMARY_TOKENS: u64 = 1_200;
 /// How much dearer than without edits a run may be, if it ends just after one.
-const MAX_LOSS: f64 = 0.05;
+const MAX_LOSS: f64 = 0.07;
 /// What vendors ask for a token of output, in tokens of input.
 const OUTPUT_PRICE: f64 = 5.0;
 

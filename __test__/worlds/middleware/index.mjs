@@ -43,6 +43,10 @@ export const KINDS = {
     draw: (random) => ({ secret: random.pick([undefined, 'the same in every process of a world']) }),
     make: ({ secret }) => hookline.createRedactionMiddleware({ secret }),
   },
+  context: {
+    draw: (random) => ({ maxTokens: random.pick([undefined, 20_000]) }),
+    make: ({ maxTokens }, { store }) => hookline.createContextMiddleware({ maxTokens, store }),
+  },
   logging: {
     draw: (random) => ({ content: random.chance(0.5) }),
     make: ({ content }) => hookline.createLoggingMiddleware({ logger, content, level: 'debug' }),
