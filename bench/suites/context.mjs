@@ -73,7 +73,7 @@ async function compareCost(work, runs, { model, prices, target } = {}) {
   )
 }
 
-/** Each side takes the steps from 900 on one by one, as in a run. The figure is the median of the hundred round step 1,000. */
+/** Each side takes every step of a run. The figure is the median of the hundred round step 1,000. */
 async function comparePlanning() {
   const stepAt = (at) => [
     {
@@ -83,11 +83,11 @@ async function comparePlanning() {
     },
     { role: 'tool', content: prose(500 + ((at * 7919) % 4000), at), toolCallId: `c${at}` },
   ]
-  const history = [{ role: 'user', content: 'Task' }, ...Array.from({ length: 900 }, (_, at) => stepAt(at)).flat()]
+  const history = [{ role: 'user', content: 'Task' }]
   const state = history.map(toLangChain)
   const [ours, theirs] = [hookline(), langChainOn(state, 15_000)]
   const times = [[], []]
-  for (let at = 900; at < 1050; at++) {
+  for (let at = 0; at < 1050; at++) {
     history.push(...stepAt(at))
     state.push(...history.slice(-2).map(toLangChain))
     for (const [side, work] of [() => ours(history), theirs].entries()) {

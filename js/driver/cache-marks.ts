@@ -32,9 +32,11 @@ export const cacheMarkIn = (fields: unknown, depth = 3): Message['cacheMark'] =>
 /** An adapter keeps what hookline has no field for in `native`, a few levels down. */
 const NATIVE_DEPTH = 6
 
-function marksOn(item: (Message | Tool) & { native?: unknown }): CacheMark[] {
+const NONE: readonly CacheMark[] = []
+
+function marksOn(item: Partial<Message> & { native?: unknown }): readonly CacheMark[] {
+  if (item.native === undefined && item.parts === undefined && item.cacheMark === undefined) return NONE
   const found = marksIn(item.native, NATIVE_DEPTH)
-  if (!('role' in item && 'content' in item)) return found
   for (const part of item.parts ?? []) if (part.type === 'opaque') marksIn(part.data, 2, found)
   return found.length === 0 && item.cacheMark ? [item.cacheMark] : found
 }
@@ -48,8 +50,11 @@ export function withCacheMarks(
   const own = messages.map(marksOn)
   // A mark among the settings stands for one after the last message.
   if (own.at(-1)?.length === 0) own[own.length - 1] = marksIn([providerOptions, native], NATIVE_DEPTH)
-  const taken = (count: number, marks: CacheMark[]): number => count + marks.length
-  const room = MAX_MARKS - own.reduce(taken, 0) - tools.map(marksOn).reduce(taken, 0)
+  const taken = (count: number, marks: readonly CacheMark[]): number => count + marks.length
+  const room =
+    MAX_MARKS -
+    own.reduce(taken, 0) -
+    tools.map(({ native }: Tool & { native?: unknown }) => marksOn({ native })).reduce(taken, 0)
   // A mark for five minutes may not come before one for an hour.
   const lastLong = own.findLastIndex((marks) => marks.some(({ ttl }) => ttl === '1h'))
   const marked = messages.slice()

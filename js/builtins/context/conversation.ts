@@ -88,12 +88,19 @@ export class Conversation {
       this.index = undefined
       this.revision++
     }
+    let from = 0
+    while (from < known.length && isSame(messages[from] as Message, known[from])) from++
+    if (from === messages.length) return
+    // Back to the start of the step that the change may belong to.
+    while (from > 0 && messages[from]?.role !== 'assistant') from--
+    while (from > 0 && messages[from - 1]?.role === 'assistant') from--
+    this.revision++
     let isAfterChange = false
     /** Where the latest reply begins, its calls, and whether it has changed: what a result is depends on its call. */
     let replyAt = -1
     let calls: Map<string | undefined, ToolCall> | undefined
     let isReplyChanged = false
-    for (let at = 0; at < messages.length; at++) {
+    for (let at = from; at < messages.length; at++) {
       const message = messages[at] as Message
       const before = known[at]
       const isKnown = isSame(message, before)
@@ -114,7 +121,6 @@ export class Conversation {
       if (message.role === 'tool') calls ??= callsFrom(messages, replyAt)
       this.read(message, at, message.role === 'tool' ? calls?.get(message.toolCallId) : undefined)
     }
-    if (isAfterChange) this.revision++
   }
 
   /** The messages as they were at the last update, whatever happens to them or to the conversation afterwards. */
