@@ -110,6 +110,12 @@ describe('the window', () => {
     expect(countTokens(provider.requests[0] as never)).toBeLessThan(8192 - 3000)
   })
 
+  it('is not given up to a limit for the reply that is larger than it', async () => {
+    const history = [user('Task'), ...steps(5)]
+    const messages = await sent(history, [createContextMiddleware({ maxTokens: 12_000 })], { maxTokens: 16_384 })
+    expect(unmarked(messages)).toEqual(history)
+  })
+
   it('holds any history, with each call beside its results', async () => {
     const random = seeded(3)
     for (let round = 0; round < 60; round++) {

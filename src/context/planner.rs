@@ -348,8 +348,13 @@ impl Outline {
             return enough;
         }
         let mut borders = self.drop_requests(folded);
+        if fits(borders) {
+            return borders;
+        }
         for steps in (1..WHOLE_STEPS).rev() {
-            borders = if fits(borders) { return borders } else { borders.stub(self.keeping(steps)) };
+            if self.size(borders).tokens > spare.max_tokens {
+                borders = borders.stub(self.keeping(steps));
+            }
         }
         for steps in (1..WHOLE_STEPS).rev() {
             borders = if fits(borders) { return borders } else { borders.fold(self.keeping(steps)) };

@@ -138,8 +138,9 @@ impl Context {
     fn terms(&self, facts: ModelFacts, opening: &Opening, lessons: Lessons) -> Terms {
         let room = self.options.max_tokens.or(facts.window).map_or(UNLIMITED, |window| {
             let reply = match opening.rest.max_reply_tokens {
-                0 => REPLY_TOKENS.min(window / 8),
-                asked => asked.min(window / 4 * 3),
+                asked if (1..window).contains(&asked) => asked.min(window / 4 * 3),
+                // A limit beyond the window is a framework's default, and says nothing of the reply.
+                _ => REPLY_TOKENS.min(window / 8),
             };
             // A tenth is left for the error of the estimate.
             ((window - reply) / 10 * 9).saturating_sub(opening.rest.text_tokens)

@@ -40,6 +40,11 @@ fn the_cheaper_a_cache_read_is_the_rarer_are_edits() {
 }
 
 #[test]
+fn a_window_too_small_for_five_steps_is_not_edited_at_every_step() {
+    assert!(edits(Terms { max_tokens: 10_000, ..TERMS }) < 120);
+}
+
+#[test]
 fn any_history_fits_its_room_and_is_laid_out_alike_at_once_and_message_by_message() {
     for seed in 0..150u64 {
         let mut state = seed;
