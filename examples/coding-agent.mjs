@@ -33,7 +33,17 @@ const agent = new Agent({
     filesystem({ rootDirectory }),
     skills({ skillPaths: [join(rootDirectory, 'skills')].filter((path) => existsSync(path)) }),
     agents({ agents: [reviewer] }),
-    toolApproval({ approved: ['list_files', 'read_file', 'use_skill', 'delegate_to_reviewer', 'continue_task'] }),
+    toolApproval({
+      approved: [
+        'list_files',
+        'find_files',
+        'search_files',
+        'read_file',
+        'use_skill',
+        'delegate_to_reviewer',
+        'continue_task',
+      ],
+    }),
   ],
 })
 

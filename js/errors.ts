@@ -89,6 +89,23 @@ export class InvalidOutputError extends HooklineError {
   }
 }
 
+/** `LOOP_DETECTED`: a model went on repeating a call after `loopGuard` had told it. */
+export class LoopError extends HooklineError {
+  override name = 'LoopError'
+  readonly tool: string
+  /** The conversation so far, as the hooks left it. Another run can go on from it, after a message of the user's. */
+  declare readonly messages: Message[]
+
+  constructor(tool: string, repeats: number, messages: Message[]) {
+    super(
+      'LOOP_DETECTED',
+      `loopGuard: the model is in a loop. It repeated a call of "${tool}" ${repeats} times, with the same outcome`,
+    )
+    this.tool = tool
+    Object.defineProperty(this, 'messages', { value: messages })
+  }
+}
+
 const CLASSES: Record<string, typeof HooklineError> = {
   RATE_LIMITED: RateLimitError,
   REQUEST_TOO_LARGE: RateLimitError,

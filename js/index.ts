@@ -18,6 +18,7 @@ export { type ContextOptions, countTokens, createContextMiddleware } from './bui
 export { createFallbackMiddleware, type FallbackOptions } from './builtins/fallback.js'
 export type { Limit, LimitStatus, Standing, StatusContext } from './builtins/limits.js'
 export { createLoggingMiddleware, type Logger, type LoggingOptions, loggingMiddleware } from './builtins/logging.js'
+export { type LoopGuardOptions, loopGuard } from './builtins/loop-guard.js'
 export type { Per } from './builtins/per.js'
 export { createPoolMiddleware, type PoolMember, type PoolOptions, type PoolProvider } from './builtins/pool.js'
 export type { Price } from './builtins/prices.js'
@@ -30,6 +31,7 @@ export { createTimeoutMiddleware, type TimeoutOptions } from './builtins/timeout
 export { type ToolCacheMiddleware, type ToolCacheOptions, toolCache } from './builtins/tool-cache.js'
 export { type ToolLimitOptions, toolLimit } from './builtins/tool-limit.js'
 export { type ToolRetryOptions, toolRetry } from './builtins/tool-retry.js'
+export { type ToolSearchMiddleware, type ToolSearchOptions, toolSearch } from './builtins/tool-search/index.js'
 export { composeMiddleware, type Pipeline } from './compose/pipeline.js'
 export type { WrappedProvider } from './compose/wrap.js'
 export {
@@ -38,6 +40,7 @@ export {
   ConfigurationError,
   HooklineError,
   InvalidOutputError,
+  LoopError,
   MaxIterationsError,
   RateLimitError,
   StoreError,

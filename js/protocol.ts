@@ -26,6 +26,8 @@ export interface Arrival {
   unlisted: boolean
   /** Whether the call has waited behind a paused one, and meets no other `toolApproval` after this. */
   held: boolean
+  /** Whether the tool is one of hookline's own that act on nothing, such as the search for tools. */
+  exempt: boolean
   verdicts: Array<Verdict>
   /** This run, and those that led through bridges to it, if a person has approved them. */
   approvedRuns: Array<ApprovedRun>
@@ -508,6 +510,32 @@ export interface Times {
   totalMs: number
 }
 
+/** The tool results of a conversation. */
+export interface ToolHistory {
+  /** By run, and then by step. Results have one number if their calls and their outcomes are the same. */
+  runs: Array<Array<Array<number>>>
+  /** For each number, its tool's place in `tools`. */
+  toolOf: Array<number>
+  tools: Array<string>
+}
+
+/** The tools of a request, and what its conversation has done with them. */
+export interface ToolListing {
+  names: Array<string>
+  /** The places of those that cannot wait for a search, such as the vendor's own. */
+  needed: Array<number>
+  /** The names that searches gave or that were called, oldest first. A tool that the request demands is last. */
+  used: Array<string>
+}
+
+/** Places in a `ToolListing`. */
+export interface ToolOffer {
+  /** Offered from the start. */
+  fixed: Array<number>
+  /** Offered after those. */
+  found: Array<number>
+}
+
 /** What has happened in a call so far, besides its result. */
 export interface Traces {
   /** Whether it runs on an approval, here or in a bridge above or beneath. */
@@ -663,6 +691,15 @@ export interface LoggingEffects<Call> {
   log(call: Call, line: string): Later<void>
 }
 
+export interface LoopGuardEffects<Call> {
+  /** Gives nothing if no two results are the same. */
+  readToolHistory(call: Call): Later<ToolHistory | undefined>
+  /** Adds a warning to these results, which are counted through the whole history. */
+  warnOfRepeats(call: Call, results: Array<number>): Later<void>
+  /** Throws. */
+  endLoop(call: Call, tool: string, repeats: number): Later<void>
+}
+
 export interface ManualEffects {
   /** Gives the request to a caller who calls the model by hand, and answers when they report back. */
   handOver(): Later<Reply>
@@ -773,6 +810,12 @@ export interface ToolRunEffects {
   rejectRun(rejection: Rejection): Later<void>
   /** Changes a counter of the agent's run that the call belongs to. */
   countInRun(counter: string, change: number): Later<RunCount>
+}
+
+export interface ToolSearchEffects<Call> {
+  /** Gives nothing for a request that does not offer the search. */
+  listTools(call: Call): Later<ToolListing | undefined>
+  offerTools(call: Call, offer: ToolOffer): Later<void>
 }
 
 export interface VectorEffects {
@@ -946,6 +989,18 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [10607995, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as LoggingEffects<unknown>).log(task, wire.text()),
+    answer(task, wire, value: void) { },
+  }],
+  [6101900, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as LoopGuardEffects<unknown>).readToolHistory(task),
+    answer(task, wire, value: ToolHistory | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putJson(value); } },
+  }],
+  [9198817, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as LoopGuardEffects<unknown>).warnOfRepeats(task, JSON.parse(wire.text()) as Array<number>),
+    answer(task, wire, value: void) { },
+  }],
+  [1021508, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as LoopGuardEffects<unknown>).endLoop(task, wire.text(), wire.number()),
     answer(task, wire, value: void) { },
   }],
   [1019480, {
@@ -1123,6 +1178,14 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [4386818, {
     perform: (task, wire) => (task as unknown as ToolRunEffects).countInRun(wire.text(), wire.number()),
     answer(task, wire, value: RunCount) { wire.putJson(value); },
+  }],
+  [8212504, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ToolSearchEffects<unknown>).listTools(task),
+    answer(task, wire, value: ToolListing | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putJson(value); } },
+  }],
+  [10566200, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as ToolSearchEffects<unknown>).offerTools(task, JSON.parse(wire.text()) as ToolOffer),
+    answer(task, wire, value: void) { },
   }],
   [4970909, {
     perform: (task, wire) => (task as unknown as VectorEffects).openBatch(),

@@ -7,6 +7,7 @@ import {
   createCacheMiddleware,
   createTimeoutMiddleware,
   filesystem,
+  loopGuard,
   type Middleware,
   skills,
   type ToolResult,
@@ -14,11 +15,12 @@ import {
   toolCache,
   toolLimit,
   toolRetry,
+  toolSearch,
   withPrincipal,
 } from 'hookline'
 import { expect, onTestFinished } from 'vitest'
 import { DEFAULT_TEXT, type ModelServer } from '../support/model-server.mjs'
-import { type Cases, callTo, errorsOf, sent, weatherTool } from './cases.js'
+import { type Cases, callTo, codesOf, errorsOf, sent, weatherTool } from './cases.js'
 
 function temporaryFolder(): string {
   const folder = mkdtempSync(join(tmpdir(), 'hookline-'))
@@ -39,6 +41,13 @@ function repeatOneCall(server: ModelServer): void {
 
 export const TOOL_CASES: Cases = {
   toolHooks: {
+    async 'loopGuard tells the model, and then ends the run'({ server, connect }) {
+      server.script([1, 2, 3, 4].map((step) => callTo('weather', undefined, `call_${step}`)))
+      const { cities, tools } = weatherTool()
+      expect(await codesOf(connect([loopGuard({ maxRepeats: 1 })], { tools })())).toContain('LOOP_DETECTED')
+      expect([2, 3].map((count) => sent(server, count).includes('Automatic note'))).toEqual([false, true])
+      expect(cities).toHaveLength(3)
+    },
     async 'hooks and layers change the arguments and the result, in order'({ server, connect }) {
       server.script([callTo('weather')])
       const { cities, tools } = weatherTool()
@@ -194,6 +203,25 @@ export const TOOL_CASES: Cases = {
     },
   },
   ownTools: {
+    async 'toolSearch offers a tool once it is found, whatever other runs have'({ server, connect }) {
+      const watcher: Middleware = { name: 'watcher', beforeRequest() {} }
+      const middleware = [
+        toolSearch(),
+        watcher,
+        toolApproval({ approved: ['weather'] }),
+        accessControl({ deny: ['*_admin'] }),
+      ]
+      for (const other of ['billing', 'shipping']) {
+        server.script([callTo('search_tools', { query: 'weather' }), callTo('weather', undefined, 'call_2')])
+        const { cities, tools } = weatherTool()
+        const others = [other, 'weather_admin'].map((name) => ({ name, execute() {} }))
+        expect((await connect(middleware, { tools: [...tools, ...others] })()).text).toBe(DEFAULT_TEXT)
+        expect(cities).toEqual(['Paris'])
+        expect(sent(server, 1)).not.toContain('weather')
+        expect(JSON.stringify(server.requests[1]?.body.tools)).toContain('"weather"')
+        expect(sent(server)).not.toMatch(/billing|shipping|_admin|filled in/)
+      }
+    },
     async 'filesystem writes and reads inside its root, and the model is told of a failure'({ server, connect }) {
       const rootDirectory = temporaryFolder()
       server.script([

@@ -47,7 +47,7 @@ test('a missing directory or a file is an error, not an empty list', async () =>
 
 test('a wide folder comes in pages with a notice, whatever limit the model asks for', async () => {
   const names = Array.from({ length: 1500 }, (_, at) => `file-${String(at).padStart(4, '0')}`)
-  const box = workspace(Object.fromEntries(names.map((name) => [name, ''])))
+  const box = workspace(Object.fromEntries(names.map((name) => [name, ''])), { maxReadBytes: 256 * 1024 })
   const page = await box.list()
   expect(pathsOf(page)).toEqual(names.slice(0, 1000))
   expect(page.at(-1)).toEqual({ notice: expect.stringMatching(/^Truncated after 1000/), after: 'file-0999' })

@@ -43,7 +43,7 @@ test('offset and limit count lines, and a notice says how to go on', async () =>
 
 test('a large log is read in bounded pages that add up to it', async () => {
   const log = Array.from({ length: 60_000 }, (_, at) => `line ${at + 1} of the log\n`).join('')
-  const box = workspace({ 'big.log': log })
+  const box = workspace({ 'big.log': log }, { maxReadBytes: 256 * 1024 })
   const pages = await pagesOf(box, 'big.log')
   expect(pages.length).toBe(Math.ceil(log.length / (256 * 1024)))
   expect(pages.join('') === log).toBe(true)

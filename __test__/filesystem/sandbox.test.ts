@@ -169,7 +169,12 @@ describe.skipIf(isWindows)('links', () => {
 describe('options', () => {
   test('read-only mode offers no tool that writes', async () => {
     const box = workspace({}, { readOnly: true })
-    expect(box.middleware.tools.map(({ name }) => name)).toEqual(['list_files', 'read_file'])
+    expect(box.middleware.tools.map(({ name }) => name)).toEqual([
+      'list_files',
+      'read_file',
+      'find_files',
+      'search_files',
+    ])
     await expect(box.write('a.txt', 'a')).rejects.toThrow(/not found/)
     expect(readdirSync(box.root)).toEqual([])
   })

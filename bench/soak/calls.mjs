@@ -77,6 +77,8 @@ function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
     hookline.createRateLimitMiddleware({ maxRequestsPerMinute: greedyLimit, per: 'principal', counts: 'attempts' }),
     hookline.createRateLimitMiddleware({ maxConcurrent, wait: { maxQueue: 100_000 } }),
     hookline.createPoolMiddleware({ providers: [{ provider: { ...provider }, maxTokensPerMinute: 1e12 }] }),
+    hookline.toolSearch(),
+    hookline.loopGuard(),
     hookline.createTimeoutMiddleware({ requestMs: 3000, toolMs: 3000 }),
   ]
 }

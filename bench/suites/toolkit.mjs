@@ -22,7 +22,8 @@ const prose = (lines, seed) => conversation(lines, { length: 79, seed }).map(({ 
 const against = (work, ours, peer, target) => compare({ work, ours, peers: { '@genkit-ai/middleware': peer }, target })
 
 const ai = genkit({})
-const bridge = new ToolBridge({ middleware: [filesystem({ rootDirectory: root })] })
+// The peer has no pages, so ours are made large enough for the same answers.
+const bridge = new ToolBridge({ middleware: [filesystem({ rootDirectory: root, maxReadBytes: 256 * 1024 })] })
 const peer = theirs.filesystem.instantiate({ ai, config: { rootDirectory: root, allowWriteAccess: true } })
 const peerTools = Object.fromEntries(peer.tools.map((tool) => [tool.__action.name, tool]))
 

@@ -1,6 +1,7 @@
 /** `hookline/adapter`: what an adapter for a framework is built on. It translates, and leaves every decision to the engine. */
 
 import { mendRequest } from '../agent/history.js'
+import { foundIn, SEARCH_TOOLS } from '../builtins/tool-search/searches.js'
 import { copy, equalsCopy, isPlain, isPromiseLike, isRecord, sameItems } from '../data.js'
 import { cacheMarkIn, MAX_MARKS } from '../driver/cache-marks.js'
 import { redactNative } from '../driver/outgoing.js'
@@ -105,6 +106,9 @@ export const Tools = {
   write: writeTools,
   execute: executeOwn,
   keepFromCache: noteSideOutput,
+  /** The name of `toolSearch`'s tool, and the names of a request's tools that are there because it found them. */
+  SEARCH: SEARCH_TOOLS,
+  found: foundIn,
   parseCall,
   callWith,
   readArguments,

@@ -96,6 +96,10 @@ export class Turn implements ToolSite {
     )
   }
 
+  offered(): readonly Tool[] {
+    return this.offer.request.tools ?? []
+  }
+
   withholds(name: string): boolean {
     return this.run.setup.tools.some((tool) => tool.name === name)
   }

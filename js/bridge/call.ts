@@ -161,6 +161,10 @@ export class BridgeCall implements ToolSite {
     return this.tools.get(name)
   }
 
+  offered(): readonly Tool[] {
+    return [...this.tools.values()]
+  }
+
   toolsetFor(name: string): string | undefined {
     for (const tool of this.tools.values()) {
       const toolset = (tool as FamilyTool)[FAMILY]?.name

@@ -9,7 +9,7 @@ import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { contextProblem, invalidRequest, messagesProblem } from '../pipeline/shapes.js'
 import type { ManualEffects, Reply } from '../protocol.js'
-import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider } from '../types.js'
+import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider, Tool } from '../types.js'
 import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
 import type { Placeholders, Redaction } from './placeholders.js'
@@ -139,6 +139,12 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
       messages,
       request: isSame ? { ...context.request, messages: messages.slice() } : context.request,
     }
+  }
+
+  replaceTools(tools: Tool[]): void {
+    const { context } = this
+    const request = context.request.tools === undefined ? context.request : { ...context.request, tools: tools.slice() }
+    this.current = { ...context, tools, request }
   }
 
   /** What has been keyed and measured must be what the caller gets back to send. */

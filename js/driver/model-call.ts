@@ -12,7 +12,7 @@ import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
 import { alreadyStreaming, Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
-import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Usage } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Tool, Usage } from '../types.js'
 import type { Later } from '../wire.js'
 import { AttemptLayers } from './attempt-call.js'
 import { fingerprint } from './fingerprint.js'
@@ -35,7 +35,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   readonly setting: Setting
   private current: MiddlewareContext | undefined
   private final: CompletionRequest | undefined
-  /** The tools as they were before redaction. These are the ones that run. */
+  /** The tools as they were before the built-ins changed them. These are the ones that run. */
   private tools: CompletionRequest['tools']
   private withheldNames: string[] | undefined
   feed: Feed | undefined
@@ -130,7 +130,8 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   /** The tools whose calls are disarmed. It is known once the hooks have run. */
   get withheld(): readonly string[] {
     const { plan, draft, disarms } = this.setting
-    this.withheldNames ??= disarms && plan.hasModelHooks ? withheldTools(plan, draft.source, this.request) : []
+    this.withheldNames ??=
+      disarms && plan.hasModelHooks ? withheldTools(plan, draft.source, this.tools ?? this.request.tools) : []
     return this.withheldNames
   }
 
@@ -239,6 +240,12 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
 
   replaceMessages(messages: Message[]): void {
     this.final = { ...this.request, messages }
+  }
+
+  replaceTools(tools: Tool[]): void {
+    const { request } = this
+    this.tools ??= request.tools
+    this.final = { ...request, tools }
   }
 
   addUsage(usage: Usage): void {

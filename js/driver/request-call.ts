@@ -7,7 +7,7 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { runOnSettled } from '../pipeline/record.js'
 import { argumentsProblem, invalidReply, responseProblem } from '../pipeline/shapes.js'
 import type * as protocol from '../protocol.js'
-import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Usage } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Tool, Usage } from '../types.js'
 import { usageOf } from '../usage.js'
 import type { Later } from '../wire.js'
 import { Call } from './call.js'
@@ -25,6 +25,8 @@ export interface Rewritable extends RequestCall<unknown> {
   readonly anchor: object | undefined
   /** Gives the request other messages. Its hooks still see their own. */
   replaceMessages(messages: Message[]): void
+  /** Offers the model other tools. Those that it had can still be called. */
+  replaceTools(tools: Tool[]): void
   /** Sees each chunk's tool calls on their way out, ahead of redaction. */
   screen?: (delta: StreamChunk['delta']) => StreamChunk['delta']
   /** Tells the run that the call belongs to of tokens that a built-in has used for it. */

@@ -5,8 +5,8 @@ import { isRefused } from '../pipeline/routes.js'
 import type { CompletionRequest, ToolCall } from '../types.js'
 
 /** The names of the caller's tools that the model was not offered. One that access rules kept back refuses its own calls. */
-export function withheldTools(plan: Plan, given: CompletionRequest, sent: CompletionRequest): string[] {
-  const offered = new Set(sent.tools?.map(({ name }) => name))
+export function withheldTools(plan: Plan, given: CompletionRequest, sent: CompletionRequest['tools']): string[] {
+  const offered = new Set(sent?.map(({ name }) => name))
   return given.tools?.filter((tool) => !offered.has(tool.name) && !isRefused(plan, tool)).map(({ name }) => name) ?? []
 }
 

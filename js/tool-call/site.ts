@@ -39,6 +39,8 @@ export interface ToolSite {
   readonly trail?: Trail | undefined
   /** The tool of that name, if it may run here. */
   find(name: string): Tool | undefined
+  /** All the tools that the caller could call, where the site knows them. */
+  offered?(): readonly Tool[]
   /** The toolset that would have a tool of that name, if it had such a command. */
   toolsetFor?(name: string): string | undefined
   /** Whether a tool of that name exists but was not offered. */

@@ -17,6 +17,9 @@ export const TOOLS: unique symbol = Symbol('hookline.tools')
 /** On a tool that leads into another chain: shows that chain's watchers a call with invalid arguments, and rejects. */
 export const REJECTS: unique symbol = Symbol('hookline.rejects')
 
+/** On a tool of hookline's own that acts on nothing, so that no person is asked about it. */
+export const NEEDS_NO_APPROVAL: unique symbol = Symbol('hookline.needsNoApproval')
+
 export type ToolList = readonly (Tool | { readonly [TOOLS]: readonly Tool[] })[]
 
 const OUTPUT: unique symbol = Symbol.for('hookline.toolOutput')

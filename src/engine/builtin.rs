@@ -100,6 +100,9 @@ impl Builtin {
 /// The order of the policies round a provider, outermost first, wherever they were listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ModelStage {
+    /// These two read the conversation, so they come before anything that edits it.
+    LoopGuard,
+    ToolSearch,
     /// Outside the cache, so that no store holds what was redacted.
     Redaction,
     /// Inside redaction, so that no cut splits what it would find and no summariser sees it. Limits count what is sent.

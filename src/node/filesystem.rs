@@ -41,6 +41,18 @@ pub fn list_files(files: &FilesystemHandle, request: String) -> Result<External<
     Ok(Job::of(async |_| work.await.map(|page| json(&page) + &page.paths)))
 }
 
+#[napi(catch_unwind, ts_args_type = "files: Handle<'filesystem'>, request: string", ts_return_type = "Handle<'job'>")]
+pub fn find_files(files: &FilesystemHandle, request: String) -> Result<External<Job>> {
+    let work = Arc::clone(files).find(parse(&request)?);
+    Ok(Job::of(async |_| work.await))
+}
+
+#[napi(catch_unwind, ts_args_type = "files: Handle<'filesystem'>, request: string", ts_return_type = "Handle<'job'>")]
+pub fn search_files(files: &FilesystemHandle, request: String) -> Result<External<Job>> {
+    let work = Arc::clone(files).search(parse(&request)?);
+    Ok(Job::of(async |_| work.await))
+}
+
 #[napi(
     catch_unwind,
     ts_args_type = "files: Handle<'filesystem'>, path: string, range: string",

@@ -11,6 +11,7 @@ use super::{json, parse};
 use crate::engine::{Plan, tool_call};
 use crate::tools::json_schema::JsonSchema;
 use crate::tools::manifest::{MAX_BYTES, Manifest, Problem};
+use crate::tools::search::ToolIndex;
 
 /// Gives the `Route` for a `Naming`, both as JSON.
 #[napi(catch_unwind, ts_args_type = "plan: Handle<'plan'>, naming: string")]
@@ -21,6 +22,22 @@ pub fn route_tool_call(plan: &External<Rc<Plan>>, naming: String) -> Result<Stri
 #[napi(catch_unwind, ts_args_type = "schema: Handle<'schema'>")]
 pub fn schema_reads_text(schema: &External<JsonSchema>) -> bool {
     schema.reads_text
+}
+
+#[napi]
+pub struct NativeToolIndex(ToolIndex);
+
+#[napi]
+impl NativeToolIndex {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(tools: String) -> Result<Self> {
+        Ok(Self(ToolIndex::new(parse(&tools)?)))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn search(&self, query: String, limit: u32) -> Vec<&str> {
+        self.0.search(&query, limit as usize)
+    }
 }
 
 #[napi]

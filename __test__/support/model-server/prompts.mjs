@@ -68,7 +68,10 @@ export const promptOf = {
   },
   messages({ tools, system, messages, cache_control }) {
     const turns = messages.flatMap(({ role, content }) => withRole(role, content))
-    const prompt = chain(tools, [...withRole('system', system), ...turns])
+    const prompt = chain(
+      tools?.filter((tool) => !tool.defer_loading),
+      [...withRole('system', system), ...turns],
+    )
     // A mark on the request stands for one on its last block.
     if (cache_control && prompt.at(-1)?.marks.length === 0) prompt.at(-1).marks.push(cache_control)
     return prompt

@@ -34,6 +34,15 @@ export const KINDS = {
   toolLimit,
   toolCache,
   toolRetry,
+  toolSearch: {
+    forTools: true,
+    draw: (random) => ({ always: random.pick([undefined, ['look*']]) }),
+    make: ({ always }) => hookline.toolSearch({ always }),
+  },
+  loopGuard: {
+    draw: () => ({}),
+    make: () => hookline.loopGuard(),
+  },
   timeout: {
     draw: (random) =>
       random.pick([{ requestMs: 1000 }, { requestMs: 2000, toolMs: 1000 }, { requestMs: 5000, idleMs: 500 }]),

@@ -10,6 +10,7 @@ import { CUT_OFF } from '../clients/tool-calls.js'
 import { withOpenSchema, withPlainRoot } from '../clients/tool-schemas.js'
 import { blocksAt, checkBlocks } from './blocks.js'
 import { readFormat, writeFormat } from './format.js'
+import { deferFoundTools } from './found-tools.js'
 import { keepOrder } from './order.js'
 import { MessagesReader } from './reader.js'
 import { MESSAGES_REMEDIES } from './remedies.js'
@@ -96,6 +97,7 @@ export const messagesWire: Wire = {
   },
   readFormat,
   takesMedia: isCommonMedia,
+  placeFoundTools: deferFoundTools,
   remedies: MESSAGES_REMEDIES,
 }
 

@@ -10,6 +10,7 @@ import { refusedMedia } from '../clients/refused-media.js'
 import { type Remedy, standingRemedy } from '../clients/remedies.js'
 import { refusedSchema } from '../clients/tool-schemas.js'
 import { recordsIn } from '../clients/traits.js'
+import { refusedDeferral } from './found-tools.js'
 
 const BINDING_BETA = 'thinking-binding-controls-2026-08-01'
 const INVALID_BLOCK =
@@ -78,4 +79,11 @@ const unthoughtTurn = standingRemedy(
   },
 )
 
-export const MESSAGES_REMEDIES: Remedy[] = [refusedSchema, boundThinking, invalidThinking, unthoughtTurn, refusedMedia]
+export const MESSAGES_REMEDIES: Remedy[] = [
+  refusedDeferral,
+  refusedSchema,
+  boundThinking,
+  invalidThinking,
+  unthoughtTurn,
+  refusedMedia,
+]

@@ -33,6 +33,8 @@ export interface Wire {
   heldState(body: Fields): 'fixed' | 'changing' | undefined
   readFormat(body: Fields): CompletionRequest['responseFormat']
   takesMedia: TakesMedia
+  /** Moves the tools that `toolSearch` has found out of the cached prefix, where the vendor has a way. */
+  placeFoundTools?(body: Fields, request: CompletionRequest): Fields
   /** The last changes to a body, for what this model is known to refuse. */
   fit?(body: Fields): Fields
   remedies: readonly Remedy[]

@@ -192,7 +192,7 @@ export abstract class SdkProvider implements Provider {
     )
     const body = { ...withFields(base, tools === undefined ? extra : { tools, ...extra }), stream: stream || undefined }
     // The copy refuses data that is too deep to walk.
-    const sendable = wellFormed(Data.copy(present(body)))
+    const sendable = wellFormed(Data.copy(present(protocol.placeFoundTools?.(body, request) ?? body)))
     return protocol.fit?.(sendable) ?? sendable
   }
 }

@@ -231,7 +231,8 @@ export class WrappedCall {
     const member = via.member && Deployment.of(via.member)
     const { client, refusals } = member ? wrapping.whereaboutsOf(member.client) : wrapping
     const resource = this.resourceOf(client) as Resource
-    const written = writeRequest(route, endpoint, body, exchange.request, request)
+    const plain = writeRequest(route, endpoint, body, exchange.request, request)
+    const written = route.placeFoundTools?.(plain, request) ?? plain
     // Limits, budgets and the cache need the usage, whether or not the caller has asked for it.
     if (body.stream && this.wrapping.adapter.needsUsage) Object.assign(written, route.usageFields?.(written))
     const outgoing = {

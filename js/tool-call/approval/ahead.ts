@@ -2,6 +2,7 @@
 
 import { argumentsProblem } from '../../pipeline/shapes.js'
 import type { Exposure } from '../../protocol.js'
+import { NEEDS_NO_APPROVAL } from '../../tools/tool.js'
 import type { Tool, ToolCall } from '../../types.js'
 import { check } from '../checked.js'
 import { HIDDEN_HISTORY } from '../provenance/watchers.js'
@@ -16,6 +17,7 @@ export async function whoAsks(site: ToolSite, toolCall: ToolCall): Promise<Appro
   const approvers = approversFor(site, toolCall)
   if (approvers.length === 0 || argumentsProblem(toolCall) !== undefined) return undefined
   const tool = site.find(toolCall.name)
+  if (tool !== undefined && NEEDS_NO_APPROVAL in tool) return undefined
   const checked = tool && (await check(tool, toolCall.arguments ?? {}))
   if (typeof checked === 'string') return undefined
   const call = { id: toolCall.id, name: toolCall.name, arguments: checked?.output ?? toolCall.arguments }

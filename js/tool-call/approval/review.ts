@@ -2,6 +2,7 @@
 
 import { copy, load } from '../../data.js'
 import type { ApprovedRun, Arrival, Verdict } from '../../protocol.js'
+import { NEEDS_NO_APPROVAL } from '../../tools/tool.js'
 import type { ToolCall } from '../../types.js'
 import type { ToolChain } from '../chain.js'
 import { sortedText } from '../checked.js'
@@ -80,7 +81,7 @@ export class Review {
     const announced = this.announced !== undefined && (this.announced.isStaff === approver.isStaff || isLast)
     const held = this.held && isLast
     const approvedRuns = [...this.approvedRuns].flatMap(([approved, byStaff]) => onTheWay(approved, run, byStaff))
-    return { pause, resumed, announced, unlisted, held, verdicts, approvedRuns }
+    return { pause, resumed, announced, unlisted, held, exempt: NEEDS_NO_APPROVAL in tool, verdicts, approvedRuns }
   }
 
   /** How deep in bridges `run` is, and the inputs of its tool's runs there, up to its own. */

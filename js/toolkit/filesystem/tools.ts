@@ -1,7 +1,7 @@
-/** The four file tools, as a model sees them. */
+/** The file tools, as a model sees them. */
 
 import { type Handle, native } from '../../native.js'
-import type { Tool } from '../../tools/tool.js'
+import type { Tool, ToolCallInfo } from '../../tools/tool.js'
 import { decodeListing } from './listing.js'
 import { aCount, argumentsOf, decodeContent, PAGE_PROPERTIES, pageOf, perform } from './reading.js'
 
@@ -17,15 +17,44 @@ const READS = { readOnly: true, untrusted: true }
 const MAX_EDITS = 1000
 
 const filePath = { type: 'string', description: 'The path of the file, relative to the root directory.' }
+const dirPath = { type: 'string', description: 'The directory, relative to the root directory. Defaults to the root.' }
 
 const LIST = argumentsOf(
   {
-    dirPath: { type: 'string', description: 'The directory, relative to the root directory. Defaults to the root.' },
+    dirPath,
     recursive: { type: 'boolean', description: 'Whether to list what subdirectories hold too.' },
     limit: aCount(1, 'The most entries to list. Defaults to 1000.'),
     after: { type: 'string', description: 'Only to continue a listing, as its notice tells you.' },
   },
   [],
+)
+
+const SCOPE = {
+  includeIgnored: { type: 'boolean', description: 'Whether to look at what .gitignore leaves out too.' },
+  after: { type: 'string', description: 'Only to continue, as a notice tells you.' },
+}
+
+const FIND = argumentsOf(
+  {
+    glob: { type: 'string', description: 'Such as *.ts for a name at any depth, or src/**/*.{js,ts} for a path.' },
+    dirPath,
+    limit: aCount(1, 'The most files to give. Defaults to 200.'),
+    ...SCOPE,
+  },
+  ['glob'],
+)
+
+const SEARCH = argumentsOf(
+  {
+    pattern: { type: 'string', minLength: 1, description: 'A regular expression as in ripgrep, for one line.' },
+    dirPath: { type: 'string', description: 'A directory or one file. Defaults to the root directory.' },
+    glob: { type: 'string', description: 'Only files that fit it, such as *.ts or src/**/*.{js,ts}.' },
+    literal: { type: 'boolean', description: 'Whether `pattern` is plain text.' },
+    ignoreCase: { type: 'boolean' },
+    limit: aCount(1, 'The most lines to give. Defaults to 100.'),
+    ...SCOPE,
+  },
+  ['pattern'],
 )
 
 const READ = argumentsOf({ filePath, ...PAGE_PROPERTIES }, ['filePath'])
@@ -49,16 +78,36 @@ const EDIT = argumentsOf({ filePath, edits: { type: 'array', items: ONE_EDIT, mi
   'edits',
 ])
 
+const requestOf = (args: object, call: ToolCallInfo | undefined): string =>
+  JSON.stringify({ ...args, audience: call?.audience }, (_, value: unknown) =>
+    typeof value === 'string' ? value.toWellFormed() : value,
+  )
+
 export const listFiles = (files: Files): Tool => ({
   name: 'list_files',
   description: 'Lists files and directories, sorted by name. A long listing ends with a notice on how to continue.',
   parameters: LIST,
   ...READS,
   sequence: SEQUENCE,
-  execute: (args, call) =>
-    perform(() => native.listFiles(files, JSON.stringify({ ...args, audience: call?.audience })), call).then(
-      decodeListing,
-    ),
+  execute: (args, call) => perform(() => native.listFiles(files, requestOf(args, call)), call).then(decodeListing),
+})
+
+export const findFiles = (files: Files): Tool => ({
+  name: 'find_files',
+  description: 'Finds files by a glob, and gives their paths, sorted.',
+  parameters: FIND,
+  ...READS,
+  sequence: SEQUENCE,
+  execute: (args, call) => perform(() => native.findFiles(files, requestOf(args, call)), call),
+})
+
+export const searchFiles = (files: Files): Tool => ({
+  name: 'search_files',
+  description: 'Searches the text of files, and gives each matching line as path:line:text, sorted by path.',
+  parameters: SEARCH,
+  ...READS,
+  sequence: SEQUENCE,
+  execute: (args, call) => perform(() => native.searchFiles(files, requestOf(args, call)), call),
 })
 
 export const readFile = (files: Files): Tool => ({

@@ -51,6 +51,8 @@ record! {
         unlisted: bool,
         /// Whether the call has waited behind a paused one, and meets no other `toolApproval` after this.
         held: bool,
+        /// Whether the tool is one of hookline's own that act on nothing, such as the search for tools.
+        exempt: bool,
         verdicts: Vec<Verdict>,
         /// This run, and those that led through bridges to it, if a person has approved them.
         approved_runs: Vec<ApprovedRun>,
@@ -134,7 +136,7 @@ impl ToolPolicy for ToolApproval {
 impl Visit<'_> {
     async fn decide(&self) -> Result<ToolOutcome, VisitError> {
         let Self { policy, call, at, run, next } = *self;
-        let Arrival { pause, resumed, announced, unlisted, held, verdicts, approved_runs } =
+        let Arrival { pause, resumed, announced, unlisted, held, exempt, verdicts, approved_runs } =
             call.ask(at, Arrive {}).await?.read();
         if resumed {
             // Round trips to the store would shuffle a turn's calls, and two edits of a file would apply in either order.
@@ -156,6 +158,7 @@ impl Visit<'_> {
             }
         }
         let is_approved = match policy.allows(&run.name) {
+            _ if exempt => true,
             Some(is_approved) => is_approved,
             None if announced && policy.marks().is_none() => false,
             None => call.ask(at, IsApproved {}).await?,

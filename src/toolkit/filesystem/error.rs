@@ -16,6 +16,12 @@ pub enum FileError {
     RootGone,
     #[error("is not a valid path: {0}")]
     InvalidPath(&'static str),
+    #[error("was not searched, because `{argument}` cannot be used: {problem}")]
+    InvalidPattern { argument: &'static str, problem: String },
+    #[error("takes over {} seconds to search. Narrow `dirPath` or `glob`", super::search::MAX_SECONDS)]
+    TooSlow,
+    #[error("cannot be searched in full: {0}. Narrow `dirPath` or `glob`")]
+    Incomplete(String),
     #[error("does not exist")]
     NotFound,
     #[error("does not exist. Did you mean {}?", spelled_out(.0))]
@@ -93,6 +99,8 @@ impl FileError {
             }
             Self::TooLarge { .. } => "FILE_TOO_LARGE",
             Self::Edit { .. } | Self::Changed => "EDIT_REFUSED",
+            Self::InvalidPattern { .. } => "INVALID_PATTERN",
+            Self::TooSlow | Self::Incomplete(_) => "SEARCH_INCOMPLETE",
             Self::InvalidPath(_) | Self::PastEnd { .. } | Self::ReadOnly | Self::Aborted | Self::Io(_) => "FILE_ERROR",
         };
         let quoted: String = path.chars().take(MAX_QUOTED_CHARS).collect();

@@ -16,8 +16,10 @@ const MAX_HELD_NAMES: usize = if cfg!(test) { 4 } else { 100_000 };
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Directory,
+    File,
     Link,
-    Other,
+    /// A pipe, socket or device.
+    Special,
 }
 
 impl From<FileType> for Kind {
@@ -25,7 +27,8 @@ impl From<FileType> for Kind {
         match kind {
             _ if kind.is_symlink() => Self::Link,
             _ if kind.is_dir() => Self::Directory,
-            _ => Self::Other,
+            _ if kind.is_file() => Self::File,
+            _ => Self::Special,
         }
     }
 }
@@ -156,7 +159,8 @@ pub(super) fn read_names(
             FileType::Directory => Kind::Directory,
             FileType::Symlink => Kind::Link,
             FileType::Unknown => look_up(root, &path.join(name)),
-            _ => Kind::Other,
+            FileType::RegularFile => Kind::File,
+            _ => Kind::Special,
         };
         take(&name.to_string_lossy(), kind)?;
     }
@@ -185,7 +189,7 @@ pub(super) fn read_names_portably(
 
 /// For the file systems that do not give the type with the name.
 fn look_up(dir: &Dir, path: &Path) -> Kind {
-    dir.symlink_metadata(path).map_or(Kind::Other, |metadata| metadata.file_type().into())
+    dir.symlink_metadata(path).map_or(Kind::Special, |metadata| metadata.file_type().into())
 }
 
 #[cfg(test)]

@@ -73,7 +73,7 @@ pub(super) fn page(
             Kind::Link => 'l',
             Kind::Directory if recursive && walk.descend(sandbox, "", stop).is_err() => 'u',
             Kind::Directory => 'd',
-            Kind::Other => 'f',
+            Kind::File | Kind::Special => 'f',
         });
     }
     let rest = walk.has_more().then(|| Unfinished { after: walk.path.clone(), walk, start });

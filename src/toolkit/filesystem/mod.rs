@@ -1,14 +1,20 @@
-//! The file tools: list, read, write and edit, beneath one directory and nowhere else.
+//! The file tools: list, search, read, write and edit, beneath one directory and nowhere else.
 
 mod deny;
 mod edit;
 mod error;
+mod find;
 mod folder;
+mod grep;
 mod hard_links;
+mod ignored;
 mod list;
 mod queue;
 mod read;
+mod report;
 mod root;
+mod search;
+mod selection;
 mod spelling;
 mod walk;
 mod write;
@@ -24,6 +30,8 @@ pub use list::{ListRequest, Page};
 pub use queue::{Access, Stop, in_order};
 pub use read::{Content, DEFAULT_MAX_READ_BYTES, Range, TextFile, read};
 pub use root::{Root, Sandbox};
+pub use search::SearchRequest;
+pub use selection::Scope;
 pub use walk::Walk;
 
 use crate::engine::Refusal;
@@ -73,6 +81,22 @@ impl Filesystem {
                 .map_err(|error| read::with_hint(error, sandbox, path, stop))?;
             *unfinished() = rest;
             Ok(page)
+        })
+        .await
+    }
+
+    pub async fn find(self: Arc<Self>, scope: Scope) -> Result<String, Refusal> {
+        self.run(Access::Read, or_root(&scope.dir_path), move |this, sandbox, path, stop| {
+            find::find(sandbox, &scope, this.max_read_bytes, stop)
+                .map_err(|error| read::with_hint(error, sandbox, path, stop))
+        })
+        .await
+    }
+
+    pub async fn search(self: Arc<Self>, request: SearchRequest) -> Result<String, Refusal> {
+        self.run(Access::Read, or_root(&request.scope.dir_path), move |this, sandbox, path, stop| {
+            search::search(sandbox, &request, this.max_read_bytes, stop)
+                .map_err(|error| read::with_hint(error, sandbox, path, stop))
         })
         .await
     }
@@ -132,6 +156,10 @@ impl Filesystem {
         })
         .await
     }
+}
+
+fn or_root(dir_path: &str) -> String {
+    if dir_path.is_empty() { "." } else { dir_path }.into()
 }
 
 fn counted(count: usize, noun: &str) -> String {

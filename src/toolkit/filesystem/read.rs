@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::spelling::look_alike;
 use super::{Audience, FileError, MAX_WHOLE_BYTES, Sandbox, Stop, TOO_LARGE_FOR_A_PROGRAM};
 
-pub const DEFAULT_MAX_READ_BYTES: usize = 256 << 10;
+/// About 3,000 tokens: any model has room for many such pages, and the context engine sends one uncut.
+pub const DEFAULT_MAX_READ_BYTES: usize = 12 << 10;
 /// 5 MiB as base64, which is the most that Anthropic accepts. A refused image would spoil the history for good.
 const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
 const BUFFER_BYTES: usize = 64 << 10;

@@ -170,8 +170,13 @@ impl Sandbox<'_> {
 
 /// Opens a file to read, if it is a regular one.
 pub(super) fn open_regular(dir: &Dir, path: &Path) -> Result<(File, Metadata), FileError> {
-    // Merely opening a device or a pipe has effects, so look first. It may be swapped meanwhile, so never wait.
+    // Merely opening a device or a pipe has effects, so look first.
     regular(dir.symlink_metadata(path)?)?;
+    open_listed(dir, path)
+}
+
+/// Opens what has just been seen to be a regular file. It may have been swapped meanwhile, so this never waits.
+pub(super) fn open_listed(dir: &Dir, path: &Path) -> Result<(File, Metadata), FileError> {
     let file = dir.open_with(path, OpenOptions::new().read(true).nonblock(true).follow(FollowSymlinks::No))?;
     let metadata = regular(file.metadata()?)?;
     Ok((file, metadata))

@@ -9,7 +9,7 @@ use super::{FileError, Sandbox, Stop};
 pub(super) struct Start {
     dir: PathBuf,
     /// What the paths start with: the caller's spelling if it is a plain relative one, or else the real one.
-    prefix: String,
+    pub prefix: String,
     recursive: bool,
 }
 
@@ -75,9 +75,15 @@ impl Walk {
         Ok(())
     }
 
-    fn location(&self) -> PathBuf {
+    /// The real directory of the entry that the walk is at, and its name.
+    pub(super) fn place(&self) -> (&Path, &str) {
         let (prefix, folder) = self.open.last().expect("an entry is in a folder");
-        folder.dir.join(&self.path[prefix.len()..])
+        (&folder.dir, &self.path[prefix.len()..])
+    }
+
+    fn location(&self) -> PathBuf {
+        let (dir, name) = self.place();
+        dir.join(name)
     }
 
     pub(super) fn leads_to_directory(&self, sandbox: &Sandbox) -> bool {

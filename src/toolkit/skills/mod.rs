@@ -16,6 +16,8 @@ use super::filesystem::{
 use crate::engine::Refusal;
 
 const SKILL_FILE: &str = "SKILL.md";
+/// A model that stopped at the first page would follow half of a skill.
+const INSTRUCTIONS_PAGE_BYTES: usize = 64 << 10;
 const MAX_LISTED_FILES: usize = 100;
 /// Bounds the search for those files among empty or hidden folders.
 const MAX_VISITED_ENTRIES: usize = 2000;
@@ -74,7 +76,9 @@ impl Catalogue {
 }
 
 fn content_of(folder: &Sandbox, file: &str, range: Range, stop: &Stop) -> Result<Content, FileError> {
-    match read(folder, if file.is_empty() { SKILL_FILE } else { file }, range, DEFAULT_MAX_READ_BYTES, stop) {
+    let (path, page_bytes) =
+        if file.is_empty() { (SKILL_FILE, INSTRUCTIONS_PAGE_BYTES) } else { (file, DEFAULT_MAX_READ_BYTES) };
+    match read(folder, path, range, page_bytes, stop) {
         Ok(Content::Text(text)) if file.is_empty() && range.audience == Audience::Model => {
             Ok(Content::Text(match bundled_files(folder, "", stop)? {
                 Some(files) => format!("{text}\n{files}"),
