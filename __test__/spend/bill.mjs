@@ -15,6 +15,8 @@ const LIST_PRICES = {
   'gpt-4o': { input: 2500, read: 1250, write: 2500, output: 10_000 },
   'claude-sonnet-4-5': { input: 3000, read: 300, write: 3750, output: 15_000 },
 }
+/** The tenant whose connections are reset. */
+const UNLUCKY = 'tenant-0'
 const SENTENCES = [
   'Your refund was approved this morning, and should arrive within 5 days. ',
   'I could not find an order with that number. ',
@@ -56,6 +58,7 @@ export async function compareWithBill({ calls, processes, store, calm = 0 }) {
   const [reported, estimated] = [0, 1].map(() => ({ bill: {}, record: {} }))
   const counts = { requests: 0, refused: 0, fallbacks: 0, cacheReadTokens: 0, cacheWriteTokens: 0 }
   const answers = []
+  const resets = {}
 
   function answer(request) {
     const { model, messages } = request.body
@@ -67,11 +70,12 @@ export async function compareWithBill({ calls, processes, store, calm = 0 }) {
       counts.refused++
       return { status: random.pick([429, 500, 503]), headers: { 'retry-after-ms': '1' } }
     }
+    const mayBreak = !JSON.stringify(messages.at(-1)).includes('calmly')
+    // Whether a request whose connection was reset is billed, no client can know. This vendor does not bill it.
+    if (tenant === UNLUCKY) return { reset: true }
     const trouble =
       (wish === 'aborts' && { cut: { after: 2, by: 'hang' } }) ||
-      (!JSON.stringify(messages.at(-1)).includes('calmly') &&
-        random.chance(0.01) &&
-        (request.stream ? { cut: { after: 1, by: 'close' } } : { reset: true }))
+      (mayBreak && request.stream && random.chance(0.01) && { cut: { after: 1, by: 'close' } })
     const billed = request.closed.then(() => {
       const { bill } = request
       add((trouble ? estimated : reported).bill, `${tenant} ${model}`, 1, bill.totalTokens, costOf(model, bill))
@@ -97,11 +101,11 @@ export async function compareWithBill({ calls, processes, store, calm = 0 }) {
     await opened.close()
     for (const { principal, model, attempts, totalTokens, costNanos, ...row } of rows) {
       const guess = [row.estimatedAttempts, row.estimatedTokens, Math.round(row.estimatedCost * 1e9)]
-      add(estimated.record, `${principal} ${model}`, ...guess)
+      add(principal === UNLUCKY ? resets : estimated.record, `${principal} ${model}`, ...guess)
       add(reported.record, `${principal} ${model}`, attempts - guess[0], totalTokens - guess[1], costNanos - guess[2])
       counts.cachedCalls = (counts.cachedCalls ?? 0) + row.cachedCalls
     }
-    return { reported, estimated, counts }
+    return { reported, estimated, resets, counts }
   } finally {
     await Promise.all([server.close(), stop()])
   }

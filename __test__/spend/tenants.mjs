@@ -22,7 +22,7 @@ const provider = hookline
   .wrap(new OpenAIProvider({ model: 'gpt-4o', apiKey: 'test', baseURL: `${url}/v1` }))
 
 async function call() {
-  const principal = `tenant-${random.below(50)}`
+  const principal = `tenant-${random.chance(0.001) ? 0 : 1 + random.below(50)}`
   const isCalm = made <= calm
   const wish = !isCalm && random.chance(0.05) ? 'aborts' : random.chance(0.1) ? 'overloads' : 'asks'
   const order = wish === 'asks' && random.chance(0.3) ? 1 : random.below(1e9)

@@ -9,7 +9,7 @@ const text = { type: 'string' }
 const { values } = parseArgs({ options: { calls: text, processes: text, store: text } })
 const { calls = 100_000, processes = 4, store = 'redis' } = values
 
-const { reported, estimated, counts } = await compareWithBill({
+const { reported, estimated, resets, counts } = await compareWithBill({
   calls: Number(calls),
   processes: Number(processes),
   store,
@@ -27,4 +27,8 @@ for (const [title, { bill, record }] of Object.entries({ reported, estimated }))
 }
 console.log(`With usage: ${differing.length} of ${Object.keys(reported.bill).length} rows differ from the bill`)
 console.log(`Without: tokens are off by ${(errors[0] * 100).toFixed(2)}%, and cost by ${(errors[1] * 100).toFixed(2)}%`)
+const [attempts, costNanos] = ['attempts', 'costNanos'].map((field) => total(resets, field))
+console.log(
+  `Besides, ${attempts} requests whose connection was reset were not billed, and estimated at ${costNanos} nanos`,
+)
 if (differing.length > 0 || errors.some((error) => Math.abs(error) > 0.05)) process.exitCode = 1
