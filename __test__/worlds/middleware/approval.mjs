@@ -16,7 +16,9 @@ export const toolApproval = {
   draw(random, { door }) {
     const afterUntrusted = random.chance(0.3) && !BY_HAND.includes(door)
     const approved = ['lookup', 'delegate_to_helper', ...(afterUntrusted ? ['refund'] : [])]
-    return { approved, afterUntrusted, approver: random.chance(0.3) ? 'staff' : 'caller' }
+    // The AI SDK cannot tell apart identical calls of one principal that pause at one moment, as the manual says.
+    const byStaff = random.chance(0.3) && door !== 'ai-sdk'
+    return { approved, afterUntrusted, approver: byStaff ? 'staff' : 'caller' }
   },
   make({ approved, afterUntrusted, approver }, { store }) {
     const marks = { afterUntrusted, untrusted: ['lookup'], readOnly: ['lookup', 'delegate_to_helper'] }

@@ -31,6 +31,7 @@ export function queryOf(args: unknown): Query {
 
 export const recallTool: Tool = {
   name: RECALL,
+  readOnly: true,
   description:
     'Gets back text that was left out of this conversation, without running anything again. ' +
     'Give `query` to search for words, or `ref` to read one message.',
