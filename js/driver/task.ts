@@ -296,7 +296,7 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
 
   private poll(): number {
     this.abortIsNews = false
-    if (this.aborted) this.putProgress()
+    this.putProgress()
     return native.poll(executor, this.slot, this.now(), this.aborted)
   }
 

@@ -66,6 +66,7 @@ export class Feed {
   /** Forgets the last attempt. */
   begin(): void {
     this.received = undefined
+    this.pacing.begin()
   }
 
   join(reader: Reader): void {

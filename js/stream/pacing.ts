@@ -63,12 +63,16 @@ export class Pacing {
     this.wake()
   }
 
+  /** Another attempt begins. */
+  begin(): void {
+    this.pausedMs = 0
+  }
+
   /** The attempt has ended. */
   stop(): void {
     clearTimeout(this.timer)
     this.timer = undefined
     this.wake()
-    this.pausedMs = 0
   }
 
   private readonly keep = (resume: () => void): void => {

@@ -137,7 +137,9 @@ fn charge_of_error(causes: &[Cause], generated_tokens: Option<u64>) -> Charge {
     let is_timeout = |cause: &Cause| cause.name.ends_with("TimeoutError");
     if has_code(&["REPLY_FAILED"]) {
         Charge::Unreported { generated_tokens: Some(0) }
-    } else if causes.iter().any(|cause| cause.status.is_some()) || has_code(&["UND_ERR_CONNECT_TIMEOUT", "ETIMEDOUT"]) {
+    } else if causes.iter().any(|cause| cause.status.is_some_and(|status| status >= 400))
+        || has_code(&["UND_ERR_CONNECT_TIMEOUT", "ETIMEDOUT"])
+    {
         Charge::Nothing
     } else if causes.iter().any(is_timeout) {
         Charge::Unreported { generated_tokens }

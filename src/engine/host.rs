@@ -22,7 +22,7 @@ pub trait Host {
     async fn sleep_until(&self, deadline: Millis);
     /// Whether the caller has given up. The host polls the task when this changes.
     fn is_aborted(&self) -> bool;
-    /// As of the last throw, abort or end of a sleep.
+    /// As of the last throw, wake or end of a sleep.
     fn progress(&self) -> Progress;
     /// Where an effect's arguments go, and where its answer comes. It stays here so that no future has to hold it.
     fn packet(&self) -> &RefCell<Packet>;

@@ -212,16 +212,14 @@ pub fn throw_into(env: Env, executor: u32, task: u32, now: f64, error: u32) -> R
     })
 }
 
-/// Polls a task that was woken, or whose caller has given up. In that case the packet is its progress.
+/// Polls a task that was woken, or whose caller has given up. The packet is its progress.
 #[napi(catch_unwind)]
 pub fn poll(env: Env, executor: u32, task: u32, now: f64, aborted: bool) -> Result<u32> {
     let executor = Executor::get(executor);
     executor.step(env, task, |host| {
         host.set_time(now);
         host.aborted.set(aborted);
-        if aborted {
-            executor.receive_progress(host);
-        }
+        executor.receive_progress(host);
     })
 }
 
