@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import {
   Agent,
+  accessControl,
   type CompletionRequest,
   composeMiddleware,
   countTokens,
@@ -18,6 +19,8 @@ import {
   type Middleware,
   type Provider,
   sqliteStore,
+  toolApproval,
+  toolSearch,
 } from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it, onTestFinished } from 'vitest'
@@ -179,6 +182,25 @@ it('limits count what is sent, and the cache answers the same history', async ()
   expect(countTokens({ messages: history })).toBeGreaterThan(60_000)
   await complete(list, provider)
   expect((await complete(list, provider)).cached).toBe(true)
+})
+
+it('recall stays offered and runs beside approval, an allow list and tool search', async () => {
+  const provider = scriptedProvider([{ toolCalls: [{ name: 'recall', arguments: { ref: 3 } }] }, 'Done.'])
+  const tools = Array.from({ length: 40 }, (_, at) => ({
+    name: `look${at}`,
+    description: '',
+    parameters: {},
+    execute() {},
+  }))
+  const middleware = [
+    toolApproval({ approved: [] }),
+    accessControl({ allow: ['look*'] }),
+    toolSearch(),
+    createContextMiddleware(),
+  ]
+  expect((await new Agent({ provider, tools, middleware }).run(history)).content).toBe('Done.')
+  expect(provider.requests[0]?.tools?.map(({ name }) => name)).toContain('recall')
+  expect(provider.requests[1]?.messages.at(-1)?.content).toContain('file0 has some words on line 59')
 })
 
 describe('a request that is too long', () => {

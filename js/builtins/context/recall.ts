@@ -4,6 +4,7 @@
  */
 
 import { isRecord } from '../../data.js'
+import { NEEDS_NO_APPROVAL } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'
 import type { Message, Tool } from '../../types.js'
 import { search } from './search.js'
@@ -31,7 +32,6 @@ export function queryOf(args: unknown): Query {
 
 export const recallTool: Tool = {
   name: RECALL,
-  readOnly: true,
   description:
     'Gets back text that was left out of this conversation, without running anything again. ' +
     'Give `query` to search for words, or `ref` to read one message.',
@@ -43,6 +43,9 @@ export const recallTool: Tool = {
       offset: { type: 'integer', description: 'Where in that message to begin' },
     },
   },
+  role: 'infra',
+  readOnly: true,
+  ...{ [NEEDS_NO_APPROVAL]: true },
   execute(args) {
     const { ref, query } = queryOf(args)
     if (ref === undefined && query === '') throw ToolError.invalidInput('Give `query`, or `ref`, or both')
