@@ -34,6 +34,7 @@ export { type ToolRetryOptions, toolRetry } from './builtins/tool-retry.js'
 export { type ToolSearchMiddleware, type ToolSearchOptions, toolSearch } from './builtins/tool-search/index.js'
 export { composeMiddleware, type Pipeline } from './compose/pipeline.js'
 export type { WrappedProvider } from './compose/wrap.js'
+export type { Detector, DetectorContext } from './driver/own-detectors.js'
 export {
   BudgetExceededError,
   CircuitOpenError,

@@ -1,11 +1,12 @@
 // Redacting a request, beside the same patterns as JavaScript regular expressions with the same checksums.
-// The peer does less: it weighs no candidate by its neighbours, and does not look for a value where it recurs.
+// The peer does less: it has fewer key families and cue words, weighs no candidate by its neighbours, and does not
+// look for a value where it recurs.
 
 import { readFileSync } from 'node:fs'
 import { composeMiddleware, createRedactionMiddleware } from 'hookline'
 import { CHINESE, compare, conversation } from '../measure.mjs'
 
-const symbols = (text) => text.replace(/[^0-9A-Z]/g, '')
+const symbols = (text) => text.toUpperCase().replace(/[^0-9A-Z]/g, '')
 const luhn = (text) =>
   [...symbols(text)]
     .reverse()
@@ -32,8 +33,15 @@ const PATTERNS = [
     /-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:-?[^-])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|(?:(?:[ \t\r\n]|\\+[nr])*[A-Za-z0-9+/=]{16,})+)/g,
   ],
   ['EMAIL', /[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*(?:@|%40)(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}/g],
-  ['IBAN', /\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}\b/g, mod97],
-  ['CARD', /\b(?:[3-6]\d{3}|2[1-7]\d\d|1800)(?:[ -]?\d){8,15}\b/g, luhn],
+  ['IBAN', /\b[A-Z]{2}\d{2}(?:[ \u00a0\u202f]?[A-Z0-9]){11,30}\b/gi, mod97],
+  ['CARD', /\b(?:[3-6]\d{3}|2[1-7]\d\d|1800)(?:[ .\u00a0\u202f-]{0,2}\d){8,15}\b/g, luhn],
+  ['SSN', /\b\d{3}-\d\d-\d{4}\b|\b(?:ssn|social security)\D{1,20}\d{3}[ .]?\d\d[ .]?\d{4}\b/gi],
+  ['IP_ADDRESS', /\b(?:\d{1,3}\.){3}\d{1,3}\b|\b[0-9a-f]{4}(?::[0-9a-f]{0,4}){3,7}\b/gi],
+  [
+    'PHONE',
+    /\b(?:(?:tele)?phone|tel|mobile|cell|fax|call|text|reach|contact|office)\b\D{1,20}\d(?:[ .()-]{0,2}\d){6,14}\b/gi,
+  ],
+  ['SECRET', /\b(?:password|token|key|secret|log in)\b[a-z ]{0,40} (?:is|was|to|with):? \S*\d\S*/gi],
   [
     'PHONE',
     /(?:\B\+[1-9](?:[ .-]?\(?\d\)?){7,14}|(?:\b1[ .-])?(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}|\b0[1-9]\d{0,3}[ -]\d{3,4}[ -]?\d{3,4}|\b0[1-9](?:[ .]\d\d){4})\b/g,
@@ -90,6 +98,6 @@ for (const [work, messages] of Object.entries(INPUTS)) {
     work,
     ours: () => redacting.complete({ messages }),
     peers: { RegExp: () => byHand({ messages }) },
-    target: work.startsWith('1 MB') ? 2 : undefined,
+    target: 2,
   })
 }

@@ -186,7 +186,7 @@ export class Adapter {
   }
 
   /** Redacts data that leaves outside a model call, such as a search query. Nothing is restored. */
-  redact<T>(principal: string | undefined, data: T): T {
+  redact<T>(principal: string | undefined, data: T): Promise<T> {
     return redactAlone(this.#plan, principal, data)
   }
 

@@ -12,7 +12,7 @@ import type { ManualEffects, Reply } from '../protocol.js'
 import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider, Tool } from '../types.js'
 import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
-import type { Placeholders, Redaction } from './placeholders.js'
+import { type Placeholders, type Redaction, textsOf } from './placeholders.js'
 import { RequestCall, type Rewritable } from './request-call.js'
 import { never } from './task.js'
 import { rewriteContext } from './texts.js'
@@ -119,6 +119,10 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     }
     if (!sameItems(tools, context.tools)) request.tools = [...context.tools, ...tools]
     return fingerprint(request, request.messages)
+  }
+
+  texts(): string[] {
+    return textsOf(this.context, rewriteContext)
   }
 
   redact(placeholders: Placeholders, redaction: Redaction): void {

@@ -16,11 +16,12 @@ import type { CompletionRequest, CompletionResponse, Message, Provider, StreamCh
 import type { Later } from '../wire.js'
 import { AttemptLayers } from './attempt-call.js'
 import { fingerprint } from './fingerprint.js'
-import type { Placeholders, Redaction } from './placeholders.js'
+import { type Placeholders, type Redaction, textsOf } from './placeholders.js'
 import { ProviderCall, type Setting } from './provider-call.js'
 import type { Rewritable } from './request-call.js'
 import { checkSize } from './request-size.js'
 import { never } from './task.js'
+import { rewriteRequest } from './texts.js'
 import { disarm, withheldTools } from './withheld.js'
 
 export type { Setting }
@@ -225,6 +226,10 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
 
   protected override get anchors(): readonly object[] {
     return this.setting.anchors ?? this.setting.draft.originals
+  }
+
+  texts(): string[] {
+    return textsOf(this.request, rewriteRequest)
   }
 
   redact(placeholders: Placeholders, redaction: Redaction): void {

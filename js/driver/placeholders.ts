@@ -1,18 +1,20 @@
 /** Applies the engine's redaction to the user's objects, and undoes it in a reply. */
 
-import type { Edits, NativeRedaction } from '../binding.js'
+import type { NativePlaceholders, NativeRedaction } from '../binding.js'
 import { HooklineError } from '../errors.js'
 import { native } from '../native.js'
 import { REFUSED } from '../pipeline/shapes.js'
 import type { CompletionRequest, Message, Part, StreamChunk, ToolCall } from '../types.js'
 import { CleanMessages } from './clean-messages.js'
 import { REDACT, type RedactedRequest } from './outgoing.js'
+import type { OwnDetectors } from './own-detectors.js'
 import { isSigned, mapList, type Rewrite, rewriteData, rewriteNative, rewriteRequest, withFields } from './texts.js'
 
 /** The engine's half of a redaction middleware. */
 export interface Redaction {
   engine: NativeRedaction
   restores: boolean
+  detectors: OwnDetectors | undefined
   /** Finds what may be a placeholder. */
   candidate: RegExp
   /** Finds the end of a text, as far back as it may yet become a placeholder. */
@@ -40,30 +42,43 @@ const REASON =
 /** The model calls that are under way. */
 const OPEN = new Set<Placeholders>()
 
-/**
- * Edits a value with one crossing: the first walk gathers its texts, and the second splices the edits in.
- * `onUnknown` is told of each placeholder that has no value.
- */
-function edit<T>(value: T, walk: Walk<T>, cross: (texts: string) => Edits | null, onUnknown?: Rewrite): T {
+export function textsOf<T>(value: T, walk: Walk<T>): string[] {
   const texts: string[] = []
   walk(value, (text) => {
     texts.push(text)
     return text
   })
+  return texts
+}
+
+/** A place in the texts, as the engine writes it into its edits. Past the last edit there is none. */
+function placeAt(edits: string, at: number): number {
+  if (at >= edits.length || edits.charCodeAt(at) === 0) return Infinity
+  let place = 0
+  for (let digit = at; digit < at + 5; digit++) place = place * 64 + edits.charCodeAt(digit) - 48
+  return place
+}
+
+/**
+ * Edits a value with one crossing: the first walk gathers its texts, and the second splices the edits in.
+ * `onUnknown` is told of each placeholder that has no value.
+ */
+function edit<T>(value: T, walk: Walk<T>, cross: (texts: string) => string | null, onUnknown?: Rewrite): T {
+  const texts = textsOf(value, walk)
   const edits = texts.length === 0 ? null : cross(texts.join('\0'))
   if (edits === null) return value
-  const { spans } = edits
-  const replacements = edits.replacements.split('\0')
   let next = 0
+  let place = placeAt(edits, 0)
   let start = 0
   return walk(value, (text) => {
     let edited = ''
     let from = 0
-    for (; (spans[next * 2] ?? Infinity) < start + text.length; next++) {
-      const begin = (spans[next * 2] as number) - start
-      edited += text.slice(from, begin)
-      from = (spans[next * 2 + 1] as number) - start
-      edited += replacements[next] || (onUnknown ?? String)(text.slice(begin, from))
+    for (; place < start + text.length; place = placeAt(edits, next)) {
+      edited += text.slice(from, place - start)
+      from = placeAt(edits, next + 5) - start
+      const end = edits.indexOf('\0', next + 10)
+      edited += edits.slice(next + 10, end) || (onUnknown ?? String)(text.slice(place - start, from))
+      next = end + 1
     }
     start += text.length + 1
     return from === 0 ? text : edited + text.slice(from)
@@ -72,9 +87,13 @@ function edit<T>(value: T, walk: Walk<T>, cross: (texts: string) => Edits | null
 
 const walkText: Walk<string> = (text, rewrite) => rewrite(text)
 
-/** The placeholders of one call. The engine holds their values. */
+/** The placeholders of one call. Only the engine reads their values. */
 export class Placeholders {
-  private readonly engine = new native.NativePlaceholders()
+  private unpacked: NativePlaceholders | undefined
+  /** The first edits that the engine gave, which end with their values, and whose they are. */
+  private first: { edits: string; redaction: Redaction; principal: string } | undefined
+  /** What the user's own detectors have found. */
+  private given: Map<Redaction, string> | undefined
   private readonly redactions: Redaction[] = []
   private principal = ''
   private hasValues = false
@@ -92,10 +111,35 @@ export class Placeholders {
     return placeholders
   }
 
+  /** Most calls never need this object, and making and collecting one costs more than redacting a short request. */
+  private get engine(): NativePlaceholders {
+    if (this.unpacked !== undefined) return this.unpacked
+    const { first } = this
+    const engine = new native.NativePlaceholders()
+    for (const each of this.redactions) {
+      const packed = each === first?.redaction ? first.edits.slice(first.edits.indexOf('\0\0') + 2) : ''
+      engine.unpack(each.engine, first?.principal ?? this.principal, packed)
+    }
+    this.unpacked = engine
+    return engine
+  }
+
+  /** Takes the values that `redaction`'s own detectors have found, to look for in all that it redacts from now on. */
+  expect(redaction: Redaction, values: string): void {
+    this.given ??= new Map()
+    this.given.set(redaction, values)
+  }
+
   redact<T>(value: T, walk: Walk<T>, redaction: Redaction, principal = ''): T {
     if (!this.redactions.includes(redaction)) this.redactions.push(redaction)
     this.principal = principal
-    const redacted = edit(value, walk, (texts) => this.engine.redact(redaction.engine, principal, texts))
+    const redacted = edit(value, walk, (texts) => {
+      const given = this.given?.get(redaction)
+      if (this.hasValues || this.unpacked) return this.engine.redact(redaction.engine, principal, texts, given)
+      const edits = redaction.engine.redactFirst(principal, texts, given)
+      if (edits !== null) this.first = { edits, redaction, principal }
+      return edits
+    })
     this.hasValues ||= redacted !== value
     return redacted
   }
@@ -193,7 +237,10 @@ export class Placeholders {
   }
 
   private restoreIn<T>(value: T, walk: Walk<T>, onUnknown?: Rewrite): T {
-    return edit(value, walk, (texts) => this.engine.restore(texts), onUnknown)
+    // An id of this call without its label is no candidate, and must not reach a tool either.
+    const mayHoldOne = (texts: string): boolean =>
+      (this.hasValues && onUnknown !== undefined) || this.redactions.some(({ candidate }) => candidate.test(texts))
+    return edit(value, walk, (texts) => (mayHoldOne(texts) ? this.engine.restore(texts) : null), onUnknown)
   }
 
   /** Nothing, if a placeholder is left that a tool would take for its value. */

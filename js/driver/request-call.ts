@@ -20,6 +20,8 @@ import { measure, textOf } from './request-size.js'
 /** A call whose request hooks and built-ins work on. */
 export interface Rewritable extends RequestCall<unknown> {
   fingerprint(): string | undefined
+  /** The texts that `redact` would read. */
+  texts(): string[]
   redact(placeholders: Placeholders, redaction: Redaction): void
   /** An object that lives as long as the caller's conversation. */
   readonly anchor: object | undefined

@@ -79,8 +79,15 @@ impl Text {
 
 /// A lone surrogate becomes U+FFFD. This is several times faster than the standard library's conversion, or V8's.
 pub fn to_utf8(units: &[u16]) -> String {
-    let mut text = "\0".repeat(units.len() * 3);
-    let length = encoding_rs::mem::convert_utf16_to_str(units, &mut text);
+    // Most text is nearly all ASCII, and clearing room for three bytes a unit would take longer than converting it.
+    let mut text = "\0".repeat(units.len() + units.len() / 16 + 16);
+    let (read, mut length) = encoding_rs::mem::convert_utf16_to_str_partial(units, &mut text);
+    if read < units.len() {
+        let mut whole = "\0".repeat(length + (units.len() - read) * 3);
+        whole.replace_range(..length, &text[..length]);
+        length += encoding_rs::mem::convert_utf16_to_str(&units[read..], &mut whole[length..]);
+        text = whole;
+    }
     text.truncate(length);
     text
 }

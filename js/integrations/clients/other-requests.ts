@@ -28,12 +28,13 @@ export async function redactOther(
   if (body == null || ADMINISTRATIVE.test(place)) return options
   const refusal = (problem: string): Error =>
     new ConfigurationError(`${where}: the request to ${place} ${problem}. To send it, use the client that you wrapped`)
-  const redact = <T>(value: T): T => {
-    const redacted = adapter.redact(principal, value)
+  const redact = async <T>(value: T): Promise<T> => {
+    const redacted = await adapter.redact(principal, value)
     if (redacted === value || READ_ONCE.test(place)) return redacted
     throw refusal('holds a value that redaction hides, and the vendor would keep it')
   }
-  if (typeof body === 'string' || Array.isArray(body) || Data.isPlain(body)) return { ...options, body: redact(body) }
+  if (typeof body === 'string' || Array.isArray(body) || Data.isPlain(body))
+    return { ...options, body: await redact(body) }
   // The SDK streams a form that has a stream in it, and has then chosen its boundary.
   const headers = new Headers(plainHeaders(options.headers)?.headers as [string, string][] | undefined)
   const isStreamedForm =
@@ -43,13 +44,13 @@ export async function redactOther(
   const form = new FormData()
   for (const [name, field] of given) {
     if (typeof field === 'string') {
-      form.append(name, redact({ [name]: field })[name] as string)
+      form.append(name, (await redact({ [name]: field }))[name] as string)
       continue
     }
     const bytes = Buffer.from(await field.arrayBuffer())
     const text = isUtf8(bytes) ? bytes.toString() : ''
-    const redacted = redact(text)
-    form.append(name, redacted === text ? field : new Blob([redacted], { type: field.type }), redact(field.name))
+    const redacted = await redact(text)
+    form.append(name, redacted === text ? field : new Blob([redacted], { type: field.type }), await redact(field.name))
   }
   if (!isStreamedForm) return { ...options, body: form }
   headers.delete('content-type')

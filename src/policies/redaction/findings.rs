@@ -4,15 +4,13 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use foldhash::HashSet;
 
 use super::detectors::{DetectorId, Detectors, Kind};
-use super::escapes::{
-    JsonCursor, JsonStrings, json_escape, json_unescape, needs_json_escapes, starts_word, url_decode, url_encode,
-};
+use super::escapes::{JsonCursor, JsonStrings, json_unescape, starts_word, url_decode};
+use super::recurrences::Spellings;
 
-type Spans = Vec<(Range<usize>, DetectorId)>;
+pub type Spans = Vec<(Range<usize>, DetectorId)>;
 
 pub struct Finding<'a> {
     pub span: Range<usize>,
@@ -21,11 +19,6 @@ pub struct Finding<'a> {
     pub value: Cow<'a, str>,
     pub is_url_encoded: bool,
 }
-
-/// Up to this many spellings are looked for one by one, which is faster than building an automaton.
-const FEW_SPELLINGS: usize = 12;
-/// A value that is shorter recurs only as a whole word.
-const DISTINCTIVE_LENGTH: usize = 8;
 
 /// The findings in order. `known` are values that were redacted before.
 pub fn find<'a, 'k>(
@@ -36,11 +29,10 @@ pub fn find<'a, 'k>(
     let mut spans = detect(detectors, texts);
     let findings = read(texts, &spans, &HashSet::default());
     let found = findings.iter().map(|finding| (&*finding.value, finding.detector));
-    let mut spellings =
-        Spellings { has_percent: memchr::memchr(b'%', texts.as_bytes()).is_some(), ..Default::default() };
+    let mut spellings = Spellings::for_texts(texts);
     found.for_each(|(value, detector)| spellings.add(value, detector));
     known.for_each(|(value, detector)| spellings.add(value, detector));
-    let mut recurrences = spellings.find(texts);
+    let mut recurrences = spellings.find(texts, &spans);
     let encoded: HashSet<_> = recurrences.iter().filter(|each| each.2).map(|each| each.0.clone()).collect();
     recurrences.retain(|(span, _, is_encoded)| *is_encoded || !covers(&spans, span));
     if recurrences.is_empty() {
@@ -118,56 +110,4 @@ fn read<'a>(texts: &'a str, spans: &Spans, encoded: &HashSet<Range<usize>>) -> V
 /// Whether a value is looked for where it recurs. An address need not be: its detector finds it next to anything.
 pub fn is_sought(detector: DetectorId) -> bool {
     detector != Kind::Email as usize
-}
-
-/// The ways in which restoring can write some values, each with its detector and whether it is URL-encoded.
-#[derive(Default)]
-struct Spellings<'a> {
-    /// Whether the texts could hold anything URL-encoded.
-    has_percent: bool,
-    values: HashSet<&'a str>,
-    all: Vec<(Cow<'a, str>, DetectorId, bool)>,
-}
-
-impl<'a> Spellings<'a> {
-    fn add(&mut self, value: &'a str, detector: DetectorId) {
-        if !is_sought(detector) || !self.values.insert(value) {
-            return;
-        }
-        self.all.push((value.into(), detector, false));
-        if self.has_percent
-            && let Cow::Owned(encoded) = url_encode(value)
-        {
-            self.all.push((encoded.into(), detector, true));
-        }
-        if needs_json_escapes(value) {
-            let once = json_escape(value);
-            self.all.extend([(json_escape(&once).into(), detector, false), (once.into(), detector, false)]);
-        }
-    }
-
-    fn find(self, texts: &str) -> Vec<(Range<usize>, DetectorId, bool)> {
-        let texts = texts.as_bytes();
-        let mut found = Vec::new();
-        let mut add = |start: usize, (spelling, detector, is_encoded): &(Cow<'_, str>, DetectorId, bool)| {
-            let end = start + spelling.len();
-            let is_word = || starts_word(texts, start) && !texts.get(end).is_some_and(u8::is_ascii_alphanumeric);
-            if spelling.len() >= DISTINCTIVE_LENGTH || is_word() {
-                found.push((start..end, *detector, *is_encoded));
-            }
-        };
-        if self.all.len() <= FEW_SPELLINGS {
-            for each in &self.all {
-                memchr::memmem::find_iter(texts, each.0.as_bytes()).for_each(|start| add(start, each));
-            }
-        } else {
-            let automaton = AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-                .match_kind(MatchKind::LeftmostLongest)
-                .build(self.all.iter().map(|each| each.0.as_bytes()))
-                .expect("a JavaScript string has fewer bytes than the automaton has room for states");
-            automaton.find_iter(texts).for_each(|hit| add(hit.start(), &self.all[hit.pattern()]));
-        }
-        found
-    }
 }

@@ -7,6 +7,7 @@ mod detectors;
 mod escapes;
 mod findings;
 mod placeholders;
+mod recurrences;
 #[cfg(test)]
 mod tests;
 
@@ -49,13 +50,15 @@ pub struct RedactionOptions {
     pub detect: Vec<Kind>,
     /// Each with its label.
     pub patterns: Vec<(String, String)>,
+    /// The labels of the user's own detectors, which run in JavaScript.
+    pub detectors: Vec<String>,
     pub restore: bool,
     pub secret: Option<String>,
 }
 
 impl Default for RedactionOptions {
     fn default() -> Self {
-        Self { detect: Kind::ALL.into(), patterns: Vec::new(), restore: true, secret: None }
+        Self { detect: Kind::ALL.into(), patterns: Vec::new(), detectors: Vec::new(), restore: true, secret: None }
     }
 }
 
@@ -90,7 +93,12 @@ impl Redaction {
             None => getrandom::fill(&mut secret).expect("the operating system has a source of randomness"),
         }
         let remembered = RefCell::new(LruCache::new(REMEMBERED_PRINCIPALS));
-        Ok(Self { detectors: Detectors::new(options.detect, patterns), restore: options.restore, secret, remembered })
+        Ok(Self {
+            detectors: Detectors::new(options.detect, patterns, options.detectors),
+            restore: options.restore,
+            secret,
+            remembered,
+        })
     }
 
     pub fn into_builtin(self: Rc<Self>) -> Builtin {
@@ -149,7 +157,8 @@ pub fn scrub(text: &str) -> String {
         let pattern = format!(r#"(?i)({})[^\s&"'\\,;]+|(://[^\s/:@]*:)[^\s/]+(@)"#, introducers.join("|"));
         Regex::new(&pattern).expect("the pattern is valid")
     });
-    static KEYS: LazyLock<Detectors> = LazyLock::new(|| Detectors::new(vec![Kind::ApiKey, Kind::PrivateKey], vec![]));
+    static KEYS: LazyLock<Detectors> =
+        LazyLock::new(|| Detectors::new(vec![Kind::ApiKey, Kind::PrivateKey], vec![], vec![]));
     let mut clean = String::new();
     let mut from = 0;
     for (span, _) in findings::detect(&KEYS, text) {

@@ -58,18 +58,25 @@ struct Mention<'a> {
 
 impl Placeholders {
     /// Redacts texts that are joined by NULs. It may be given more of them later, and leaves its own placeholders be.
-    pub fn redact(&mut self, redaction: &Rc<Redaction>, principal: Key, texts: &str) -> Edits {
-        let by = self.redactions.iter().position(|(each, whose)| Rc::ptr_eq(each, redaction) && *whose == principal);
-        let by = by.unwrap_or_else(|| {
-            self.redactions.push((Rc::clone(redaction), principal));
-            self.redactions.len() - 1
-        });
+    /// `given` are the values that the user's detectors have found, each with its detector's place.
+    pub fn redact(
+        &mut self,
+        redaction: &Rc<Redaction>,
+        principal: Key,
+        texts: &str,
+        given: &[(usize, String)],
+    ) -> Edits {
+        let by = self.place_of(redaction, principal);
         let searched = self.searchable(texts);
         let remembered = redaction.remembered(principal);
         let own =
             self.entries.values().filter(|entry| entry.redaction == by).map(|entry| (&*entry.value, entry.detector));
         let known = own.chain(remembered.iter().map(|(value, detector)| (&**value, *detector)));
-        let findings = find(&redaction.detectors, &searched, known);
+        let given = given.iter().filter_map(|(place, value)| Some((value, redaction.detectors.function(*place)?)));
+        let pieces =
+            given.flat_map(|(value, detector)| value.split(['\0', '\u{fffd}']).map(move |piece| (piece, detector)));
+        let findings =
+            find(&redaction.detectors, &searched, known.chain(pieces.filter(|(piece, _)| !piece.is_empty())));
         let mut edits = Editor::new(texts);
         if findings.is_empty() {
             return edits.edits;
@@ -89,6 +96,32 @@ impl Placeholders {
             edits.replace(finding.span, &[open, label, "_", str::from_utf8(id).expect("an id is ASCII"), close]);
         }
         edits.edits
+    }
+
+    /// The values of one redaction as a text, in which the driver can keep them until it needs them again.
+    pub fn pack(&self, packed: &mut String) {
+        for (id, Entry { value, detector, .. }) in &self.entries {
+            let mut number = itoa::Buffer::new();
+            packed.extend([number.format(*id), "\0"]);
+            packed.extend([number.format(*detector), "\0", value, "\0"]);
+        }
+    }
+
+    pub fn unpack(&mut self, redaction: &Rc<Redaction>, principal: Key, packed: &str) {
+        let by = self.place_of(redaction, principal);
+        let mut fields = packed.split('\0');
+        let mut next = || Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?));
+        while let Some((id, detector, value)) = next() {
+            self.entries.insert(id, Entry { value: value.into(), redaction: by, detector });
+        }
+    }
+
+    fn place_of(&mut self, redaction: &Rc<Redaction>, principal: Key) -> usize {
+        let by = self.redactions.iter().position(|(each, whose)| Rc::ptr_eq(each, redaction) && *whose == principal);
+        by.unwrap_or_else(|| {
+            self.redactions.push((Rc::clone(redaction), principal));
+            self.redactions.len() - 1
+        })
     }
 
     /// Restores whole texts that are joined by NULs.
@@ -259,8 +292,8 @@ impl<'a> Editor<'a> {
         for to in [span.start, span.end] {
             let passed = &self.text[std::mem::replace(&mut self.bytes, to)..to];
             // Each leading byte starts one unit, and one of four bytes starts two. Unlike decoding, this is vectorised.
-            let units = |byte: &u8| u32::from(byte & 0xc0 != 0x80) + u32::from(*byte >= 0xf0);
-            self.units += passed.iter().map(units).sum::<u32>();
+            let units = |byte: &u8| u8::from(byte & 0xc0 != 0x80) + u8::from(*byte >= 0xf0);
+            self.units += passed.chunks(96).map(|chunk| u32::from(chunk.iter().map(units).sum::<u8>())).sum::<u32>();
             self.edits.spans.push(self.units);
         }
         self.edits.replacements.extend(pieces.iter().copied().chain(["\0"]));

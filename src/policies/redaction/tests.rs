@@ -24,7 +24,7 @@ fn apply(text: &str, edits: &Edits) -> String {
 
 fn redact_with(redaction: &Rc<Redaction>, principal: Key, text: &str) -> (String, Placeholders) {
     let mut placeholders = Placeholders::default();
-    (apply(text, &placeholders.redact(redaction, principal, text)), placeholders)
+    (apply(text, &placeholders.redact(redaction, principal, text, &[])), placeholders)
 }
 
 fn redact(text: &str) -> (String, Placeholders) {
@@ -87,6 +87,9 @@ fn leaves_code_and_examples_alone() {
     let lines = [
         "const password = process.env.DB_PASSWORD",
         "secret: Uint8Array",
+        "fn open(password : *const u16) { let secret = agreement::agree(&a); }",
+        "pub const STABLE_SECRET: _bindgen_ty_3 = 34;",
+        "const REGISTERED_RING = 2147483648;",
         "resumptionToken: onLastEventIdUpdate",
         "token = await getToken(user1)",
         "API_KEY=your-api-key DB_PASSWORD=${DB_PASSWORD} SECRET=<secret> TOKEN=$TOKEN",
@@ -186,7 +189,7 @@ fn leaves_its_own_placeholders_be() {
     let patterns = vec![("CODE".into(), "[A-Z]{4,}".into())];
     let redaction = Rc::new(Redaction::new(RedactionOptions { patterns, ..Default::default() }).unwrap());
     let (sent, mut placeholders) = redact_with(&redaction, ANN, "ann@example.com ABCDE");
-    assert!(placeholders.redact(&redaction, ANN, &sent).spans.is_empty());
+    assert!(placeholders.redact(&redaction, ANN, &sent, &[]).spans.is_empty());
 }
 
 #[test]
@@ -227,5 +230,26 @@ fn gives_back_any_mix_of_values_and_syntax() {
         let restored = restore(&placeholders, &sent);
         // JSON has several spellings of one text, and a value comes back in the shortest.
         assert!(restored == text || (text.contains('\\') && text.contains('"')), "{text:?} came back as {restored:?}");
+    }
+}
+
+#[test]
+fn finds_a_recurrence_among_many_values_at_any_offset() {
+    let many: String = (10..40).map(|at| format!("+44 20 7946 09{at}, ")).collect();
+    for offset in 0..40 {
+        let padding = "x".repeat(offset);
+        let expected = format!("{}x{padding}<PHONE>", "<PHONE>, ".repeat(30));
+        assert_eq!(seen(&format!("{many}x{padding}+44 20 7946 0917")), expected);
+    }
+}
+
+#[test]
+fn finds_a_key_or_an_address_at_any_offset() {
+    let key = format!("AKIA{}", "A2".repeat(8));
+    for offset in 0..140 {
+        for (value, label) in [(&*key, "API_KEY"), ("93.184.216.34", "IP_ADDRESS")] {
+            let padding = " ".repeat(offset);
+            assert_eq!(seen(&format!("{padding}{value}")), format!("{padding}<{label}>"));
+        }
     }
 }

@@ -2,10 +2,16 @@
 //!
 //! A detector is a fast search for candidates, and rules that weigh each by its shape and by what stands round it.
 
+mod addresses;
+mod context;
 mod emails;
+mod groups;
+mod ibans;
 mod keys;
 mod numbers;
+mod phones;
 mod secrets;
+mod survey;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -14,6 +20,7 @@ use std::sync::Arc;
 use regex::Regex;
 use serde::Deserialize;
 
+use self::survey::Survey;
 use super::escapes::ends_in_escape;
 
 /// Of two that find the same text, the earlier names it.
@@ -26,32 +33,58 @@ pub enum Kind {
     Phone,
     Card,
     Iban,
+    Ssn,
+    IpAddress,
     Secret,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::ApiKey, Self::PrivateKey, Self::Email, Self::Phone, Self::Card, Self::Iban, Self::Secret];
+    pub const ALL: [Self; 9] = [
+        Self::ApiKey,
+        Self::PrivateKey,
+        Self::Email,
+        Self::Phone,
+        Self::Card,
+        Self::Iban,
+        Self::Ssn,
+        Self::IpAddress,
+        Self::Secret,
+    ];
 
     fn label(self) -> &'static str {
-        ["API_KEY", "PRIVATE_KEY", "EMAIL", "PHONE", "CARD", "IBAN", "SECRET"][self as usize]
+        ["API_KEY", "PRIVATE_KEY", "EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP_ADDRESS", "SECRET"][self as usize]
     }
 }
 
-/// The number of a detector: a `Kind`, or one of the user's patterns after them.
+#[derive(Clone, Copy)]
+struct Kinds(u16);
+
+impl Kinds {
+    fn has(self, kind: Kind) -> bool {
+        self.0 & 1 << kind as u16 != 0
+    }
+}
+
+/// The number of a detector: a `Kind`, then the user's patterns, and then the user's functions.
 pub type DetectorId = usize;
 
 pub struct Detectors {
-    kinds: Vec<Kind>,
+    kinds: Kinds,
     patterns: Vec<Regex>,
     labels: Vec<Arc<str>>,
 }
 
 impl Detectors {
-    pub fn new(kinds: Vec<Kind>, patterns: Vec<(String, Regex)>) -> Self {
+    pub fn new(kinds: Vec<Kind>, patterns: Vec<(String, Regex)>, functions: Vec<String>) -> Self {
+        let kinds = Kinds(kinds.into_iter().fold(0, |set, kind| set | 1 << kind as u16));
         let (labels, patterns): (Vec<_>, _) = patterns.into_iter().unzip();
         let own = Kind::ALL.iter().map(|kind| kind.label().into());
-        Self { kinds, patterns, labels: own.chain(labels.into_iter().map(Arc::from)).collect() }
+        Self { kinds, patterns, labels: own.chain(labels.into_iter().chain(functions).map(Arc::from)).collect() }
+    }
+
+    /// The user's function at `place`, if there is one.
+    pub fn function(&self, place: usize) -> Option<DetectorId> {
+        Some(Kind::ALL.len() + self.patterns.len() + place).filter(|id| *id < self.labels.len())
     }
 
     /// By `DetectorId`. The kinds that are not looked for are among them.
@@ -61,17 +94,19 @@ impl Detectors {
 
     /// Searches texts that are joined by NULs. No finding holds one. Findings may overlap, and come in any order.
     pub fn find(&self, texts: &str, found: &mut Vec<(Range<usize>, DetectorId)>) {
-        for &kind in &self.kinds {
+        let (bytes, kinds) = (texts.as_bytes(), self.kinds);
+        let survey = Survey::of(bytes);
+        for kind in Kind::ALL.into_iter().filter(|kind| kinds.has(*kind)) {
             let found = &mut |span| found.push((span, kind as usize));
             match kind {
-                Kind::ApiKey => keys::find_api_keys(texts, found),
+                Kind::ApiKey => keys::find_api_keys(bytes, &survey.long_words, found),
                 Kind::PrivateKey => keys::find_private_keys(texts, found),
                 Kind::Email => emails::find(texts, found),
-                Kind::Secret => secrets::find(texts.as_bytes(), found),
-                Kind::Phone | Kind::Card | Kind::Iban => {}
+                Kind::Secret => secrets::find(bytes, found),
+                Kind::Phone | Kind::Card | Kind::Iban | Kind::Ssn | Kind::IpAddress => {}
             }
         }
-        numbers::find(texts.as_bytes(), &self.kinds, &mut |span, kind| found.push((span, kind as usize)));
+        numbers::find(bytes, &survey.numbers, kinds, &mut |span, kind| found.push((span, kind as usize)));
         if !self.patterns.is_empty() {
             self.find_patterns(texts, found);
         }

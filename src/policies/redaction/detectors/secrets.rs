@@ -1,7 +1,8 @@
-//! Secrets that have no shape of their own, and are known by where they stand: after a name, or in a URL.
+//! Secrets that have no shape of their own, and are known by where they stand: after a name, in a URL, or in a sentence.
 
 use std::ops::Range;
 
+use super::context::{Given, given_as, key_before};
 use super::{before, pattern};
 use crate::policies::redaction::escapes::{ends_in_escape, starts_word};
 
@@ -13,7 +14,7 @@ pub fn find(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
     // Few literals, and so one vectorised search. Ignoring case would make too many of them.
     let cue = pattern!(concat!(
         "://|Bearer |bearer |Basic |secret|Secret|SECRET|pass|Pass|PASS|pwd|Pwd|PWD|token|Token|TOKEN|key|Key|KEY",
-        "|credential|Credential|CREDENTIAL|sig|Sig"
+        "|credential|Credential|CREDENTIAL|sig=|Sig=|signature=|Signature="
     ));
     let mut from = 0;
     while let Some(hit) = cue.find_at(texts, from) {
@@ -48,6 +49,11 @@ fn bearer_token(texts: &[u8], start: usize) -> Option<Range<usize>> {
 fn assigned_secret(texts: &[u8], cue: usize, from: &mut usize) -> Option<Range<usize>> {
     let name_end = cue + texts[cue..].iter().take_while(|byte| is_in_name(**byte)).count();
     *from = name_end;
+    match texts.get(name_end)? {
+        0 => return secret_under_key(texts, name_end),
+        b' ' | b'\t' | b'\\' | b'"' | b'\'' | b':' | b'=' => {}
+        _ => return None,
+    }
     let operator = pattern!(r#"^(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"#).find(&texts[name_end..])?;
     let is_named = |at: &usize| is_in_name(texts[*at]) && !ends_in_escape(&texts[..=*at]);
     let earlier = (cue.saturating_sub(LONGEST_NAME)..cue).rev().take_while(is_named).count();
@@ -58,6 +64,82 @@ fn assigned_secret(texts: &[u8], cue: usize, from: &mut usize) -> Option<Range<u
         *from = span.end;
     }
     assignment.is_secret(class, &span, is_quoted).then_some(span)
+}
+
+/// An object's key is the text before its value, as in the arguments of a tool call.
+fn secret_under_key(texts: &[u8], name_end: usize) -> Option<Range<usize>> {
+    let assignment = Assignment { texts, name: key_before(texts, name_end)?, value_start: name_end + 1 };
+    let class = assignment.class()?;
+    let rest = &texts[name_end + 1..];
+    let span = name_end + 1..name_end + 1 + memchr::memchr(0, rest).unwrap_or(rest.len());
+    assignment.is_secret(class, &span, true).then_some(span)
+}
+
+/// The signs that make a word look like a password.
+const SIGNS: &[u8] = b"!#$%&*?@^";
+const LONGEST_IN_PROSE: usize = 128;
+
+/// The word with the digit at `at`, if its sentence or its own shape says that it is a secret. This is how a model's
+/// reply gives one, and the reply may come back to a process that never saw where the secret came from.
+pub fn in_prose(texts: &[u8], at: usize, next_word: &mut usize) -> Option<Range<usize>> {
+    const IN_WORD: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte < 128 {
+            table[byte as usize] = byte.is_ascii_alphanumeric()
+                || matches!(byte, b'!' | b'#'..=b'&' | b'*' | b'+' | b'-' | b'/' | b'?' | b'@' | b'^' | b'_' | b'~');
+            byte += 1;
+        }
+        table
+    };
+    let in_word = |byte: &&u8| IN_WORD[usize::from(**byte)];
+    let start = at - texts[*next_word..at].iter().rev().take_while(in_word).count();
+    let end = at + texts[at..].iter().take_while(in_word).count();
+    *next_word = end;
+    let is_quoted = match texts[..start] {
+        [] | [.., b' ' | b'\n' | 0] => false,
+        [.., b' ' | b'\n' | b'*', b'`' | b'"' | b'\''] => true,
+        _ => return None,
+    };
+    if !(6..=LONGEST_IN_PROSE).contains(&(end - start)) {
+        return None;
+    }
+    let ends_word = match texts[end..] {
+        [quote, ..] if is_quoted => quote == texts[start - 1],
+        [b'.' | b',' | b';' | b')', next, ..] => next <= b' ' || next == b'"',
+        [next, ..] => next <= b' ' || matches!(next, b'.' | b',' | b')' | b'"'),
+        [] => true,
+    };
+    let is_bold = texts[start..end].starts_with(b"**") && texts[start..end].ends_with(b"**");
+    let span = if is_bold { start + 2..end - 2 } else { start..end };
+    let word = &texts[span.clone()];
+    if !ends_word || word.len() < 6 || !word.iter().any(u8::is_ascii_alphabetic) {
+        return None;
+    }
+    let has_sign = word[1..word.len() - 1].iter().any(|byte| SIGNS.contains(byte));
+    let is_name = || {
+        pattern!(r"(?i)^(?:sha|md\d|argon|pbkdf|pkcs|base\d|utf|aes|rsa|oauth|auth0|\d+-?[a-z]{3,}$)").is_match(word)
+    };
+    let is_secret = match given_as(texts, span.start) {
+        Some(Given::Password) => !is_name() && !word.starts_with(b"/") && !is_hyphenated(word),
+        Some(Given::Token) => looks_random(word) && !is_hyphenated(word),
+        None => has_sign && has_password_shape(word),
+    };
+    (is_secret && !is_stand_in(word)).then_some(span)
+}
+
+/// Such as `ISO-8859-1` or `get_v2_hash`.
+fn is_hyphenated(word: &[u8]) -> bool {
+    pattern!(r"^[A-Z0-9_-]*[_-][A-Z0-9_-]{0,8}$|^[a-z]+\d{0,3}(?:[_/][a-z]+\d{0,3})+$").is_match(word)
+}
+
+/// Both cases, a digit, and a sign that is not an operator between names, an escape or a version's `@`.
+fn has_password_shape(word: &[u8]) -> bool {
+    let is_code =
+        pattern!(r"/|&&|%%|\*\*|\?\?|%[0-9A-F]{2}|@v?\d+$|^[^A-Za-z0-9]|^[\w$]+$|^[\w*+^-]+$|^[A-Z][\w-]+#[\w-]+$");
+    (8..=40).contains(&word.len())
+        && word.iter().any(u8::is_ascii_lowercase)
+        && word.iter().any(u8::is_ascii_uppercase)
+        && !is_code.is_match(word)
 }
 
 fn is_in_name(byte: u8) -> bool {
@@ -174,13 +256,14 @@ impl Assignment<'_> {
     fn is_code(&self, span: &Range<usize>) -> bool {
         let value = &self.texts[span.clone()];
         let expression = pattern!(concat!(
-            r"^(?:[!(\[/=:]|[A-Za-z_$][\w$]{0,30}(?:[!?]?\.[A-Za-z_$#][\w$]{0,30})*(?:[(\[]|\|\||\?\?)",
+            r"^(?:[!(\[{/=:]|[*&][A-Za-z_.]+$|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.|::)[A-Za-z_$#][\w$]{0,30})*(?:[(\[]|\|\||\?\?)",
             r"|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.#?|::|->)[A-Za-z_$][\w$]{0,30})+!?$",
             r"|[A-Za-z][a-z]+\d{0,3}(?:[A-Z][a-z]+\d{0,3})+$|[A-Z]+(?:_[A-Z0-9]+)+$)"
         ));
         let ends_statement =
             self.operator() != b"=" && matches!(self.texts.get(span.end), Some(b',' | b';' | b')' | b'<'));
-        ends_statement || expression.is_match(value) || !starts_word(self.texts, self.name.start)
+        let is_type = self.operator().contains(&b':') && self.texts[span.end..].starts_with(b" =");
+        ends_statement || is_type || expression.is_match(value) || !starts_word(self.texts, self.name.start)
     }
 }
 
