@@ -8,7 +8,7 @@ import { join } from 'node:path'
 import * as hookline from 'hookline'
 import { createRateLimitMiddleware, redisStore } from 'hookline'
 import { Redis } from 'ioredis'
-import { afterAll, beforeAll, onTestFinished, vi } from 'vitest'
+import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest'
 import { ask, failureOf, model, reply, through } from '../support/calls.js'
 import { startDatabase, storeAt } from '../support/database.mjs'
 import { hasRedis, startRedis } from '../support/redis.mjs'
@@ -27,7 +27,8 @@ export function tempFolder() {
 }
 
 export function closedAfterTest(store) {
-  onTestFinished(() => store.close())
+  // A test may end in the outage that it made.
+  onTestFinished(() => store.close().catch((error) => expect(error.code).toBe('STORE_UNAVAILABLE')))
   return store
 }
 

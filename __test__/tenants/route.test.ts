@@ -88,3 +88,14 @@ test('the reply still streams: its start arrives while the model is at work', as
   await reader.cancel()
   onTestFinished(() => end())
 })
+
+test.each(['TimeoutError', 'AbortError'])('streamStarted throws the %s that comes before the model', async (name) => {
+  const controller = new AbortController()
+  const stop = { name: 'stop', beforeRequest: () => controller.abort(new DOMException('Too late', name)) }
+  const model = wrapLanguageModel({
+    model: createOpenAI(client).chat('gpt-4.1'),
+    middleware: toAiSdkMiddleware([stop]),
+  })
+  const result = streamText({ model, prompt: 'Hi', abortSignal: controller.signal, onError() {} })
+  await expect(streamStarted(result)).rejects.toMatchObject({ name })
+})

@@ -18,7 +18,7 @@ export const TENANTS = new Map([
 
 const planOf = (tenant) => PLANS[TENANTS.get(tenant)]
 
-const { REDIS_URL, DATABASE, OPENAI_API_KEY } = process.env
+const { REDIS_URL, DATABASE, OPENAI_API_KEY, REDACTION_SECRET } = process.env
 export const store = REDIS_URL ? hookline.redisStore(REDIS_URL) : hookline.sqliteStore(DATABASE)
 
 export const spend = hookline.createSpendMiddleware({ store })
@@ -60,7 +60,8 @@ export const agent = new hookline.Agent({
   maxTokens: 2000,
   tools: [refund],
   middleware: [
-    hookline.createRedactionMiddleware(),
+    // With one secret, all processes make the same placeholders, and so find each other's cached replies.
+    hookline.createRedactionMiddleware({ secret: REDACTION_SECRET }),
     hookline.createCacheMiddleware({ store }),
     hookline.createRetryMiddleware(),
     spend,

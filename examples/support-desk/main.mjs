@@ -3,7 +3,7 @@
 //   npm run desk
 //
 // PORTS chooses the two ports. REDIS_URL takes the place of a SQLite file in a temporary folder, and OPENAI_API_KEY
-// that of the stand-in model.
+// that of the stand-in model. Set REDACTION_SECRET to keep the cache's entries good across restarts.
 
 import { fork } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
@@ -13,7 +13,12 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 
 const folder = mkdtempSync(join(tmpdir(), 'support-desk-'))
-const env = { ...process.env, DATABASE: join(folder, 'desk.db'), STAFF_KEY: randomUUID() }
+const env = {
+  REDACTION_SECRET: randomUUID(),
+  ...process.env,
+  DATABASE: join(folder, 'desk.db'),
+  STAFF_KEY: randomUUID(),
+}
 const ports = (process.env.PORTS ?? '3000,3001').split(',')
 const servers = ports.map((port) => fork(new URL('server.mjs', import.meta.url), { env: { ...env, PORT: port } }))
 const exits = servers.map((server) => once(server, 'exit'))

@@ -11,7 +11,7 @@ import { chainOf } from '../tool-call/call-info.js'
 import type { Conversation } from '../tool-call/provenance/conversation.js'
 import { hasWatchers } from '../tool-call/provenance/watchers.js'
 import { type Interrupt, type Resume, ToolPausedError, type ToolSite } from '../tool-call/site.js'
-import { validate } from '../tools/schema.js'
+import { type StandIn, validate } from '../tools/schema.js'
 import { ToolOutput } from '../tools/tool.js'
 import { toolMessage } from '../tools/tool-message.js'
 import type {
@@ -34,6 +34,8 @@ type Args = Record<string, unknown>
 export interface FrameworkTool {
   /** Gives the arguments to run with, or throws why there are none. */
   check?(args: Args): MaybePromise<Args>
+  /** Its arguments' schema, against which an edit by staff is checked when they make it. */
+  schema?(): MaybePromise<Schema | undefined>
   run(args: Args, call: ToolCallInfo): unknown
 }
 
@@ -181,7 +183,11 @@ export class Site implements ToolSite {
       }
     }
     if (own !== undefined) return { ...own, execute }
-    return { name, description: '', parameters: { '~standard': { vendor: 'hookline', validate: check } }, execute }
+    const parameters: StandIn = {
+      '~standard': { vendor: 'hookline', validate: check },
+      original: () => tool.schema?.(),
+    }
+    return { name, description: '', parameters, execute }
   }
 }
 

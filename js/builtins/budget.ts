@@ -45,7 +45,7 @@ export interface BudgetOptions {
   periodMs?: number
   /** Called once a period for each key, unit and threshold, in one of the processes that share the store. */
   onThreshold?(event: ThresholdEvent): unknown
-  /** Shares of the limit. Default `[0.8, 1]`. A key has reached them all once a call is refused for want of room. */
+  /** Shares of the limit. Default `[0.8, 1]`. From 90% on, a call that is refused for want of room reaches them all. */
   thresholds?: readonly number[]
   per?: Per
   /** Bounds the wait for what calls in flight have reserved. With it, a call also waits for a store that is down. */

@@ -8,7 +8,7 @@ import type { Later } from '../wire.js'
 import { LARGEST } from './builtin.js'
 import type { Per } from './per.js'
 
-/** A number, or a function that gives it for each call. `Infinity` from a function means no limit. */
+/** A number, or a function that gives it for each call. From a function, `Infinity` is no limit and 0 refuses all. */
 export type Limit = number | ((context: MiddlewareContext) => number | PromiseLike<number>)
 
 /** How a key stands against one limit. */
@@ -90,7 +90,7 @@ export class Limits {
 
   private checked(option: LimitOption, value: unknown): number {
     const { expected, test } = this.rules[option] as Rule
-    if (value === Infinity || test(value)) return Math.min(value as number, LARGEST)
+    if (value === Infinity || value === 0 || test(value)) return Math.min(value as number, LARGEST)
     const message = `Middleware "${this.owner}": ${option} must return ${expected}, not ${kindOf(value)}`
     throw new HooklineError('INVALID_HOOK_RESULT', message)
   }

@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks'
 import { setTimeout } from 'node:timers'
 import { runJob } from '../driver/job.js'
+import { messageOf, StoreError } from '../errors.js'
 import { type Handle, native } from '../native.js'
 import { aPositiveDuration, aString, checkOptions, checkValue, required, rule } from '../options.js'
 
@@ -10,7 +11,7 @@ export type Reach = 'memory' | 'threads' | 'event-loop'
 interface Inside {
   handle: Handle<'store'>
   reach: Reach
-  /** What has to be written before it closes. None of them rejects. */
+  /** What has to be written before it closes. */
   lastWrites: (() => Promise<void>)[]
 }
 
@@ -63,11 +64,19 @@ export class Store {
     return (await runJob(native.storeReplace(handleOf(this), key, before, after, ttlMs, Date.now()))) === 'true'
   }
 
-  /** Finishes the writes under way and lets go of the file or connection. An open store keeps no process alive. */
+  /**
+   * Finishes the writes under way and lets go of the file or connection. An open store keeps no process alive. If spend
+   * or a budget's charges could not be saved, it closes all the same, and rejects with a `StoreError`.
+   */
   async close(): Promise<void> {
     const { lastWrites } = insideOf(this)
-    if (lastWrites.length > 0) await Promise.all(lastWrites.map((write) => write()))
-    await runJob(native.closeStore(handleOf(this)))
+    const losses: string[] = []
+    const note = (error: unknown): void => void losses.push(messageOf(error))
+    if (lastWrites.length > 0) await Promise.all(lastWrites.map((write) => write().catch(note)))
+    await runJob(native.closeStore(handleOf(this))).catch(note)
+    if (losses.length > 0) {
+      throw new StoreError('STORE_UNAVAILABLE', `The store is closed, and writes may be lost. ${losses.join('. ')}`)
+    }
   }
 }
 

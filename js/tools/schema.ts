@@ -3,7 +3,7 @@
 import { copy, isPlain, isPromiseLike, isRecord } from '../data.js'
 import { ConfigurationError, messageOf } from '../errors.js'
 import { callNative, type Handle, native } from '../native.js'
-import type { JsonSchema, Schema, StandardIssue, StandardResult, StandardSchema } from '../types.js'
+import type { JsonSchema, MaybePromise, Schema, StandardIssue, StandardResult, StandardSchema } from '../types.js'
 
 export type { JsonSchema, Schema, StandardSchema }
 
@@ -41,6 +41,24 @@ export function describeSchema(schema: object): JsonSchema | Error {
     DESCRIPTIONS.set(schema, description)
   }
   return description
+}
+
+/** Stands in for the schema of a framework's tool, which `original` gives if it is known. */
+export interface StandIn extends StandardSchema {
+  original(): MaybePromise<Schema | undefined>
+}
+
+/** A JSON Schema by which another process can check arguments, if there is one that compiles. */
+export async function portableSchema(schema: Schema | StandIn): Promise<JsonSchema | undefined> {
+  try {
+    const original = isStandardSchema(schema) && 'original' in schema ? await (schema as StandIn).original() : schema
+    const described = original && describeSchema(original)
+    if (described === undefined || described instanceof Error) return undefined
+    compile('The schema', described)
+    return described
+  } catch {
+    return undefined
+  }
 }
 
 function convert(standard: StandardSchema['~standard'] & { jsonSchema?: Converter }): JsonSchema | Error {

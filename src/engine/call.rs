@@ -159,6 +159,20 @@ impl Call {
         work.await
     }
 
+    /// How long a call that has its outcome waits for a store to take note, so that another process sees it next.
+    pub fn settling_due(&self) -> Millis {
+        self.host.clock() + 500
+    }
+
+    /// A store's answer, if it comes by `due`. The operation goes on either way.
+    pub async fn until<T>(&self, due: Millis, answer: impl Future<Output = T>) -> Option<T> {
+        let late = async {
+            self.host.sleep_until(due).await;
+            None
+        };
+        futures_lite::future::or(async { Some(answer.await) }, late).await
+    }
+
     /// Performs one of the task's effects, whose failure is the fault of the user's code.
     pub async fn perform<E: Effect>(&self, effect: E) -> Result<E::Answer, Failure> {
         self.perform_as(Origin::Hook, effect).await

@@ -92,8 +92,8 @@ pub trait Gate {
     /// Learns from a request that failed, before its place is given back.
     async fn heed(&self, _applicant: Applicant<'_>, _failure: Failure) {}
 
-    /// Starts to look at what a settlement has left, in the same round trip.
-    fn review<'a>(&'a self, _applicant: Applicant<'a>) -> Option<Review<'a>> {
+    /// Starts to look at what a settlement has left, in the same round trip. It waits for that until `due`.
+    fn review<'a>(&'a self, _applicant: Applicant<'a>, _due: Millis) -> Option<Review<'a>> {
         None
     }
 }
@@ -314,11 +314,12 @@ impl ModelPolicy for Gates {
             // Nothing between the stages tries again after a reply.
             settlements.extend(call.booking.take().held.settle(call));
         }
+        let due = call.settling_due();
         let reviewed = applications.iter().filter(|_| is_sent);
-        let reviews: Vec<_> = reviewed.filter_map(|each| each.gate.review(each.applicant(call))).collect();
+        let reviews: Vec<_> = reviewed.filter_map(|each| each.gate.review(each.applicant(call), due)).collect();
         for settled in settlements {
             // The reply is paid for, so a store that fails now must not lose it. The store tries again later.
-            let _ = settled.await;
+            call.until(due, settled).await;
         }
         for review in reviews {
             review.await;

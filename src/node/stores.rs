@@ -52,8 +52,10 @@ pub fn sweep_memory_stores(now: f64) -> Option<bool> {
 #[napi(catch_unwind, ts_return_type = "Handle<'job'>")]
 pub fn close_store(#[napi(ts_arg_type = "Handle<'store'>")] store: &StoreHandle) -> External<Job> {
     let closed = store.close();
-    // A store that is down, or closed already, has nothing left to finish.
-    Job::of(async |_| Ok(closed.await.map(|()| String::new()).unwrap_or_default()))
+    Job::of(async |_| {
+        closed.await.map_err(|error| Refusal::new("STORE_UNAVAILABLE", error.to_string()))?;
+        Ok(String::new())
+    })
 }
 
 /// The values of users' own middleware have a space that no policy's name leads to.

@@ -63,8 +63,8 @@ pub struct BudgetOptions {
 #[derive(Clone)]
 pub struct Budget(Rc<Terms>);
 
-/// A reservation, or the refusal of a call that what has been spent leaves no room for. That names the unit that is used
-/// up, unless the call could never fit.
+/// A reservation, or the refusal of a call that what has been spent leaves no room for. That names the unit that is
+/// short, unless the call could never fit.
 type Verdict = Result<Rc<dyn Pass>, (Refusal, Option<BudgetUnit>)>;
 
 impl Budget {
@@ -117,17 +117,27 @@ impl Budget {
         Ok((status, crossings))
     }
 
-    /// Asks the store now how the key stands, and then tells the user of the thresholds that it has reached.
-    fn check_thresholds<'a>(&'a self, applicant: Applicant<'a>, exhausted: Option<BudgetUnit>) -> Option<Review<'a>> {
+    /// Asks the store now how the key stands, and then tells the user of the thresholds that it has reached. If the
+    /// store has not answered by `due`, that is left to the key's next call.
+    fn check_thresholds<'a>(
+        &'a self,
+        applicant: Applicant<'a>,
+        refused: Option<BudgetUnit>,
+        due: Option<Millis>,
+    ) -> Option<Review<'a>> {
         let (Applicant { call, at, key, .. }, Terms { store, thresholds, .. }) = (applicant, &*self.0);
         let limits = thresholds.are_set().then(|| self.0.applied_limits(call, at))?;
         let allowance = self.0.allowance(limits);
         let balance = store.adjust(allowance, key, Amount::default(), call.host.now());
         Some(Box::pin(call.shielded(async move {
-            let Ok(balance) = balance.await else { return };
+            let balance = match due {
+                Some(due) => call.until(due, balance).await,
+                None => Some(balance.await),
+            };
+            let Some(Ok(balance)) = balance else { return thresholds.postpone(self.state(), key) };
             let (now, share) = (call.host.now(), (self.state(), key));
             let status = self.0.status(limits, balance, now);
-            let crossings = thresholds.claim(&**store, share, (balance, &status), exhausted, now).await;
+            let crossings = thresholds.claim(&**store, share, (balance, &status), refused, now).await;
             if !crossings.is_empty() {
                 let _ = call.ask(at, OnThreshold { crossings: Json::of(&crossings) }).await;
             }
@@ -199,9 +209,16 @@ impl Budget {
     ) -> Result<Rc<dyn Pass>, Failure> {
         let name = &self.0.name;
         let refusal = match verdict {
-            Ok(Ok(pass)) => return Ok(pass),
-            Ok(Err((refusal, exhausted))) => {
-                if let Some(review) = self.check_thresholds(applicant, exhausted) {
+            Ok(Ok(pass)) => {
+                if self.0.thresholds.is_postponed(self.state(), applicant.key)
+                    && let Some(review) = self.check_thresholds(applicant, None, None)
+                {
+                    review.await;
+                }
+                return Ok(pass);
+            }
+            Ok(Err((refusal, short))) => {
+                if let Some(review) = self.check_thresholds(applicant, short, None) {
                     review.await;
                 }
                 refusal
@@ -281,15 +298,15 @@ impl Gate for Budget {
     }
 
     async fn bid<'a>(&'a self, applicant: Applicant<'a>) -> Result<Option<Bid<'a>>, Failure> {
-        if self.0.waitlist.has_queue(applicant.key) {
+        if self.0.waitlist.has_queue(applicant.key) || self.0.thresholds.is_postponed(self.state(), applicant.key) {
             return Ok(None);
         }
         let ((estimate, size), allowance) = (self.estimate(applicant).await?, self.allowance(applicant).await?);
         Ok(Some(Box::pin(async move { self.reserve(applicant.call, allowance, estimate, size).await.ok()?.ok() })))
     }
 
-    fn review<'a>(&'a self, applicant: Applicant<'a>) -> Option<Review<'a>> {
-        self.check_thresholds(applicant, None)
+    fn review<'a>(&'a self, applicant: Applicant<'a>, due: Millis) -> Option<Review<'a>> {
+        self.check_thresholds(applicant, None, Some(due))
     }
 
     async fn queue(&self, applicant: Applicant<'_>, since: Millis) -> Result<Rc<dyn Pass>, Failure> {

@@ -104,8 +104,13 @@ impl RateLimit {
         let gauge = store.gauge(quota.space, key, host.now()).await;
         let gauge = gauge.map_err(|error| Refusal::store_unavailable(name, &error))?;
         let standing = |limit: Option<f64>, used: u64| {
-            let (limit, used, reset_at) = (limit?, used as f64, Some(host.now() + gauge.clears_in_ms));
-            Some(Standing { limit, used, remaining: (limit - used).max(0.0), reset_at })
+            let (limit, used, reset_at) = (limit?, used as f64, host.now() + gauge.clears_in_ms);
+            Some(Standing {
+                limit,
+                used,
+                remaining: (limit - used).max(0.0),
+                reset_at: (limit > 0.0).then_some(reset_at),
+            })
         };
         Ok(Status { cost: None, tokens: standing(tokens, gauge.tokens), requests: standing(requests, gauge.requests) })
     }
@@ -132,7 +137,7 @@ impl RateLimit {
         let size = call.request_size().await?;
         demand.needed_tokens = Forecast::needed(size).total();
         demand.reserved_tokens = self.forecast.reserved(size).total();
-        if demand.needed_tokens > max {
+        if max > 0 && demand.needed_tokens > max {
             let message = format!(
                 "Rate limit exceeded: this request needs about {} tokens, and can never fit the {max} tokens per \
                  minute of \"{}\". Shorten it or lower maxTokens",
@@ -229,7 +234,8 @@ impl Gate for RateLimit {
         {
             let Limiter { store, quota, .. } = &*self.limiter;
             // If the store is down, it admits nobody anyway.
-            let _ = store.pause(quota.space, provider.identity(), hint_ms.min(MAX_PAUSE_MS), call.host.now()).await;
+            let paused = store.pause(quota.space, provider.identity(), hint_ms.min(MAX_PAUSE_MS), call.host.now());
+            call.until(call.settling_due(), paused).await;
         }
     }
 }

@@ -139,7 +139,7 @@ impl ToolLimit {
         };
         // The caller's next call may go to another process, which must find the place free.
         if let Some(settled) = settled {
-            let _ = settled.await;
+            call.until(call.settling_due(), settled).await;
         }
         outcome
     }

@@ -48,7 +48,11 @@ export class Book {
     this.store = store
     this.name = name
     this.engine = new native.NativeSpendBook(handleOf(store), name.toWellFormed())
-    beforeClosing(store, () => this.saveOrWarn())
+    beforeClosing(store, () =>
+      this.save().catch((error) => {
+        throw new Error(this.unsavedBecause(error))
+      }),
+    )
   }
 
   schedule(isUrgent: boolean): void {

@@ -1,6 +1,16 @@
+import { HooklineError } from '../../index.js'
+
 interface Part {
   type: string
   error?: unknown
+  reason?: unknown
+}
+
+/** The AI SDK keeps only the text of a signal's reason. */
+function abortError(reason: unknown): DOMException {
+  const text = typeof reason === 'string' ? reason : ''
+  const message = `The call was aborted before the model began to answer${text && `: ${text}`}`
+  return new DOMException(message, text.startsWith('TimeoutError') ? 'TimeoutError' : 'AbortError')
 }
 
 /**
@@ -22,8 +32,10 @@ export async function streamStarted(result: { readonly fullStream: ReadableStrea
   try {
     for (;;) {
       const { done, value } = await reader.read()
-      if (done || value.type === 'start-step') return
+      if (done) throw new HooklineError('INCOMPLETE_STREAM', 'The stream ended before the model began to answer')
+      if (value.type === 'start-step') return
       if (value.type === 'error') throw value.error
+      if (value.type === 'abort') throw abortError(value.reason)
     }
   } finally {
     // This is one branch of a tee, whose cancellation ends only with the other's.

@@ -17,6 +17,7 @@ import {
 } from '../../adapter/index.js'
 import {
   HooklineError,
+  type JsonSchema,
   type Message,
   type MiddlewareList,
   type Part,
@@ -55,6 +56,25 @@ function readHistory(messages: ModelMessage[]): Message[] {
     return { role, content: role === 'system' ? content : [{ type: 'text', text: content }] }
   })
   return readMessages(prompt as Parameters<typeof readMessages>[0])
+}
+
+let hasWarnedOfPrincipal = false
+
+/** Adds the causes that only the AI SDK has. It shows a tool's error to the model alone, hence the warning. */
+function explained({ code, message }: HooklineError, { toolCall, options }: ToolRequest): HooklineError {
+  const causes = [
+    `The call to "${toolCall.name}" did not run. ${message}`,
+    'An approval is also not found if its call was edited in the history: send the call back as the model made it',
+  ]
+  if (options.principal === undefined) {
+    causes.push(
+      'If the run that paused had a principal, resume inside `withPrincipal(id, work)`: `providerOptions` do not reach a resumed call',
+    )
+    if (!hasWarnedOfPrincipal)
+      process.emitWarning(causes.join('. '), { type: 'HooklineWarning', code: `HOOKLINE_${code}` })
+    hasWarnedOfPrincipal = true
+  }
+  return new HooklineError(code, causes.join('. '))
 }
 
 class Wrapper {
@@ -120,10 +140,10 @@ class Wrapper {
 
   private async execute(request: ToolRequest, options: Options): Promise<unknown> {
     const given = this.adapter.asksApproval ? answerIn(options.messages, options.toolCallId) : undefined
-    const end = await this.adapter.callTool(
-      request,
-      given && { answer: given.answer, pause: await this.adapter.pauses.ofTicket(request, given.ticket) },
-    )
+    const resuming = given && { answer: given.answer, pause: await this.adapter.pauses.ofTicket(request, given.ticket) }
+    const end = await this.adapter.callTool(request, resuming).catch((error: unknown) => {
+      throw error instanceof HooklineError && error.code === 'APPROVAL_NOT_FOUND' ? explained(error, request) : error
+    })
     if (end.kind === 'result') {
       return end.parts?.length
         ? { type: 'hookline-output', content: Data.textOf(end.result), parts: end.parts }
@@ -148,6 +168,10 @@ class Wrapper {
       const unwrap = (args: Record<string, unknown>): unknown =>
         given === input || wanted !== name ? args : args.input
       return {
+        schema: async () =>
+          given === input || wanted !== name
+            ? ((await asSchema(tool.inputSchema).jsonSchema) as JsonSchema)
+            : undefined,
         async check(args) {
           // The AI SDK has validated the model's own input, and a second pass would transform it twice.
           const checked = isGiven(args) ? undefined : await asSchema(tool.inputSchema).validate?.(unwrap(args))

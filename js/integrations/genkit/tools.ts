@@ -57,6 +57,7 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
   let parts: ToolOutput['parts'] | undefined
   const tool: FrameworkTool = {
     check: Data.isRecord(input) ? adapter.checkAhead(await run.schemaOf(name)) : undefined,
+    schema: () => (Data.isRecord(input) ? run.schemaOf(name) : undefined),
     async run(args, call) {
       const changed = Data.isRecord(input) || !('input' in args) ? args : args.input
       const toolRequest = { ...part.toolRequest, input: Data.equals(args, argumentsOf(input)) ? input : changed }

@@ -92,6 +92,7 @@ export async function runTool(
     const tool = wanted === name ? native.tool : undefined
     return {
       check: adapter.checkAhead((tool as { schema?: Schema } | undefined)?.schema),
+      schema: () => (tool as { schema?: Schema } | undefined)?.schema,
       async run(args, call) {
         const timed = tool && adapter.cancelsTools ? withSignal(tool, call.signal) : tool
         const answer = await handler({ ...native, tool: timed, toolCall: { ...toolCall, name: wanted, args } })

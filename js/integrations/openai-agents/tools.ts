@@ -158,6 +158,7 @@ class Wrapper {
       if (tool === undefined || !this.tools.includes(tool)) return undefined
       return {
         check: this.adapter.checkAhead(tool.parameters as JsonSchema),
+        schema: () => tool.parameters as JsonSchema,
         async run(args, call) {
           const json = input !== undefined && Data.equals(args, toolCall.arguments) ? input : JSON.stringify(args)
           const noteFailure = (): void => Tools.keepFromCache(call)

@@ -34,7 +34,7 @@ import {
 import type { GuardedRun } from '../../tool-call/guarded-run.js'
 import { register, Watcher } from '../../tool-call/provenance/watchers.js'
 import { ToolPausedError } from '../../tool-call/site.js'
-import { describeSchema } from '../../tools/schema.js'
+import { portableSchema } from '../../tools/schema.js'
 import type { MaybePromise, ToolCall } from '../../types.js'
 import { type Inbox, inboxOf } from './inbox.js'
 
@@ -172,11 +172,10 @@ function effectsOf(
     },
     askPrecondition: ({ tool, args, chain }) => preconditionOf(tool, args, chain.info),
     async describeForStaff({ chain, tool, args, context, principal }) {
-      const schema = describeSchema(tool.parameters)
       return {
         principal: principal?.toWellFormed(),
         details: JSON.stringify(await details?.({ id: chain.id, name: tool.name, arguments: copy(args) }, context)),
-        schema: schema instanceof Error ? undefined : JSON.stringify(schema),
+        schema: JSON.stringify(await portableSchema(tool.parameters)),
       }
     },
     reportDecision: ({ chain, principal }, request) =>

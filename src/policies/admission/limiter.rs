@@ -70,6 +70,12 @@ impl Limiter {
     /// Asks the store once, whoever is queuing.
     pub async fn admit(self: &Rc<Self>, call: &Call, demand: Demand) -> Result<Permit, Denial> {
         call.checkpoint().await;
+        let Quota { max_requests, max_tokens, max_concurrent, .. } = self.quota;
+        let limits =
+            [(Limit::Requests, max_requests), (Limit::Tokens, max_tokens), (Limit::Concurrency, max_concurrent)];
+        if let Some((limit, _)) = limits.into_iter().find(|(_, max)| *max == Some(0)) {
+            return Err(Denial::Suspended(limit));
+        }
         let demand = Demand { permit: unique_id(), waiter: self.waitlist.waiter(), ..demand };
         match call.shielded(self.store.admit(self.quota, demand, call.host.now())).await.map_err(Denial::Store)? {
             Admission::Admitted(lease) => {
@@ -81,16 +87,22 @@ impl Limiter {
 
     pub fn refusal(&self, denial: &Denial) -> Refusal {
         let (reason, wait_ms) = match *denial {
-            Denial::Limit { limit, wait_ms } => (self.explain(limit), wait_ms),
-            Denial::QueueFull { wait_ms } => ("its queue is full (wait.maxQueue)".into(), wait_ms),
-            Denial::TooLong { wait_ms } => ("the wait would pass wait.maxMs".into(), wait_ms),
+            Denial::Limit { limit, wait_ms } => (self.explain(limit), Some(wait_ms)),
+            Denial::Suspended(limit) => (self.explain(limit), None),
+            Denial::QueueFull { wait_ms } => ("its queue is full (wait.maxQueue)".into(), Some(wait_ms)),
+            Denial::TooLong { wait_ms } => ("the wait would pass wait.maxMs".into(), Some(wait_ms)),
             Denial::Store(ref error) => return Refusal::store_unavailable(&self.name, error),
         };
-        let wait_ms = if wait_ms == 0 { POLL_MS } else { wait_ms };
-        let message = format!("Rate limit exceeded: {reason} (\"{}\"). Try again in {wait_ms} ms", self.name);
+        let wait_ms = wait_ms.map(|wait_ms| if wait_ms == 0 { POLL_MS } else { wait_ms });
+        let advice = wait_ms.map_or_else(String::new, |wait_ms| format!(". Try again in {wait_ms} ms"));
+        let message = format!("Rate limit exceeded: {reason} (\"{}\"){advice}", self.name);
         let (unit, limit) = match denial {
-            Denial::Limit { limit: Limit::Requests, .. } => (Some("requests"), self.quota.max_requests),
-            Denial::Limit { limit: Limit::Tokens, .. } => (Some("tokens"), self.quota.max_tokens),
+            Denial::Limit { limit: Limit::Requests, .. } | Denial::Suspended(Limit::Requests) => {
+                (Some("requests"), self.quota.max_requests)
+            }
+            Denial::Limit { limit: Limit::Tokens, .. } | Denial::Suspended(Limit::Tokens) => {
+                (Some("tokens"), self.quota.max_tokens)
+            }
             _ => (None, None),
         };
         Refusal::new("RATE_LIMITED", message).with("retryAfterMs", wait_ms).with("unit", unit).with("limit", limit)

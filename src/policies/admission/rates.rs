@@ -44,6 +44,8 @@ impl Rates {
 
 fn quota_of([requests, tokens, concurrent, burst]: [Option<f64>; 4]) -> Quota {
     let [max_requests, max_tokens, max_concurrent] = [requests, tokens, concurrent].map(|number| Some(number? as u64));
+    // A burst of none admits nobody.
+    let max_requests = if burst == Some(0.0) { Some(0) } else { max_requests };
     let burst = burst.and_then(|burst| NonZeroU32::new(burst as u32));
     Quota { max_requests, max_tokens, max_concurrent, burst, ..Quota::default() }
 }

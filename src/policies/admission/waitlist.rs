@@ -32,9 +32,18 @@ impl Default for Wait {
 /// Why a call was not admitted. `wait_ms` is 0 if nobody knows.
 #[derive(Clone, Debug)]
 pub enum Denial {
-    Limit { limit: Limit, wait_ms: Millis },
-    QueueFull { wait_ms: Millis },
-    TooLong { wait_ms: Millis },
+    Limit {
+        limit: Limit,
+        wait_ms: Millis,
+    },
+    QueueFull {
+        wait_ms: Millis,
+    },
+    TooLong {
+        wait_ms: Millis,
+    },
+    /// That limit is 0, so no wait helps.
+    Suspended(Limit),
     Store(StoreError),
 }
 

@@ -14,10 +14,14 @@ const REMEMBERED: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const CENTURY_MS: Millis = 100 * 365 * 86_400_000;
 /// A claim outlasts its period by this much, in case a deployment lengthens the period.
 const MARGIN_MS: Millis = 32 * 86_400_000;
+/// From this share on, a refusal means that the budget has run out. Below it, the call was just large.
+const NEARLY_SPENT: f64 = 0.9;
 
 thread_local! {
     /// By the store's location. They are not a budget's own, because a budget may be made for each request.
     static CLAIMED: RefCell<LruCache<[Key; 2], ()>> = RefCell::new(LruCache::sparse(REMEMBERED));
+    /// The keys whose last charge the store was too slow to tell the result of.
+    static POSTPONED: RefCell<LruCache<[Key; 3], ()>> = RefCell::new(LruCache::sparse(REMEMBERED));
 }
 
 choice! {
@@ -50,22 +54,33 @@ impl Thresholds {
         !self.shares.is_empty()
     }
 
-    /// Those that the key has reached, and that nobody has told of. It has reached all of the unit that is `exhausted`.
+    /// Leaves the check to the key's next call.
+    pub fn postpone(&self, state: StateId, key: Key) {
+        POSTPONED.with_borrow_mut(|keys| keys.put([state.location, state.space, key], ()));
+    }
+
+    pub fn is_postponed(&self, state: StateId, key: Key) -> bool {
+        self.are_set() && POSTPONED.with_borrow(|keys| keys.contains(&[state.location, state.space, key]))
+    }
+
+    /// Those that the key has reached, and that nobody has told of. A call was `refused` for want of that unit.
     pub async fn claim(
         &self,
         store: &dyn Store,
         (StateId { location, space }, key): (StateId, Key),
         (balance, status): (Balance, &Status),
-        exhausted: Option<BudgetUnit>,
+        refused: Option<BudgetUnit>,
         now: Millis,
     ) -> Vec<Crossing> {
+        POSTPONED.with_borrow_mut(|keys| keys.pop(&[location, space, key]));
         let Some(period) = balance.period else { return Vec::new() };
         let ttl_ms = balance.renews_in_ms.map_or(CENTURY_MS, |left_ms| left_ms + MARGIN_MS.min(left_ms * 32));
         let mut claims = Vec::new();
         for (unit, standing) in [(BudgetUnit::Cost, status.cost), (BudgetUnit::Tokens, status.tokens)] {
             let Some(standing @ Standing { used, limit, .. }) = standing else { continue };
             // The slack is for shares that binary fractions cannot hold.
-            let is_reached = |share: &&f64| exhausted == Some(unit) || used / limit >= **share - 1e-12;
+            let has_used = |share: f64| used / limit >= share - 1e-12;
+            let is_reached = |share: &&f64| has_used(**share) || refused == Some(unit) && has_used(NEARLY_SPENT);
             for &threshold in self.shares.iter().filter(is_reached) {
                 let (period, share) = (period.to_le_bytes(), threshold.to_le_bytes());
                 let id = Key::of(&[b"threshold", &space.0, &key.0, &period, unit.name().as_bytes(), &share]);

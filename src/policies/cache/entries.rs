@@ -134,8 +134,8 @@ impl Entries {
         let Ok(principal) = scope::principal(call).await else { return false };
         let spec = CacheSpec { owner: Some(principal), ..self.spec };
         // The copy has no spare capacity, which the byte cap would not count.
-        let kept = self.store.keep(spec, key, saved.as_str().into(), call.host.now()).await;
-        self.noting_outage(call, kept).await.is_ok()
+        let kept = self.store.keep(spec, key, saved.as_str().into(), call.host.now());
+        self.written(call, vec![kept]).await
     }
 
     /// Starts every read before it waits for one, so that a shared store takes them together.
@@ -153,7 +153,19 @@ impl Entries {
         let Ok(principal) = scope::principal(call).await else { return false };
         let spec = CacheSpec { owner: Some(principal), ..self.spec };
         let keep = |(key, saved)| self.store.keep(spec, key, saved, call.host.now());
-        self.all(call, entries.into_iter().map(keep).collect()).await.is_ok()
+        self.written(call, entries.into_iter().map(keep).collect()).await
+    }
+
+    /// A write that is late counts as done: it is still ahead of this process's next read.
+    async fn written(&self, call: &Call, writes: Vec<Pending<()>>) -> bool {
+        let due = call.settling_due();
+        for write in writes {
+            let Some(result) = call.until(due, write).await else { break };
+            if self.noting_outage(call, result).await.is_err() {
+                return false;
+            }
+        }
+        true
     }
 
     async fn all<T>(&self, call: &Call, started: Vec<Pending<T>>) -> Result<Vec<T>, StoreError> {

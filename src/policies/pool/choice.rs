@@ -139,6 +139,7 @@ fn standing(member: &Member, cost: Amounts, now: Millis) -> Standing {
 pub fn refusal(denial: &Denial) -> Refusal {
     let (reason, wait_ms) = match *denial {
         Denial::Limit { wait_ms, .. } => ("", wait_ms),
+        Denial::Suspended(_) => ("", 0),
         Denial::QueueFull { wait_ms } => (", and its queue is full (wait.maxQueue)", wait_ms),
         Denial::TooLong { wait_ms } => (" within wait.maxMs", wait_ms),
         Denial::Store(ref error) => return Refusal::store_unavailable(super::KIND.name, error),

@@ -60,7 +60,11 @@ impl<B: Backend> Batcher<B> {
             let (is_idle, closed, has_upkeep) = {
                 let queue = self.inbox.lock();
                 let has_upkeep = !(queue.leases.is_empty() && queue.unsettled.is_empty());
-                (!queue.has_requests(), queue.closed && queue.requests.is_empty(), has_upkeep)
+                (
+                    !queue.has_requests(),
+                    queue.closed && queue.requests.is_empty() && queue.unsettled.is_empty(),
+                    has_upkeep,
+                )
             };
             let arrival = self.inbox.arrival.notified();
             match (is_idle, closed, has_upkeep) {
@@ -169,6 +173,10 @@ impl<B> Drop for Batcher<B> {
         let mut queue = self.inbox.lock();
         queue.closed = true;
         queue.requests.clear();
-        queue.closers.take().into_iter().flatten().for_each(|closer| closer.complete(Ok(())));
+        let result = match queue.lost_charges {
+            0 => Ok(()),
+            lost => Err(self.inbox.unavailable(&format!("it did not confirm {lost} of the charges to budgets"))),
+        };
+        queue.closers.take().into_iter().flatten().for_each(|closer| closer.complete(result.clone()));
     }
 }

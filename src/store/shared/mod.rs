@@ -55,6 +55,8 @@ struct Queue {
     leases: HashMap<u64, Operation>,
     /// Settlements that failed. They go again with the next renewals, so that an outage loses no usage.
     unsettled: Vec<Operation>,
+    /// How many charges to budgets have failed, and will not go again.
+    lost_charges: usize,
     has_answered: bool,
     /// Set while the backend is stalled, so that calls fail without waiting for it.
     outage: Option<StoreError>,
@@ -71,6 +73,8 @@ impl Queue {
     fn settle_later(&mut self, settlement: Option<(u64, Operation)>) {
         if !self.closed && self.unsettled.len() < MAX_QUEUED {
             self.unsettled.extend(settlement.map(|(_, operation)| operation));
+        } else if let Some((_, Operation::Charge { .. })) = settlement {
+            self.lost_charges += 1;
         }
     }
 
