@@ -38,13 +38,18 @@ test('a write to Anthropic’s prompt cache and a read of it cost what Anthropic
   expect(spent).toEqual([0.3768, 0.4086])
 })
 
-test('an attempt whose connection is reset is charged its prompt', async () => {
-  const server = await serving([{ reset: true }, { text: 'Hi', usage: { promptTokens: 1000, completionTokens: 10 } }])
+test.each([
+  ['before any response is charged nothing', { reset: true }, 10],
+  ['in its response is charged its prompt', { text: 'Lost', cut: { after: 0, by: 'reset' } }, 20],
+])('an attempt whose connection is reset %s', async (_, lost, hundreds) => {
+  const server = await serving([lost, { text: 'Hi', usage: { promptTokens: 1000, completionTokens: 10 } }])
   const budget = createBudgetMiddleware({ maxTokens: 10_000 })
   const client = wrapOpenAI(new OpenAI({ apiKey: 'test', baseURL: server.openaiURL }), [
     budget,
     createRetryMiddleware({ baseDelayMs: 0 }),
   ])
-  await client.chat.completions.create({ model: 'gpt-5', messages: [{ role: 'user', content: 'word '.repeat(1000) }] })
-  expect(Math.round((await spentOf(budget)) / 100)).toBe(20)
+  const messages = [{ role: 'user' as const, content: 'word '.repeat(1000) }]
+  for await (const _ of await client.chat.completions.create({ model: 'gpt-5', messages, stream: true }));
+  expect(server.requests).toHaveLength(2)
+  expect(Math.round((await spentOf(budget)) / 100)).toBe(hundreds)
 })

@@ -202,7 +202,8 @@ describe('an attempt whose provider throws', () => {
 
   it.each([
     ['its own timeout', failure('APIConnectionTimeoutError'), 600],
-    ['a reset connection', new TypeError('fetch failed', { cause: failure('Error', 'ECONNRESET') }), 100],
+    ['a reset before any response', new TypeError('fetch failed', { cause: failure('Error', 'ECONNRESET') }), 0],
+    ['a reset in the response', new TypeError('terminated', { cause: failure('Error', 'ECONNRESET') }), 100],
     ['a refused connection', new TypeError('fetch failed', { cause: failure('Error', 'ECONNREFUSED') }), 0],
     ['an overload', httpError(529), 0],
   ])('%s is charged what the vendor may bill', async (_, error, spent) => {

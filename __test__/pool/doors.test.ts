@@ -178,7 +178,7 @@ describe.each(Object.entries(DOORS))('%s', (_, { make, member = make, open }) =>
 })
 
 describe('a member', () => {
-  const pool = (provider) => [createPoolMiddleware({ providers: [{ provider, weight: 1e9 }] })]
+  const pool = (provider, model?) => [createPoolMiddleware({ providers: [{ provider, model, weight: 1e9 }] })]
 
   it('is not shown a key that the call names for its own model', async () => {
     const headers = { Authorization: 'Bearer key-of-call', 'x-trace': 'abc' }
@@ -205,7 +205,10 @@ describe('a member', () => {
 
   it('that is a client takes the call’s model, and one that is a provider brings its own', async () => {
     for (const member of [new OpenAI(at(west)), new OpenAIProvider({ model: 'western-deployment', ...at(west) })]) {
-      await wrapOpenAI(new OpenAI(at(east)), pool(member)).responses.create({ model: 'gpt-4.1-mini', input: 'Hi' })
+      await wrapOpenAI(new OpenAI(at(east)), pool(member, 'gpt-4.1-mini')).responses.create({
+        model: 'gpt-4.1-mini',
+        input: 'Hi',
+      })
     }
     expect(west.requests.map(({ body }) => body.model)).toEqual(['gpt-4.1-mini', 'western-deployment'])
   })

@@ -135,11 +135,68 @@ describe('conversations', () => {
     }
   })
 
-  it('of another model are not answered by the members', async () => {
-    const large = member('large', undefined, { model: 'gpt-5' })
-    const mini = member('mini', undefined, { model: 'gpt-5-mini' })
-    const deployment = member('deployment', undefined, { model: 'our-eastern-deployment' })
-    expect(new Set(await answers(pooled([mini, large, deployment]), 30))).toEqual(new Set(['mini', 'deployment']))
+  it.each([
+    'gpt-4o-mini',
+    'gpt-4o-2024-05-13',
+    'ft:gpt-4o-2024-08-06:acme::abc',
+    'claude-haiku-4-5',
+    'our-deployment',
+    undefined,
+  ])('of gpt-4o and of %s are never answered by each other’s members', async (name) => {
+    const members = [member('a', undefined, { model: 'gpt-4o' }), member('b', undefined, { model: name })]
+    expect(new Set(await answers(pooled(members), 20))).toEqual(new Set('a'))
+    expect(new Set(await answers(pooled(members.reverse()), 20))).toEqual(new Set('b'))
+  })
+
+  it('go to the deployments that are said to serve their model', async () => {
+    const [own, east, west, mini] = ['gpt-5', 'east', 'west', 'mini'].map((name) =>
+      member(name, undefined, { model: name }),
+    )
+    const listed = [east, west, mini].map((provider) => ({
+      provider,
+      model: provider === mini ? 'gpt-5-mini' : 'gpt-5',
+    }))
+    expect(new Set(await answers(pooled([own, ...listed]), 40))).toEqual(new Set(['gpt-5', 'east', 'west']))
+    expect(new Set(await answers(pooled([east, ...listed]), 40))).toEqual(new Set(['east', 'west']))
+  })
+
+  it('of another model get their own provider’s errors, and no pause', async () => {
+    const error = httpError(429, { 'retry-after': '20' })
+    const provider = pooled([failing('a', error), member('b', undefined, { model: 'gpt-4o' })])
+    for (const _ of range(2)) expect(await failureOf(provider.complete(ask()))).toBe(error)
+  })
+})
+
+describe('a 429 from every member', () => {
+  const throttled = (seconds) => [...'abc'].map((name) => failing(name, httpError(429, { 'retry-after': seconds })))
+
+  it('is a refusal at once if the wait is long, in spite of retry', async () => {
+    const members = throttled('20')
+    const provider = pooled(members, {}, [createRetryMiddleware()])
+    for (const _ of range(2)) {
+      const error = await failureOf(provider.complete(ask()))
+      expect(error).toMatchObject({ name: 'RateLimitError', retryAfterMs: 20_000 })
+    }
+    expect(members.map(({ calls }) => calls.length)).toEqual([1, 1, 1])
+  })
+
+  it.each([
+    ['2', undefined, 4000],
+    ['20', true, 40_000],
+  ])('that asks for %s s is retried within `wait`, and then refused', async (seconds, wait, takenMs) => {
+    const provider = pooled(throttled(seconds), { wait }, [createRetryMiddleware({ baseDelayMs: 1 })])
+    const [start, call] = [Date.now(), track(provider.complete(ask()))]
+    await advance(60_000)
+    expect([call.error.name, call.error.retryAfterMs, call.at - start]).toEqual([
+      'RateLimitError',
+      seconds * 1000,
+      takenMs,
+    ])
+  })
+
+  it('lets a fallback answer', async () => {
+    const others = [createRetryMiddleware(), createFallbackMiddleware({ providers: [member('spare')] })]
+    expect(await answers(pooled(throttled('20'), {}, others), 1)).toEqual(['spare'])
   })
 })
 
@@ -301,7 +358,7 @@ describe('limits', () => {
   const limitedTo = (limits, options = {}, others = []) => {
     const members = [...'ab'].map((name) => member(name, () => reply(name, { usage: usage(100, 300) })))
     const listed = members.map((provider) => ({ provider, ...limits }))
-    return [pooled([members[0], ...listed], options, others), ...members]
+    return [pooled([members[0], ...listed], { wait: true, ...options }, others), ...members]
   }
 
   it('are filled at every member before a call waits, and waiting calls go in order', async () => {
@@ -317,7 +374,7 @@ describe('limits', () => {
 
   it('keep a call waiting without sending it again to a member that has refused it', async () => {
     const own = failing('a', httpError(429, { 'retry-after': '1' }))
-    const provider = pooled([own, standby(member('b'), { maxRequestsPerMinute: 1 })])
+    const provider = pooled([own, standby(member('b'), { maxRequestsPerMinute: 1 })], { wait: true })
     await provider.complete(ask())
     const call = track(provider.complete(ask()))
     await advance(60_000)
@@ -325,7 +382,7 @@ describe('limits', () => {
   })
 
   it('refuse with the time to wait when `wait` is off or too short, and a fallback may answer', async () => {
-    for (const wait of [false, { maxMs: 1000 }]) {
+    for (const wait of [undefined, false, { maxMs: 1000 }]) {
       const [provider] = limitedTo({ maxRequestsPerMinute: 1 }, { wait })
       await answers(provider, 2)
       expect(await failureOf(provider.complete(ask()))).toMatchObject({ code: 'RATE_LIMITED', retryAfterMs: 60_000 })
@@ -366,7 +423,7 @@ describe('limits', () => {
 
   it('do not keep a call behind one that waits for its own provider, and an abort ends the wait', async () => {
     const own = member('a')
-    const provider = pooled([own, { provider: own, maxRequestsPerMinute: 1 }, standby(member('b'))])
+    const provider = pooled([own, { provider: own, maxRequestsPerMinute: 1 }, standby(member('b'))], { wait: true })
     await provider.complete(ask())
     const controller = new AbortController()
     const bound = track(provider.complete(ask('Hi', { fallback: false }), { signal: controller.signal }))

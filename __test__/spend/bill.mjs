@@ -71,7 +71,7 @@ export async function compareWithBill({ calls, processes, store, calm = 0 }) {
       return { status: random.pick([429, 500, 503]), headers: { 'retry-after-ms': '1' } }
     }
     const mayBreak = !JSON.stringify(messages.at(-1)).includes('calmly')
-    // Whether a request whose connection was reset is billed, no client can know. This vendor does not bill it.
+    // A connection that is reset before any response is neither billed nor recorded.
     if (tenant === UNLUCKY) return { reset: true }
     const trouble =
       (wish === 'aborts' && { cut: { after: 2, by: 'hang' } }) ||

@@ -57,7 +57,7 @@ describe('what is recorded', () => {
   })
 
   test('each billed attempt counts under its own model, a refused one not at all, and the call once', async () => {
-    const lost = Object.assign(new Error('reset'), { code: 'ECONNRESET' })
+    const lost = Object.assign(new Error('aborted'), { code: 'ECONNRESET' })
     const flaky = model((_, __, number) => Promise.reject(number === 1 ? httpError(503) : lost), { model: 'first' })
     const others = [
       createRetryMiddleware({ maxRetries: 1, baseDelayMs: 0 }),
@@ -87,10 +87,48 @@ describe('what is recorded', () => {
     expect(row.completionTokens).toBeGreaterThan(90)
   })
 
+  test('an aborted whole reply is bounded by its time and by recent replies, and a budget takes the worst', async () => {
+    const provider = model((_, { principal, signal }) =>
+      principal ? untilAborted(signal) : reply('Hi', { usage: usage(10, 20) }),
+    )
+    const records = []
+    const budget = createBudgetMiddleware({ maxTokens: 1e6 })
+    const { wrapped, total } = recorded({}, provider, [
+      budget,
+      { name: 'log', onSettled: (each) => records.push(each) },
+    ])
+    async function abortedAfter(ms, principal, maxTokens = 16_000) {
+      const stop = new AbortController()
+      const failure = failureOf(wrapped.complete(ask('Hi', { maxTokens }), { principal, signal: stop.signal }))
+      await vi.advanceTimersByTimeAsync(ms)
+      stop.abort()
+      await failure
+      await vi.advanceTimersByTimeAsync(0)
+      const { completionTokens } = await total({ principal })
+      expect(records.at(-1).usage.completionTokens).toBe(completionTokens)
+      return completionTokens
+    }
+    expect(await abortedAfter(300, 'cold')).toBe(60)
+    expect((await budget.status()).tokens.used).toBeGreaterThan(16_000)
+    await wrapped.complete(ask())
+    expect([await abortedAfter(300, 'warm'), await abortedAfter(50, 'quick')]).toEqual([20, 10])
+    expect(await abortedAfter(300, 'short', 5)).toBe(5)
+  })
+
+  test('a report warns of a name that no call has as a tag, and names a day that does not exist', async () => {
+    const warned = warnings()
+    const { spend, call } = recorded({ tags: { feature: 'chat' } })
+    await spend.report({ by: 'feature' })
+    await call()
+    await spend.report({ by: ['principal', 'feature', 'tenant'] })
+    expect(warned).toMatchObject([[expect.stringContaining("'tenant'"), { code: 'HOOKLINE_SPEND_UNKNOWN_TAG' }]])
+    await expect(spend.report({ from: '2027-02-30' })).rejects.toThrow("'2027-02-30', and the calendar has no such day")
+  })
+
   test('an estimate follows what the model has reported for requests of its size', async () => {
     const prompt = 'word '.repeat(2000)
     const reported = { ...usage(3000, 1), cacheReadTokens: 2700 }
-    const lost = Object.assign(new Error('reset'), { code: 'ECONNRESET' })
+    const lost = Object.assign(new Error('aborted'), { code: 'ECONNRESET' })
     const provider = model((_, { principal }) => (principal ? Promise.reject(lost) : reply('Hi', { usage: reported })))
     const { wrapped, total } = recorded({}, provider)
     for (let made = 0; made < 5; made++) await wrapped.complete(ask(prompt))
@@ -324,7 +362,7 @@ describe('wrong input', () => {
   })
 
   test.each([
-    [{ from: '2030-02-30' }, '`from` must be a day'],
+    [{ from: '2030-02-30' }, 'the calendar has no such day'],
     [{ to: new Date(Number.NaN) }, '`to` must be a day'],
     [{ from: '2030-01-02', to: '2030-01-01' }, '`to` is before `from`'],
     [{ by: ['cost'] }, "cannot hold 'cost'"],

@@ -12,7 +12,7 @@ const providers = job.keys.map(({ api_key, rpm }) => ({
   provider: new OpenAIProvider({ model: job.model, baseURL: job.url, apiKey: api_key }),
   maxRequestsPerMinute: rpm,
 }))
-const pool = composeMiddleware([createRetryMiddleware(), createPoolMiddleware({ providers })]).wrap(
+const pool = composeMiddleware([createRetryMiddleware(), createPoolMiddleware({ providers, wait: true })]).wrap(
   providers[0].provider,
 )
 

@@ -27,8 +27,6 @@ for (const [title, { bill, record }] of Object.entries({ reported, estimated }))
 }
 console.log(`With usage: ${differing.length} of ${Object.keys(reported.bill).length} rows differ from the bill`)
 console.log(`Without: tokens are off by ${(errors[0] * 100).toFixed(2)}%, and cost by ${(errors[1] * 100).toFixed(2)}%`)
-const [attempts, costNanos] = ['attempts', 'costNanos'].map((field) => total(resets, field))
-console.log(
-  `Besides, ${attempts} requests whose connection was reset were not billed, and estimated at ${costNanos} nanos`,
-)
-if (differing.length > 0 || errors.some((error) => Math.abs(error) > 0.05)) process.exitCode = 1
+const charged = total(resets, 'attempts')
+console.log(`Of the requests whose connection was reset before any response, ${charged} were recorded`)
+if (differing.length > 0 || charged > 0 || errors.some((error) => Math.abs(error) > 0.05)) process.exitCode = 1

@@ -31,6 +31,8 @@ export interface PoolMember {
   /** Never more than this many requests in any 60 seconds, from all processes on the `store`. */
   maxRequestsPerMinute?: number
   maxTokensPerMinute?: number
+  /** The model that it serves, if it has another name for it, as a deployment does. It answers calls to no other. */
+  model?: string
   /** Names it in every process. The default is a digest of its endpoint, key and model. */
   id?: string
 }
@@ -38,7 +40,7 @@ export interface PoolMember {
 export interface PoolOptions {
   /** The members besides the call's own provider. List that one too, to give it a weight or limits. */
   providers: readonly (PoolProvider | PoolMember)[]
-  /** How long a call waits when no member has room. By default for a minute; `false` refuses at once. */
+  /** How long a call waits when no member has room. By default 5 seconds; `true` is a minute, and `false` refuses at once. */
   wait?: Wait
   /** Names a call's conversation. By default that is its principal, system prompt and first message. */
   conversation?(call: Pick<Attempt, 'request' | 'principal' | 'metadata'>): string | undefined
@@ -47,7 +49,10 @@ export interface PoolOptions {
 }
 
 const WHERE = 'createPoolMiddleware'
-const DEFAULT_WAIT_MS = 60_000
+/** Short enough for someone who waits on a web route. */
+const DEFAULT_WAIT_MS = 5000
+/** For a `wait` that names no time: limits renew within a minute. */
+const FULL_WAIT_MS = 60_000
 
 /** The method by which each kind of provider, client or model is known. */
 const METHODS = ['doGenerate', 'bindTools', 'getResponse', 'withOptions', 'withConfig']
@@ -68,6 +73,7 @@ function memberOf(item: PoolProvider | PoolMember, index: number): PoolMember {
     weight: anAmount,
     maxRequestsPerMinute: anInteger(1),
     maxTokensPerMinute: anInteger(1),
+    model: aName,
     id: aName,
   })
   return { ...(item as unknown as PoolMember) }
@@ -121,10 +127,10 @@ export function createPoolMiddleware(options: PoolOptions): BuiltinMiddleware {
   })
   const members = Array.from(options.providers, memberOf)
   checkDistinct(members)
-  const bounds = boundsOf(WHERE, options.wait ?? true)
+  const bounds = boundsOf(WHERE, options.wait ?? { maxMs: DEFAULT_WAIT_MS })
   const settings = {
     members: members.map(({ provider, ...numbers }) => numbers),
-    wait: bounds && { ...bounds, maxMs: bounds.maxMs ?? DEFAULT_WAIT_MS },
+    wait: bounds && { ...bounds, maxMs: bounds.maxMs ?? FULL_WAIT_MS },
   }
   const handle = makeBuiltin('pool', settings, handleOf(options.store))
   const providers = members.map(({ provider }) => provider)

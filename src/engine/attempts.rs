@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::effects::{DescribeError, GetAnsweredModel};
-use super::{Call, Charge, Needs, Origin, Outcome, ProviderId, RequestSize, Usage};
+use super::{Call, Charge, Needs, Origin, Outcome, ProviderId, Usage};
 use crate::prices::Money;
 use crate::store::{Millis, StateId};
 
@@ -27,14 +27,13 @@ pub struct Attempt {
 
 impl Attempt {
     /// At the list's prices, or else the catalogue's. `None` if its provider has no price, or has not been described.
-    pub fn cost(&self, call: &Call, size: RequestSize) -> Option<Money> {
-        let charge = self.charge.get();
-        if charge == Charge::Nothing {
+    pub fn cost(&self, call: &Call, usage: Usage) -> Option<Money> {
+        if self.charge.get() == Charge::Nothing {
             return Some(Money::default());
         }
         let provider = call.known_provider(self.provider)?;
         let model = provider.as_model(self.model.get().map(String::as_str));
-        call.plan.prices.cost(&model, charge.usage(size).as_tokens(), call.host.now())
+        call.plan.prices.cost(&model, usage.as_tokens(), call.host.now())
     }
 }
 
@@ -126,12 +125,23 @@ impl<'a> Sending<'a> {
 #[serde(default)]
 struct Cause {
     name: String,
+    message: String,
     status: Option<u16>,
     codes: Vec<String>,
 }
 
-/// A vendor bills nothing for a request that it refused or never got. It may for one whose answer was lost, or
-/// that failed once it had begun to answer.
+impl Cause {
+    /// Whether the response had begun. `fetch` calls a body that breaks off "terminated", and `node:http` "aborted".
+    /// Before the headers they say "fetch failed" and "socket hang up".
+    fn is_mid_response(&self) -> bool {
+        self.status.is_some()
+            || matches!(&*self.message, "terminated" | "aborted")
+            || self.message.starts_with("Invalid response body")
+    }
+}
+
+/// A vendor bills nothing for a request that it refused or never got. It may for one that was given up, or that
+/// failed once it had begun to answer.
 fn charge_of_error(causes: &[Cause], generated_tokens: Option<u64>) -> Charge {
     let has_code = |codes: &[&str]| causes.iter().flat_map(|cause| &cause.codes).any(|code| codes.contains(&&**code));
     let is_timeout = |cause: &Cause| cause.name.ends_with("TimeoutError");
@@ -143,7 +153,7 @@ fn charge_of_error(causes: &[Cause], generated_tokens: Option<u64>) -> Charge {
         Charge::Nothing
     } else if causes.iter().any(is_timeout) {
         Charge::Unreported { generated_tokens }
-    } else if has_code(&["ECONNRESET", "UND_ERR_SOCKET"]) {
+    } else if has_code(&["ECONNRESET", "UND_ERR_SOCKET"]) && causes.iter().any(Cause::is_mid_response) {
         Charge::Unreported { generated_tokens: Some(0) }
     } else {
         Charge::Nothing

@@ -15,6 +15,7 @@ mod outcome;
 mod plan;
 mod provider;
 mod record;
+mod reply_sizes;
 pub mod tool_call;
 pub mod tool_run;
 mod usage;

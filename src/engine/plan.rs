@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::attempt_layers::AttemptLayers;
 use super::gates::Gates;
 use super::model_call::Report;
+use super::reply_sizes::ReplySizes;
 use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy, ToolStage};
 use crate::prices::Prices;
 use crate::store::Millis;
@@ -165,6 +166,7 @@ pub struct Plan {
     alternatives: Vec<(Position, Rc<Provider>)>,
     /// The first that a built-in of the list was given.
     pub prices: Prices,
+    pub(super) reply_sizes: ReplySizes,
     pub(super) policies: Vec<Step>,
     /// Each with the number of `beforeRequest` hooks that run ahead of it.
     pub(super) early_gates: Vec<(usize, Position, Rc<dyn Gate>)>,
@@ -267,7 +269,8 @@ impl Plan {
             .or_else(|| observers.iter().find_map(|(_, observer)| observer.prices()))
             .cloned()
             .unwrap_or_default();
-        Self { order, needs, alternatives, prices, policies, early_gates, tool_policies, observers }
+        let reply_sizes = ReplySizes::default();
+        Self { order, needs, alternatives, prices, reply_sizes, policies, early_gates, tool_policies, observers }
     }
 
     /// Each provider that a built-in brings, with the place of that built-in.

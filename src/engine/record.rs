@@ -273,7 +273,17 @@ async fn entry(
     let provider = call.known_provider(attempt.provider);
     let charge = attempt.charge.get();
     let is_known = call.plan.order.reads_usage || !matches!(charge, Charge::Unreported { .. });
-    let cost = is_known.then(|| attempt.cost(call, size)).flatten();
+    let duration_ms = attempt.ended_at.get().unwrap_or(call.host.clock()).saturating_sub(attempt.started_at);
+    let asked = provider.as_ref().and_then(|provider| provider.model.as_deref()).unwrap_or_default();
+    let usage = match charge {
+        _ if !is_known => Usage::default(),
+        Charge::Unreported { generated_tokens: None } => call.plan.reply_sizes.estimate(asked, size, duration_ms),
+        _ => charge.usage(size),
+    };
+    if matches!(outcome, Some(Ok(_))) && usage.completion_tokens > 0 {
+        call.plan.reply_sizes.learn(asked, usage.completion_tokens);
+    }
+    let cost = is_known.then(|| attempt.cost(call, usage)).flatten();
     let entry = AttemptRecord {
         provider: provider
             .as_ref()
@@ -286,8 +296,8 @@ async fn entry(
         outcome: outcome
             .map_or(AttemptOutcome::CutOff, |end| end.map_or(AttemptOutcome::Failed, |_| AttemptOutcome::Ok)),
         start_ms: attempt.started_at.saturating_sub(call.state.started_at),
-        duration_ms: attempt.ended_at.get().unwrap_or(call.host.clock()).saturating_sub(attempt.started_at),
-        usage: if is_known { charge.usage(size) } else { Usage::default() },
+        duration_ms,
+        usage,
         cost: cost.map(Money::to_units),
     };
     (entry, cost)

@@ -11,10 +11,10 @@ export const pool = {
   draw: (random) => ({
     weight: random.pick([undefined, 0, 5]),
     maxRequestsPerMinute: random.pick([undefined, 2, 20]),
-    wait: random.pick([undefined, false]),
+    wait: random.pick([undefined, true, false]),
   }),
   make: ({ kind, wait, ...member }, { provider, store }) =>
-    createPoolMiddleware({ providers: [{ provider: provider('member'), ...member }], wait, store }),
+    createPoolMiddleware({ providers: [{ provider: provider('member'), model: 'main', ...member }], wait, store }),
   codes: ['RATE_LIMITED'],
   // The main provider has no limit, so nobody is held up while it is well.
   explains: (_, { turn, at }, history) =>

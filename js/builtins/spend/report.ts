@@ -61,16 +61,35 @@ const DAY_MS = 86_400_000
 /** Ten years. */
 export const MAX_DAYS = 3660
 
-const isDate = (text: string): boolean =>
-  /^\d{4}-\d\d-\d\d$/.test(text) && new Date(text).toJSON()?.startsWith(text) === true
-const aDay = rule("a day such as '2027-01-31', or a valid Date", (value) =>
-  typeof value === 'string'
-    ? isDate(value)
-    : (value instanceof Date || typeof value === 'number') && Math.abs(Number(value)) < 8e15,
+const FIELDS = ['principal', 'model', 'day']
+const DAY_FORM = /^\d{4}-\d\d-\d\d$/
+
+const isDate = (text: string): boolean => new Date(text).toJSON()?.startsWith(text) === true
+const aDay = rule(
+  "a day such as '2027-01-31', or a valid Date",
+  (value) =>
+    typeof value === 'string' ||
+    ((value instanceof Date || typeof value === 'number') && Math.abs(Number(value)) < 8e15),
 )
+
+/** The names in `by` that are neither a field nor a tag of any call in the report. */
+export function unknownNames({ by = [] }: SpendQuery, rows: readonly Record<string, unknown>[]): string[] {
+  const isUnknown = (name: string): boolean =>
+    !FIELDS.includes(name) && rows.every((row) => row[name] === null || row[name] === '(other)')
+  return [by].flat().filter((name) => rows.some((row) => row[name] === null) && isUnknown(name))
+}
 
 /** The query as the engine takes it. */
 export function encodeQuery(query: SpendQuery, timeZone: string | undefined, retentionDays: number): string {
+  for (const name of ['from', 'to'] as const) {
+    const given = query?.[name]
+    if (typeof given === 'string' && DAY_FORM.test(given) && !isDate(given)) {
+      throw new ConfigurationError(`${WHERE}: \`${name}\` is '${given}', and the calendar has no such day`)
+    }
+    if (typeof given === 'string' && !DAY_FORM.test(given)) {
+      throw new ConfigurationError(`${WHERE}: \`${name}\` must be a day written as '2027-01-31'. Give a time as a Date`)
+    }
+  }
   checkOptions(WHERE, query, {
     from: aDay,
     to: aDay,

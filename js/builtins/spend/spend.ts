@@ -11,7 +11,7 @@ import { aTimeZone, zoneEffects } from '../calendar.js'
 import { type Prices, pricesByName } from '../prices.js'
 import { Book } from './book.js'
 import { principalAsJson, type Tags, tagsAsJson } from './keys.js'
-import { encodeQuery, MAX_DAYS, type SpendQuery, type SpendRow } from './report.js'
+import { encodeQuery, MAX_DAYS, type SpendQuery, type SpendRow, unknownNames } from './report.js'
 
 export interface SpendOptions {
   /** Without one, the record is in memory and ends with the process. */
@@ -77,7 +77,13 @@ export function createSpendMiddleware(options: SpendOptions = {}): SpendMiddlewa
     async report(query = {}) {
       const encoded = encodeQuery(query, timeZone, retentionDays)
       await book.save()
-      return JSON.parse(await runJob(callNative(() => book.engine.report(encoded))))
+      const rows = JSON.parse(await runJob(callNative(() => book.engine.report(encoded))))
+      // Not an error: a tag may be right, and only absent from these days or from this principal's calls.
+      for (const unknown of unknownNames(query, rows)) {
+        const message = `spend.report: \`by\` has '${unknown}', but no call in the report has such a tag. Besides tags, it takes 'principal', 'model' and 'day'`
+        book.warn(`by ${unknown}`, 'HOOKLINE_SPEND_UNKNOWN_TAG', message)
+      }
+      return rows
     },
     flush: () => book.save(),
   }

@@ -144,6 +144,10 @@ pub fn refusal(denial: &Denial) -> Refusal {
         Denial::TooLong { wait_ms } => (" within wait.maxMs", wait_ms),
         Denial::Store(ref error) => return Refusal::store_unavailable(super::KIND.name, error),
     };
+    no_room(reason, wait_ms)
+}
+
+pub fn no_room(reason: &str, wait_ms: Millis) -> Refusal {
     let wait_ms = wait_ms.max(POLL_MS);
     let message = format!("Rate limit exceeded: no member of the pool has room{reason}. Try again in {wait_ms} ms");
     Refusal::new("RATE_LIMITED", message).with("retryAfterMs", wait_ms)

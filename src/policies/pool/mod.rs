@@ -22,7 +22,7 @@ use self::headroom::Headers;
 use self::health::{Ailment, Span};
 use self::roster::{ListedMember, Member, MemberOptions, Roster};
 use self::verdict::Verdict;
-use super::admission::{Wait, Waitlist};
+use super::admission::{Denial, Wait, Waitlist};
 use super::rate_limit::MAX_PAUSE_MS;
 use crate::engine::{
     Builtin, BuiltinKind, Call, Event, Failure, ModelPolicy, ModelStage, Needs, Next, OWN_PROVIDER, Origin, Outcome,
@@ -76,6 +76,7 @@ struct Pool {
     state: StateId,
     store: Rc<dyn Store>,
     waitlist: Waitlist,
+    max_wait_ms: Millis,
     bookings: Rc<Bookings>,
     /// By the call's own provider, which is a member too, and whose model a client among the members takes on.
     rosters: RefCell<LruCache<OwnProvider, Rc<Roster>>>,
@@ -96,8 +97,9 @@ impl Pool {
         needs.set(Needs::USAGE, members.iter().any(|member| member.max_tokens_per_minute.is_some()));
         let bookings = Bookings::new(state, store.is_shared());
         let gate = members.iter().any(MemberOptions::has_limits).then(|| bookings.clone() as _);
+        let max_wait_ms = wait.as_ref().map_or(0, |wait| wait.max_ms);
         let (waitlist, rosters) = (Waitlist::new(state, wait, store.clone()), LruCache::sparse(MAX_ROSTERS).into());
-        let pool = Self { members, state, store, waitlist, bookings, rosters };
+        let pool = Self { members, state, store, waitlist, max_wait_ms, bookings, rosters };
         Ok(Builtin { gate, needs, ..Builtin::model(Rc::new(pool)) })
     }
 
@@ -110,6 +112,14 @@ impl Pool {
         let listed: Vec<ListedMember> = call.ask(at, ListMembers {}).await?.read();
         let roster = Rc::new(Roster::new(&own, &listed, &self.members, self.state, &self.store));
         self.rosters.borrow_mut().put(key, roster.clone());
+        if roster.is_foreign && !listed.is_empty() {
+            let model = own.model.as_ref().unwrap_or(&own.name);
+            let reason = format!(
+                "The pool passes on calls to \"{model}\": no member is of that model. If one serves it under another \
+                 name, give that member `model`"
+            );
+            call.announce(Event::Degraded(&reason)).await;
+        }
         Ok(roster)
     }
 
@@ -173,6 +183,21 @@ impl Pool {
         Ok((outcome, verdict))
     }
 
+    /// A vendor's 429 becomes the pool's own refusal, which a retry may wait out only within `wait.maxMs`. `denial` is
+    /// why the members that were not tried have no room.
+    async fn give_up(&self, call: &Call, best: &Setback, denial: Option<&Denial>) -> Failure {
+        let Verdict::Throttled { pause_ms } = best.verdict else { return best.failure };
+        let wait_ms = match denial {
+            Some(Denial::Limit { wait_ms, .. } | Denial::QueueFull { wait_ms } | Denial::TooLong { wait_ms }) => {
+                pause_ms.min(*wait_ms)
+            }
+            _ => pause_ms,
+        };
+        let may_retry = call.elapsed_ms().saturating_add(wait_ms) < self.max_wait_ms;
+        let origin = if may_retry { Origin::Provider } else { Origin::Unavailable };
+        call.raise(origin, choice::no_room(", as the vendor answers 429", wait_ms)).await
+    }
+
     fn pause(&self, call: &Call, member: &Member, for_ms: Millis) {
         let (mut health, since) = (member.health.borrow_mut(), call.host.clock());
         if for_ms > health.pause.left_ms(since) {
@@ -213,6 +238,9 @@ impl ModelPolicy for Pool {
         }
         let PooledCall { conversation, is_bound, own_index } = call.ask(at, DescribePooledCall {}).await?;
         let roster = self.roster(call, at, own_index).await?;
+        if roster.is_foreign {
+            return next.run(call).await;
+        }
         self.learn_headers(call, at).await?;
         if let Some(usual) = roster.usual_speed().filter(|_| roster.members().len() > 1) {
             for member in roster.members() {
@@ -235,7 +263,7 @@ impl ModelPolicy for Pool {
             let booking = match choice.book(std::mem::take(&mut is_first_try)).await? {
                 Ok(booking) => booking,
                 Err(denial) => match most_hopeful(&setbacks).filter(|best| best.verdict.retry_in_ms().is_some()) {
-                    Some(best) => return Err(best.failure),
+                    Some(best) => return Err(self.give_up(call, best, Some(&denial)).await),
                     None => return Err(call.raise(Origin::Unavailable, choice::refusal(&denial)).await),
                 },
             };
@@ -263,7 +291,8 @@ impl ModelPolicy for Pool {
                 choice.members.extend(barred.extract_if(.., |other| other.is_native && other.can_fit(size)));
             }
             if choice.members.is_empty() {
-                return Err(most_hopeful(&setbacks).map_or(failure, |best| best.failure));
+                let best = most_hopeful(&setbacks).expect("one has just been added");
+                return Err(self.give_up(call, best, None).await);
             }
         }
     }

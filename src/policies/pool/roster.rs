@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 
-use genai_prices::{Calculator, PriceRequest};
 use lru::LruCache;
 use serde::Deserialize;
 
@@ -29,6 +28,8 @@ thread_local! {
 #[serde(default, rename_all = "camelCase")]
 pub struct MemberOptions {
     pub id: Option<String>,
+    /// The model that it serves, where its own name for that differs.
+    pub model: Option<String>,
     pub weight: Option<f64>,
     pub max_requests_per_minute: Option<u64>,
     pub max_tokens_per_minute: Option<u64>,
@@ -49,6 +50,12 @@ record! {
         is_own: bool,
         /// Whether it gets the request in the framework's own form.
         is_native: bool,
+    }
+}
+
+impl ListedMember {
+    fn model<'a>(&'a self, options: &'a [MemberOptions]) -> Option<&'a str> {
+        options[self.index as usize].model.as_deref().or(self.provider.model.as_deref())
     }
 }
 
@@ -77,7 +84,11 @@ impl Member {
     }
 }
 
-pub struct Roster(Vec<Rc<Member>>);
+pub struct Roster {
+    members: Vec<Rc<Member>>,
+    /// Whether nothing in `providers` is of the call's model.
+    pub is_foreign: bool,
+}
 
 impl Roster {
     pub fn new(
@@ -88,7 +99,10 @@ impl Roster {
         store: &Rc<dyn Store>,
     ) -> Self {
         let twin = listed.iter().find(|each| each.is_own).or_else(|| listed.iter().find(|each| is_twin(each, own)));
-        let equals = listed.iter().filter(|each| !is_another_model(&each.provider, own));
+        // Only an equal name shows an equal model: a fine-tune, a snapshot and a deployment may each be called anything.
+        let model = twin.map_or(own.model.as_deref(), |twin| twin.model(options));
+        let equals = listed.iter().filter(|each| each.model(options) == model);
+        let is_foreign = equals.clone().next().is_none();
         // Members that cannot be told apart go by their order, so the one that is always there comes first.
         let unlisted = twin.is_none().then_some(None).into_iter();
         let mut places = Vec::new();
@@ -112,15 +126,15 @@ impl Roster {
                 label,
             })
         });
-        Self(members.collect())
+        Self { members: members.collect(), is_foreign }
     }
 
     pub fn members(&self) -> &[Rc<Member>] {
-        &self.0
+        &self.members
     }
 
     pub fn usual_speed(&self) -> Option<Speed> {
-        Speed::usual(self.0.iter().filter_map(|member| member.health.borrow().speed))
+        Speed::usual(self.members.iter().filter_map(|member| member.health.borrow().speed))
     }
 
     /// Weighted rendezvous hashing: each member draws a lot from its own key and the conversation's. All processes
@@ -131,7 +145,7 @@ impl Roster {
             let uniform = (bits as f64 + 0.5) / (1u64 << 52) as f64;
             (-uniform.ln() / member.weight.max(1e-30), member.clone())
         };
-        let mut lots: Vec<_> = self.0.iter().map(lot).collect();
+        let mut lots: Vec<_> = self.members.iter().map(lot).collect();
         lots.sort_by(|(one, _), (other, _)| one.total_cmp(other));
         lots.into_iter().map(|(_, member)| member).collect()
     }
@@ -155,18 +169,6 @@ fn place_of(provider: &Provider, id: Option<&str>) -> Key {
         }
     };
     Key::of(&parts.map(|part| part.unwrap_or("").as_bytes()))
-}
-
-/// One list often serves several models, and a call to a small one must not be answered by a large one. A deployment
-/// may have any name, so only the catalogue can tell: it must know both, as two models of one vendor.
-fn is_another_model(member: &Provider, own: &Provider) -> bool {
-    let look_up = |provider: &Provider| {
-        let usage = genai_prices::Usage::default();
-        let found = Calculator::bundled().calculate(&PriceRequest::new(provider.model.as_deref()?, &usage)).ok()?;
-        Some((found.provider_id, found.model_id))
-    };
-    let differ = || look_up(member).zip(look_up(own)).is_some_and(|(one, other)| one.0 == other.0 && one.1 != other.1);
-    member.model != own.model && differ()
 }
 
 /// A member's limit against the mean of those that are stated, so that all fill at the same rate.
