@@ -259,11 +259,15 @@ impl Gates {
     }
 }
 
+/// A queue that lets a call through this soon was only blocked by another call on its way in.
+const COLLISION_MS: Millis = 10;
+
 async fn enter_all(call: &Call, applications: &[Application]) -> Result<Vec<Rc<Place>>, Failure> {
     // A place is taken afresh, because a limit counts from when the request is sent, however long the hooks took.
     call.leave_early_gates();
     let mut arrival = Arrival::New;
     let since = call.host.clock();
+    let mut collisions = 0;
     let mut places = vec![None; applications.len()];
     while let Some(index) = places.iter().position(Option::is_none) {
         let application @ Application { gate, .. } = &applications[index];
@@ -278,7 +282,14 @@ async fn enter_all(call: &Call, applications: &[Application]) -> Result<Vec<Rc<P
                     places.fill(None);
                     arrival = Arrival::Returning;
                     let _time = call.time(Activity::Queue);
-                    gate.queue(applicant, since).await?
+                    // Two calls can go on taking and giving back what the other needs. Chance gets them out of step.
+                    if collisions >= 2 {
+                        call.sleep(fastrand::u64(..COLLISION_MS << collisions.min(6))).await;
+                    }
+                    let queued_at = call.host.clock();
+                    let pass = gate.queue(applicant, since).await?;
+                    collisions = if call.host.clock() - queued_at < COLLISION_MS { collisions + 1 } else { 0 };
+                    pass
                 }
             },
         };

@@ -159,6 +159,7 @@ impl Cache {
         };
         let landed = if may_leave { or(async { Some(landing().await) }, turn).await } else { None };
         let reply = match landed {
+            Some(Err(_)) if flight.came_too_late() && call.ask(at, Unfollow {}).await? => None,
             Some(landed) => landed?,
             None if may_leave && call.ask(at, Unfollow {}).await? => None,
             None => landing().await?,

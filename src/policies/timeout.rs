@@ -111,7 +111,12 @@ impl ModelPolicy for Timeout {
     }
 
     async fn around(&self, call: &Call, _: Position, next: Next<'_>) -> Outcome {
-        until(call, or(self.overrun(call), self.silence(call)), next.run(call), "").await
+        let expiry = async {
+            let expiry = or(self.overrun(call), self.silence(call)).await;
+            // The provider may have answered already, while the engine still takes note of that.
+            if call.attempts.under_way_since().is_some() { expiry } else { pending().await }
+        };
+        until(call, expiry, next.run(call), "").await
     }
 }
 

@@ -89,7 +89,15 @@ impl Flights {
         let flight = crowd.flights.iter().rfind(|flight| (flight.stalls_at(now) <= now) == stalled)?;
         self.arrivals.update(|arrivals| arrivals + 1);
         let member = Member { flights: self, call, key, leader: flight.leader };
-        Some(Following { member, arrival: self.arrivals.get(), hold: Some(flight.holds.hold()) })
+        let attempts = flight.attempts.clone();
+        let ended_before = attempts.count() - usize::from(attempts.under_way_since().is_some());
+        Some(Following {
+            member,
+            arrival: self.arrivals.get(),
+            attempts,
+            ended_before,
+            hold: Some(flight.holds.hold()),
+        })
     }
 
     /// No later call joins a flight that is under way now.
@@ -172,6 +180,9 @@ impl Drop for Leading<'_> {
 pub struct Following<'a> {
     member: Member<'a>,
     arrival: u64,
+    attempts: Rc<Attempts>,
+    /// How many of them had ended when it joined.
+    ended_before: usize,
     hold: Option<Hold>,
 }
 
@@ -193,6 +204,11 @@ impl Following<'_> {
             self.member.with_flight(watch).map_or(Poll::Ready(()), |_| Poll::Pending)
         })
         .await;
+    }
+
+    /// Whether the flight has sent nothing since this follower joined, so that its failure is old news.
+    pub fn came_too_late(&self) -> bool {
+        self.ended_before > 0 && self.attempts.count() == self.ended_before
     }
 
     /// Ends when every flight for the key is stalled, and it is this follower's turn to send a request.
