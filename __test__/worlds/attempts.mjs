@@ -49,7 +49,7 @@ export function mostCharged(/** @type {Attempt} */ attempt, /** @type {History} 
   const { error, endedAt } = turnOf(attempt)
   const cut =
     attempt.cut || (error !== undefined && (attempt.stream || (error.code === 'GAVE_UP' && endedAt <= attempt.endedAt)))
-  if (attempt.trouble in STATUSES && !cut) return 0
+  if ((attempt.trouble in STATUSES || attempt.trouble === 'dead') && !cut) return 0
   if (!cut && (attempt.trouble === null || attempt.trouble === 'late')) return billOf(attempt)
   const isTextKnown = attempt.stream || (!cut && attempt.trouble !== 'reset')
   return isTextKnown ? OVERHEAD_TOKENS + 1.5 * billOf(attempt) : mostReserved(world)

@@ -19,6 +19,7 @@ const TROUBLES = {
   unauthorized: 1,
   late: 3,
   reset: 2,
+  dead: 1,
   errorFinish: 1,
   noUsage: 1,
   zeroUsage: 1,

@@ -32,7 +32,16 @@ export interface World {
 export type Item = { kind: string } & Record<string, unknown>
 
 export type Trouble =
-  'overloaded' | 'throttled' | 'invalid' | 'unauthorized' | 'late' | 'reset' | 'errorFinish' | 'noUsage' | 'zeroUsage'
+  | 'overloaded'
+  | 'throttled'
+  | 'invalid'
+  | 'unauthorized'
+  | 'late'
+  | 'reset'
+  | 'dead'
+  | 'errorFinish'
+  | 'noUsage'
+  | 'zeroUsage'
 
 /** A question, and how the model goes about it. Callers share topics, so that they meet in the cache. */
 export interface Topic {

@@ -4,7 +4,7 @@ import { createCircuitBreakerMiddleware, createFallbackMiddleware, createRetryMi
 import { groupsOf, isTroubled, ownAttempts } from '../attempts.mjs'
 import { TICK_MS } from '../clock.mjs'
 
-const PASSING = ['overloaded', 'throttled', 'late', 'reset', 'errorFinish']
+const PASSING = ['overloaded', 'throttled', 'late', 'reset', 'dead', 'errorFinish']
 
 /** @type {Kind} */
 export const retry = {
