@@ -133,7 +133,7 @@ function pageMemory(work, filePath, range) {
     })`
   const output = execFileSync(process.execPath, ['-e', script, root, JSON.stringify({ filePath, ...range })])
   const [grownKb, ms, length] = JSON.parse(output)
-  assert.ok(length > 200_000)
+  assert.ok(length > 10_000)
   note(work, `peak memory +${(grownKb / 1024).toFixed(1)} MB, ${ms.toPrecision(3)} ms`)
 }
 

@@ -5,7 +5,7 @@ pub mod builtins;
 pub mod checkpoint;
 pub mod context;
 pub mod custom_store;
-mod delegation;
+pub mod delegation;
 pub mod executor;
 pub mod filesystem;
 mod host;
