@@ -5,7 +5,7 @@ import { checkCallOptions } from '../compose/wrap.js'
 import { isRecord } from '../data.js'
 import type { EmbeddingInput, Vector } from '../driver/embedding-request.js'
 import { ConfigurationError } from '../errors.js'
-import { aName, checkOptions, type Rule } from '../options.js'
+import { aName, aProvider, checkOptions, checkValue, type Rule, required } from '../options.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { asksApproval } from '../tool-call/approval/approvers.js'
@@ -13,7 +13,7 @@ import type { Resuming } from '../tool-call/approval/outside-loop.js'
 import { WATCHES } from '../tool-call/chain.js'
 import type { Schema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
-import type { CallOptions } from '../types.js'
+import type { CallOptions, Provider } from '../types.js'
 import { Askers, promptOf } from './askers.js'
 import { type Embed, type Embedded, type EmbeddingExchange, embed } from './embeddings.js'
 import { complete, type Exchange, type Hear, type Send } from './exchange.js'
@@ -37,6 +37,8 @@ export interface AdapterOptions {
    */
   id?: string
 }
+
+const ANSWERERS = new WeakMap<AdapterOptions, Provider>()
 
 /** Tracing marks its hook as well as itself: it does without the tools, where `telemetry` would miss their calls. */
 const isBystander = ({ hook }: Plan['layers'][number]): boolean => WATCHES in hook
@@ -75,7 +77,16 @@ export class Adapter {
   readonly asksApproval: boolean
   readonly #plan: Plan
   readonly #askers: Askers
+  readonly #answerer: Provider | undefined
   #embeddingPlan: Plan | undefined
+
+  /** The options for an adapter whose model calls go to `provider`, and never to the framework's model. */
+  static answeredBy(name: string, provider: Provider): AdapterOptions {
+    checkValue(name, 'provider', provider, required(aProvider))
+    const options = {}
+    ANSWERERS.set(options, provider)
+    return options
+  }
 
   /** `rules` are for the options that your function has besides `id`. */
   constructor(name: string, middleware: MiddlewareList, options: AdapterOptions = {}, rules?: Record<string, Rule>) {
@@ -86,6 +97,7 @@ export class Adapter {
     plan.noteUse()
     const { order, layers, onToolCall, onToolResult } = plan
     this.#plan = plan
+    this.#answerer = ANSWERERS.get(options)
     this.name = name
     this.tools = plan.tools
     this.ownsAttempts = order.ownsAttempts
@@ -120,7 +132,7 @@ export class Adapter {
 
   /** Runs one model call. `send` makes one attempt. */
   complete<Reply>(exchange: Exchange<Reply>, send: Send<PromiseLike<Reply>>): Promise<Reply> {
-    return complete(this.#plan, exchange, send, this.#hearing(exchange))
+    return complete(this.#plan, this.#routed(exchange), send, this.#hearing(exchange))
   }
 
   /**
@@ -133,7 +145,7 @@ export class Adapter {
     open: Send<Readings<Reply, Event>>,
     writer: (emit: (event: Out) => void) => EventWriter<Reply, Event>,
   ): AsyncIterableIterator<Out> {
-    return stream(this.#plan, exchange, open, writer, this.#hearing(exchange))
+    return stream(this.#plan, this.#routed(exchange), open, writer, this.#hearing(exchange))
   }
 
   /** Like `stream`, for a framework that takes events through a callback. It gives the reply. */
@@ -142,7 +154,11 @@ export class Adapter {
     open: Send<Readings<Reply, Event>>,
     writer: EventWriter<Reply, Event>,
   ): Promise<Reply> {
-    return pump(this.#plan, exchange, open, writer, this.#hearing(exchange))
+    return pump(this.#plan, this.#routed(exchange), open, writer, this.#hearing(exchange))
+  }
+
+  #routed<Reply>(exchange: Exchange<Reply>): Exchange<Reply> {
+    return this.#answerer === undefined ? exchange : { ...exchange, answerer: this.#answerer }
   }
 
   #hearing({ options, request, thread, threadIsReply, hasOwnCarrier, adapterOf }: Exchange<unknown>): Hear {

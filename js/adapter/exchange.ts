@@ -24,6 +24,8 @@ export interface Exchange<Reply> {
   unlistedTools?: Tool[]
   /** From `adapter.callOptions`. */
   options: CallOptions
+  /** Answers in place of the framework's model, as a fallback would, so that nothing is sent. */
+  answerer?: Provider
   /** For a pool: names a member that is one of the framework's own models. For the call's own model it gives `target`. */
   targetOfMember?(member: object): Target | undefined
   /** Set if `send` calls `onHeaders`. Otherwise the headers are taken from Node's `fetch`. */
@@ -59,12 +61,12 @@ export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | un
 
 export function settingOf(
   plan: Plan,
-  { codec, target, request, unlistedTools, options, targetOfMember, settings }: Exchange<unknown>,
+  { codec, target, request, unlistedTools, options, answerer, targetOfMember, settings }: Exchange<unknown>,
   methodsFor: (member: object | undefined) => Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
-  const provider = { ...target, id: `${codec.name}:${target.id}`, ...methodsFor(undefined) }
+  const provider = answerer ?? { ...target, id: `${codec.name}:${target.id}`, ...methodsFor(undefined) }
   const setting: Setting = { plan, provider, draft: new Draft(plan, withTraits(request), options), disarms: true }
-  if (plan.reroutes) {
+  if (plan.reroutes || answerer !== undefined) {
     const shared = settingsIn(settings?.() ?? [])
     setting.mend = (final) => ({ ...forAnyProvider(final, unlistedTools), [SETTINGS]: redactNative(final, shared) })
   }

@@ -9,6 +9,7 @@ import {
   copy,
   HooklineError,
   type MaybePromise,
+  type Message,
   type Provider,
   type StreamChunk,
   type ToolCall,
@@ -37,6 +38,9 @@ function complete(reply: FixedReply, number: number): CompletionResponse {
   return { id: `reply_${number}`, content: '', finishReason, ...fields, ...(calls && { toolCalls: calls }) }
 }
 
+/** Without the symbols by which an adapter finds a message's original, which a test's comparison would trip over. */
+const bare = (message: Message): Message => Object.fromEntries(Object.entries(message)) as Message
+
 /**
  * A provider that gives `replies` in order, and fails when they run out. It streams text word by word.
  *
@@ -48,7 +52,7 @@ export function scriptedProvider(replies: readonly ScriptedReply[]): ScriptedPro
   const requests: CompletionRequest[] = []
   const answer = async (request: CompletionRequest, options: CallOptions = {}): Promise<CompletionResponse> => {
     options.signal?.throwIfAborted()
-    const number = requests.push({ ...request, messages: copy(request.messages) })
+    const number = requests.push({ ...request, messages: copy(request.messages).map(bare) })
     const reply: ScriptedReply | undefined = replies[number - 1]
     if (reply === undefined) {
       throw new HooklineError('SCRIPT_EXHAUSTED', `scriptedProvider has no reply for request ${number}`)

@@ -5,6 +5,7 @@ import { Check } from '../../adapter/index.js'
 export type { AdapterOptions } from '../../adapter/index.js'
 export { toAiSdkMiddleware } from './middleware.js'
 export { AiSdkProvider } from './provider.js'
+export { toAiSdkModel } from './provider-model.js'
 export { streamStarted } from './started.js'
 export { wrapAiSdkTools } from './tools.js'
 

@@ -4,12 +4,14 @@ import { randomUUID } from 'node:crypto'
 import {
   type GenerateResponseChunkData as Chunk,
   type GenerateMiddlewareDef,
+  type Genkit,
   generateMiddleware,
   type MiddlewareRef,
   type GenerateResponseData as Reply,
   type ToolAction,
   tool,
 } from 'genkit'
+import type { ModelAction } from 'genkit/model'
 import {
   Adapter,
   type AdapterOptions,
@@ -24,7 +26,8 @@ import {
   type TranslatedRequest,
   type Via,
 } from '../../adapter/index.js'
-import { type MiddlewareList, type Schema, toJsonSchema } from '../../index.js'
+import { type MiddlewareList, type Provider, type Schema, toJsonSchema } from '../../index.js'
+import { unreached } from '../unreached.js'
 import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
@@ -38,7 +41,7 @@ export type { AdapterOptions }
 
 const WHERE = 'toGenkitMiddleware'
 
-type Ai = Parameters<Parameters<typeof generateMiddleware>[1]>[0]['ai']
+type Ai = Pick<Genkit, 'registry' | 'currentContext'>
 
 /** A plugin keeps its endpoint to itself, so a model is known by its name and by the Genkit instance that has it. */
 function instanceId({ registry }: Ai): string {
@@ -149,4 +152,37 @@ export function toGenkitMiddleware(middleware: MiddlewareList, options: AdapterO
   )
   // Genkit finds middleware by name, so that two lists with one name would both run the first.
   return generateMiddleware({ name: `hookline-${randomUUID()}` }, ({ ai }) => hooksFor(adapter, ai, id, tools))()
+}
+
+/**
+ * Defines a model on `ai` that `provider` answers for, such as a test's script.
+ *
+ * @example
+ * await ai.generate({ model: toGenkitModel(ai, scriptedProvider(['Hello'])), prompt: 'Hi' })
+ */
+export function toGenkitModel(ai: Genkit, provider: Provider): ModelAction {
+  const where = 'toGenkitModel'
+  const aGenkit = Check.rule(
+    'a Genkit instance',
+    (given) => typeof (given as Genkit | null)?.defineModel === 'function',
+  )
+  Check.value(where, 'ai', ai, Check.required(aGenkit))
+  const adapter = new Adapter(where, [], Adapter.answeredBy(where, provider))
+  // Genkit finds a model by its name, which no other may have.
+  const name = `${provider.name}-${randomUUID()}/${provider.model ?? provider.name}`
+  const supports = {
+    multiturn: true,
+    media: true,
+    tools: true,
+    toolChoice: true,
+    systemRole: true,
+    constrained: 'all',
+  } as const
+  return ai.defineModel(
+    { apiVersion: 'v2', name, supports },
+    (request, { abortSignal, streamingRequested, sendChunk }) => {
+      const { model } = hooksFor(adapter, ai, undefined, []) as Required<GenerateMiddlewareDef>
+      return model(request, { abortSignal, onChunk: streamingRequested ? sendChunk : undefined }, unreached)
+    },
+  )
 }

@@ -11,6 +11,7 @@ import { AgentModel } from './target.js'
 import { runTool } from './tools.js'
 
 export { wrapLangChainEmbeddings } from './embeddings.js'
+export { toLangChainModel } from './provider-model.js'
 export type { AdapterOptions }
 
 /** What `initChatModel` gives, and so what the agent makes of a model's name. */

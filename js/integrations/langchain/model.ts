@@ -25,16 +25,7 @@ import {
 import { type Content, fieldsOf, NAME, withFields } from './blocks.js'
 import type { Guard } from './guard.js'
 import { CODEC, chunkWriter, readStream } from './reply.js'
-import {
-  FORM,
-  readChoice,
-  readFormat,
-  readMessages,
-  readTool,
-  writeChoice,
-  writeFormat,
-  writeHistory,
-} from './request.js'
+import { FORM, readRequest, writeChoice, writeFormat, writeHistory } from './request.js'
 import { withoutRetries } from './retries.js'
 import type { AgentModel } from './target.js'
 
@@ -48,6 +39,18 @@ export interface Step {
   context: unknown
   thread: string
   guard: Guard
+}
+
+/** Gives `chunks` as a chat model does, which tells the run's callbacks of each. */
+export async function* announce(
+  chunks: AsyncIterable<AIMessageChunk>,
+  run?: CallbackManagerForLLMRun,
+): AsyncGenerator<ChatGenerationChunk> {
+  for await (const message of chunks) {
+    const chunk = new ChatGenerationChunk({ message, text: message.text })
+    yield chunk
+    await run?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, { chunk })
+  }
 }
 
 /** Tells the run's callbacks, which feed the graph's streams, of the chunks that have passed the pipeline. */
@@ -69,12 +72,8 @@ class Announcer extends BaseChatModel {
     return this.model.getLsParams(options)
   }
 
-  override async *_streamResponseChunks(_messages: unknown, _options: unknown, run?: CallbackManagerForLLMRun) {
-    for await (const message of this.chunks) {
-      const chunk = new ChatGenerationChunk({ message, text: message.text })
-      yield chunk
-      await run?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, { chunk })
-    }
+  override _streamResponseChunks(_messages: unknown, _options: unknown, run?: CallbackManagerForLLMRun) {
+    return announce(this.chunks, run)
   }
 
   async _generate(messages: unknown, options: unknown, run?: CallbackManagerForLLMRun): Promise<ChatResult> {
@@ -124,12 +123,8 @@ class Bound {
     const options = Data.copy(this.options)
     const inForce = model.optionsWith(options)
     const source: TranslatedRequest = {
-      messages: Messages.markLast(readMessages(natives), { cache_control: inForce.cache_control }),
-      tools: this.tools.map(readTool),
+      ...readRequest(natives, this.tools, options.tool_choice, inForce),
       ...model.settings,
-      toolChoice: readChoice(options.tool_choice),
-      responseFormat: readFormat(inForce),
-      ...Vendor.traitsOf(inForce),
       native: { [NAME]: Data.restOf(options, 'maxRetries') },
     }
     const call = adapter.callOptions(context, config.signal)

@@ -10,7 +10,7 @@ import {
 } from '@langchain/core/messages'
 import { isLangChainTool } from '@langchain/core/tools'
 import { toJsonSchema } from '@langchain/core/utils/json_schema'
-import { Blocks, Data, type MessageForm, Messages, type Target, Tools } from '../../adapter/index.js'
+import { Blocks, Data, type MessageForm, Messages, type Target, Tools, Vendor } from '../../adapter/index.js'
 import type { CompletionRequest, JsonSchema, Message, Tool, ToolChoice } from '../../index.js'
 import { BLOCKS, blocksOf, type Content, withFields, writeFields } from './blocks.js'
 import { marked } from './marks.js'
@@ -100,7 +100,7 @@ type Format = CompletionRequest['responseFormat']
 
 const SCHEMAS = new WeakMap<object, JsonSchema>()
 
-export function readTool(native: object): Tool {
+function readTool(native: object): Tool {
   if (isLangChainTool(native)) {
     const { name, description = '', schema } = native
     if (!SCHEMAS.has(schema)) SCHEMAS.set(schema, toJsonSchema(schema) as JsonSchema)
@@ -122,7 +122,7 @@ export function readTool(native: object): Tool {
 }
 
 /** The agent gives a format in every vendor's spelling, and a model that was bound to one has its own. */
-export function readFormat({ response_format: openai, outputConfig, responseSchema }: Content): Format {
+function readFormat({ response_format: openai, outputConfig, responseSchema }: Content): Format {
   if (Data.isRecord(openai) && openai.type !== 'text')
     return Data.isRecord(openai.json_schema) ? { ...openai.json_schema } : {}
   const schema = responseSchema ?? (outputConfig as { format?: Content } | undefined)?.format?.schema
@@ -139,11 +139,27 @@ export function writeFormat(format: NonNullable<Format>): Content {
   }
 }
 
-export function readChoice(choice: unknown): ToolChoice | undefined {
+function readChoice(choice: unknown): ToolChoice | undefined {
   if (choice === 'any') return 'required'
   if (choice === 'auto' || choice === 'none' || choice === 'required') return choice
   const name = Data.isRecord(choice) ? (Data.isRecord(choice.function) ? choice.function.name : choice.name) : choice
   return typeof name === 'string' ? { name } : undefined
+}
+
+/** `options` are all that are in force, the model's own among them. */
+export function readRequest(
+  natives: BaseMessage[],
+  tools: object[],
+  choice: unknown,
+  options: Content,
+): CompletionRequest {
+  return {
+    messages: Messages.markLast(readMessages(natives), { cache_control: options.cache_control }),
+    tools: tools.map(readTool),
+    toolChoice: readChoice(choice),
+    responseFormat: readFormat(options),
+    ...Vendor.traitsOf(options),
+  }
 }
 
 /** In the spelling that all of LangChain's models take. */

@@ -3,6 +3,7 @@
 import { Check } from '../../adapter/index.js'
 
 export { type ModelOptions, wrapModel } from './model.js'
+export { toAgentsModel } from './provider-model.js'
 export { wrapTools } from './tools.js'
 
 Check.peers('hookline/openai-agents', '@openai/agents')
