@@ -3,47 +3,64 @@
 //   OPENAI_API_KEY=… node examples/coding-agent.mjs [project folder]
 //
 // OPENAI_BASE_URL and OPENAI_MODEL say which model. Skills are read from the project's `skills` folder.
+// With STATE_FILE, a request that a kill has cut off goes on when the program starts again.
 
+import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { createInterface } from 'node:readline'
-import { Agent, agents, createRetryMiddleware, filesystem, memoryStore, skills, toolApproval } from 'hookline'
+import {
+  Agent,
+  agents,
+  createContextMiddleware,
+  createRetryMiddleware,
+  createSpendMiddleware,
+  filesystem,
+  loopGuard,
+  memoryStore,
+  skills,
+  sqliteStore,
+  toolApproval,
+} from 'hookline'
 import { OpenAIProvider } from 'hookline/openai'
 
 const rootDirectory = resolve(process.argv[2] ?? '.')
 const provider = new OpenAIProvider({ model: process.env.OPENAI_MODEL ?? 'gpt-5-mini' })
-const retry = createRetryMiddleware()
+const store = process.env.STATE_FILE ? sqliteStore(process.env.STATE_FILE) : memoryStore()
+const spend = createSpendMiddleware({ store })
+const lasting = [createRetryMiddleware(), createContextMiddleware({ summarize: provider, store }), loopGuard()]
 
-// A sub-agent cannot ask a person, so this one cannot write.
 const reviewer = new Agent({
   provider,
   name: 'reviewer',
   description: 'Reads code, and reports bugs and risks.',
   systemPrompt: 'You review code. Read the files that you are asked about, and list real problems only.',
-  middleware: [retry, filesystem({ rootDirectory, readOnly: true })],
-  store: memoryStore(),
+  middleware: [...lasting, filesystem({ rootDirectory, readOnly: true })],
+  maxIterations: 100,
+  store,
 })
 
+let contextTokens = 0
+const gauge = {
+  name: 'gauge',
+  onSettled({ usage }) {
+    contextTokens = usage?.promptTokens ?? contextTokens
+  },
+}
+
+const reading = ['list_files', 'read_file', 'search_files', 'find_files', 'use_skill']
 const agent = new Agent({
   provider,
   systemPrompt: 'You are a coding agent. Read a file before you change it, and keep your changes small.',
-  maxIterations: 40,
+  maxIterations: 1000,
   middleware: [
-    retry,
+    spend,
+    gauge,
+    ...lasting,
     filesystem({ rootDirectory }),
     skills({ skillPaths: [join(rootDirectory, 'skills')].filter((path) => existsSync(path)) }),
     agents({ agents: [reviewer] }),
-    toolApproval({
-      approved: [
-        'list_files',
-        'find_files',
-        'search_files',
-        'read_file',
-        'use_skill',
-        'delegate_to_reviewer',
-        'continue_task',
-      ],
-    }),
+    toolApproval({ store, approved: [...reading, 'delegate_to_reviewer', 'continue_task'] }),
   ],
 })
 
@@ -84,40 +101,63 @@ async function decide({ id, toolCall }) {
   return { id, approved: /^y(es)?$/i.test(answer), reason: /^(y|yes|n|no)$/i.test(answer) ? undefined : answer }
 }
 
+async function showStatus() {
+  const [{ cost = 0 } = {}] = await spend.report()
+  show(`\n[context: ${contextTokens} tokens, cost so far: $${cost.toFixed(4)}]\n`)
+}
+
+function showEvent({ type, data }, who = '') {
+  if (type === 'content' && who === '') show(data)
+  if (type === 'tool_call') show(`\n[${who}${data.name}]\n`)
+  if (type === 'tool_result' && data.error) show(`[${who}${data.error}]\n`)
+  if (type === 'sub_agent') showEvent(data.event, `${who}${data.agent}: `)
+}
+
 let history = []
 let running
 
-/** One request, with a pause for each write. */
-async function work(request) {
-  history.push({ role: 'user', content: request })
-  // Saving each step keeps the work done so far when a run fails or is stopped.
-  const onStep = (messages) => {
-    history = messages
+/** One request, with a pause for each write. `job` is the run's id and input. */
+async function work(job) {
+  const { id, input } = JSON.parse(job)
+  running = new AbortController()
+  history = input
+  const options = {
+    signal: running.signal,
+    checkpoint: { store, id },
+    // The next request sees the work done so far, also when this one fails or is stopped.
+    onStep: (messages) => {
+      history = messages
+    },
   }
   const resume = []
-  do {
-    let interrupts = []
-    for await (const { type, data } of agent.stream(history, {
-      signal: running.signal,
-      onStep,
-      resume: resume.splice(0),
-    })) {
-      if (type === 'content') show(data)
-      if (type === 'tool_call') show(`\n[${data.name}]\n`)
-      if (type === 'tool_result' && data.error) show(`[${data.error}]\n`)
-      if (type === 'done') interrupts = data.interrupts
-    }
-    for (const interrupt of interrupts) resume.push(await decide(interrupt))
-  } while (resume.length > 0)
+  try {
+    do {
+      let result
+      for await (const event of agent.stream(input, { ...options, resume: resume.splice(0) })) {
+        if (event.type === 'done') result = event.data
+        else showEvent(event)
+      }
+      history = result.messages
+      await showStatus()
+      for (const interrupt of result.interrupts) resume.push(await decide(interrupt))
+    } while (resume.length > 0)
+  } catch (error) {
+    show(`\n${error.message}`)
+  }
+  running = undefined
+  await store.compareAndSwap(rootDirectory, job, undefined)
 }
 
 // Ctrl-C stops the request under way, or else the program.
 terminal.on('SIGINT', () => (running ? running.abort() : terminal.close()))
 
+const unfinished = await store.get(rootDirectory)
+if (unfinished !== undefined) await work(unfinished)
+
 for (let request = await ask('> '); request !== undefined; request = await ask('\n> ')) {
   if (request === '') continue
-  running = new AbortController()
-  await work(request).catch((error) => show(`\n${error.message}`))
-  running = undefined
+  const job = JSON.stringify({ id: randomUUID(), input: [...history, { role: 'user', content: request }] })
+  await store.compareAndSwap(rootDirectory, undefined, job)
+  await work(job)
 }
 show('\n')

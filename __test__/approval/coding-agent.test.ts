@@ -2,12 +2,14 @@ import { execFile } from 'node:child_process'
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { promisify } from 'node:util'
 import { expect, it, onTestFinished } from 'vitest'
 import { startModelServer } from '../support/model-server.mjs'
 import { ROOT, writeFiles } from '../support/project.mjs'
 import { calling } from './fixtures'
 
-async function session(replies, input) {
+/** Each of `inputs` is typed into a process of its own. */
+async function session(replies, ...inputs) {
   const project = mkdtempSync(join(tmpdir(), 'hookline-'))
   const server = await startModelServer(replies)
   onTestFinished(async () => {
@@ -18,13 +20,22 @@ async function session(replies, input) {
     'add.js': 'export const add = (a, b) => a - b\n',
     'skills/fixing/SKILL.md': '---\nname: fixing\ndescription: How to fix bugs.\n---\nChange one line.\n',
   })
-  const { stdout, stderr } = await new Promise((resolve, reject) => {
-    const options = { env: { ...process.env, ...server.env } }
-    const script = join(ROOT, 'examples', 'coding-agent.mjs')
-    const done = (error, stdout, stderr) => (error ? reject(error) : resolve({ stdout, stderr }))
-    execFile(process.execPath, [script, project], options, done).stdin.end(input)
-  })
-  expect(stderr).not.toContain('Error')
+  let stdout = ''
+  for (const input of inputs) {
+    const env = { ...process.env, ...server.env, STATE_FILE: join(project, 'state.db') }
+    const running = promisify(execFile)(process.execPath, [join(ROOT, 'examples', 'coding-agent.mjs'), project], {
+      env,
+    })
+    const { child } = running
+    if (input.killedAt === undefined) child.stdin.end(input)
+    else {
+      child.stdin.write(input.typed)
+      child.stdout.on('data', (text) => text.includes(input.killedAt) && child.kill('SIGKILL'))
+    }
+    const ended = await running.catch((error) => (input.killedAt ? error : Promise.reject(error)))
+    expect(ended.stderr).not.toContain('Error')
+    stdout = ended.stdout
+  }
   return { project, stdout, requests: server.requests.map(({ body }) => JSON.stringify(body.messages)) }
 }
 
@@ -43,6 +54,8 @@ it('uses skills, files and a sub-agent, and writes only what it is allowed to', 
   expect(existsSync(join(project, 'NOTES.md'))).toBe(false)
   expect(stdout).toMatch(/- a - b\n\+ a \+ b.*Fixed add\.js\..*You are welcome\./s)
   expect(stdout).not.toContain('\u001b')
+  expect(stdout).toContain('[reviewer: read_file]')
+  expect(stdout).toMatch(/\[context: [1-9]\d+ tokens, cost so far: \$0\.\d*[1-9]/)
   expect(requests[0]).toMatch(/<skills>.*<sub-agents>/)
   expect(requests[5]).toMatch(/Change one line.*It subtracts.*No notes, please.*Thanks/)
 })
@@ -54,3 +67,10 @@ it('takes the end of its input for a no', async () => {
   )
   expect(existsSync(join(project, 'new.js'))).toBe(false)
 })
+
+it('goes on with a request after a kill', async () => {
+  const replies = [calling(['write_file', { filePath: 'new.js', content: 'new' }]), 'Written.']
+  const { project, stdout, requests } = await session(replies, { typed: 'Go\n', killedAt: 'Allow?' }, 'y\n')
+  expect(readFileSync(join(project, 'new.js'), 'utf8')).toBe('new')
+  expect([stdout, requests.length]).toEqual([expect.stringContaining('Written.'), 2])
+}, 60_000)
