@@ -3,6 +3,7 @@
 import { native } from '../native.js'
 import type { CompletionResponse, ToolCall } from '../types.js'
 import { Checkpoint, type CheckpointOptions, type SavedRun } from './checkpoint.js'
+import { delegatedIn } from './delegated-mark.js'
 import { markOf } from './paused.js'
 import { offerFor } from './resume.js'
 import type { Run } from './run.js'
@@ -32,7 +33,7 @@ export async function restore(run: Run, options: CheckpointOptions): Promise<Com
   await run.runTurn(turn, cut.at, reply.id, saved)
   await run.saveStep(turn)
   if (turn.failure !== undefined) throw turn.failure.error
-  return run.waiting?.size ? reply : undefined
+  return run.isPaused ? reply : undefined
 }
 
 /** A hook may be the one who names it. */
@@ -52,8 +53,9 @@ function adopt(run: Run, { messages, artifacts, state }: SavedRun): void {
   for (const artifact of artifacts) run.artifacts.push(artifact)
 
   const latest = messages.findLast(({ toolCalls }) => toolCalls?.length)
-  const waiting = (latest && markOf(latest)?.waiting) ?? []
-  const actedOn = new Set(state.resumed?.filter((pause) => !waiting.some((call) => call.case === pause)))
+  const own = (latest && markOf(latest)?.waiting.map((call) => call.case)) ?? []
+  const waiting = [...own, ...[...delegatedIn(messages).values()].flatMap(({ pauses }) => pauses)]
+  const actedOn = new Set(state.resumed?.filter((pause) => !waiting.includes(pause)))
   run.decisions = run.decisions.filter(({ id }) => !actedOn.has(native.pauseOf(id)))
 
   run.unpaired = undefined

@@ -38,6 +38,8 @@ import {
   TurnJournal,
   unknownResult,
 } from './checkpoint.js'
+import { resumeDelegated } from './delegated.js'
+import { hasDelegated } from './delegated-mark.js'
 import { assistantMessage, cancelledResult, pairToolCalls, requestMender, toolCallsOf } from './history.js'
 import { type MemoryOptions, Window } from './memory.js'
 import { TypedOutput } from './output.js'
@@ -154,6 +156,8 @@ export class Run {
   /** Whether it goes on from a pause or a checkpoint. */
   isResumed = false
   usageBeforePause: Usage | undefined
+  /** Those of the sub-agents that have paused it. */
+  private delegatedInterrupts: Interrupt[] | undefined
   private readonly output: TypedOutput | undefined
   private typed: { output: unknown } | undefined
   private readonly listener: ((event: ProgressEvent) => void) | undefined
@@ -189,13 +193,14 @@ export class Run {
     try {
       const last = options.checkpoint && (await restore(this, options.checkpoint))
       if (last !== undefined) return this.result(last)
-      const resumed = this.unpaired && (await resume(this, this.unpaired))
+      const continued = hasDelegated(messages) ? await resumeDelegated(this) : undefined
+      const resumed = (this.unpaired && (await resume(this, this.unpaired))) ?? continued
       if (resumed !== undefined) {
         this.takeOver(resumed.at)
         this.resumedPauses = options.resume?.map(({ id }) => native.pauseOf(id))
         await this.saveStep(undefined)
         if (resumed.turn.failure !== undefined) throw resumed.turn.failure.error
-        if (this.waiting?.size) return this.result(resumed.reply)
+        if (this.isPaused) return this.result(resumed.reply)
       }
       while (this.steps++ < setup.maxIterations + (this.counts?.[REPAIRED] ? 1 : 0)) {
         const setting = this.setting(messages)
@@ -213,7 +218,7 @@ export class Run {
         const isAnswer = turn === undefined && !isUnfinished(reply) && (!this.output || (await this.takeOutput(reply)))
         if (this.checkpoint || options.onStep) await this.saveStep(turn, isAnswer ? reply : undefined)
         if (turn?.failure !== undefined) throw turn.failure.error
-        if (isAnswer || this.waiting?.size) return this.result(reply)
+        if (isAnswer || this.isPaused) return this.result(reply)
       }
       throw new MaxIterationsError(setup.maxIterations, messages)
     } finally {
@@ -233,9 +238,13 @@ export class Run {
   async runTurn(turn: Turn, at: number, replyId: string, from?: SavedRun): Promise<void> {
     if (this.checkpoint) turn.journal = new TurnJournal(this.checkpoint, () => this.snapshot(), at, from)
     await this.runTools(turn, this.messages[at]?.toolCalls ?? [])
-    if (!this.waiting?.size) return
+    if (!this.isPaused) return
     markPaused(this, at, replyId)
     this.handOver(at)
+  }
+
+  get isPaused(): boolean {
+    return Boolean(this.waiting?.size) || this.delegatedInterrupts !== undefined
   }
 
   private snapshot(answer?: CompletionResponse): SavedRun {
@@ -247,7 +256,7 @@ export class Run {
 
   async saveStep(turn: Turn | undefined, answer?: CompletionResponse): Promise<void> {
     // The journal of a turn that has failed says more than the history: which of its calls never started.
-    if (turn?.failure === undefined) await this.checkpoint?.save(() => this.snapshot(answer), !!this.waiting?.size)
+    if (turn?.failure === undefined) await this.checkpoint?.save(() => this.snapshot(answer), this.isPaused)
     await this.options.onStep?.(this.messages.slice(), this.artifacts.slice())
   }
 
@@ -290,7 +299,7 @@ export class Run {
   }
 
   private handOver(at: number): void {
-    const carried = this.waiting?.size ? { usage: this.totalUsage, artifacts: this.artifacts } : undefined
+    const carried = this.isPaused ? { usage: this.totalUsage, artifacts: this.artifacts } : undefined
     this.messages[at] = carrying(this.messages[at] as Message, carried)
   }
 
@@ -366,6 +375,11 @@ export class Run {
   addResult(result: ToolResult, turn: Turn | undefined, isEvent: boolean): void {
     this.messages.push(turn?.journal?.results.get(result.toolCallId) ?? turn?.messageFor(result) ?? toolMessage(result))
     this.waiting?.delete(result.toolCallId)
+    const paused = turn?.delegated?.get(result.toolCallId)
+    if (paused !== undefined) {
+      this.delegatedInterrupts = [...(this.delegatedInterrupts ?? []), ...paused.interrupts]
+      return
+    }
     this.toolResults ??= []
     this.toolResults.push(result)
     if (isEvent && this.isHeard) this.tell({ type: 'tool_result', data: result })
@@ -374,6 +388,7 @@ export class Run {
   private result({ id, content, finishReason }: CompletionResponse): AgentResult {
     const { messages, waiting, artifacts, toolResults, usage, totalUsage } = this
     const interrupts = waiting ? [...waiting.values()].flatMap((each) => (each.isAnswered ? [] : each.interrupt)) : []
+    if (this.delegatedInterrupts !== undefined) interrupts.push(...this.delegatedInterrupts)
     const result: AgentResult = { id, content, messages, finishReason, interrupts, artifacts }
     if (interrupts.length > 0) result.finishReason = 'interrupted'
     if (this.typed !== undefined) result.output = this.typed.output

@@ -14,12 +14,13 @@ import { type Artifact, takeArtifacts } from '../tool-call/artifacts.js'
 import { Conversation, inheritedWatchers } from '../tool-call/provenance/conversation.js'
 import { markWith, read } from '../tool-call/provenance/history.js'
 import { hasWatchers, watchersOf } from '../tool-call/provenance/watchers.js'
-import type { ToolSite } from '../tool-call/site.js'
+import type { Interrupt, Resume, ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
 import { toolMessage } from '../tools/tool-message.js'
 import type { Message, ToolCall, ToolResult } from '../types.js'
 import type { TurnJournal } from './checkpoint.js'
+import { markDelegated } from './delegated-mark.js'
 import { cancelledResult } from './history.js'
 import { inOrder } from './in-order.js'
 import type { Run } from './run.js'
@@ -29,7 +30,7 @@ export type Offer = Pick<ModelCall, 'context' | 'request' | 'asker'>
 
 export class Turn implements ToolSite {
   readonly run: Run
-  readonly plan: Plan
+  plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown>
@@ -46,6 +47,9 @@ export class Turn implements ToolSite {
   sources: Map<string, string[]> | undefined
   /** Set if the run has a checkpoint. A resumed turn has none, because the approvals' ledger has its outcomes. */
   journal: TurnJournal | undefined
+  /** The tasks whose sub-agents have paused in this turn, and those that it goes on with, by call id. */
+  delegated: Map<string, { taskId: string; interrupts: Interrupt[] }> | undefined
+  continued: Map<string, { taskId: string; decisions: Resume[] }> | undefined
   private readonly offer: Offer
   private toolCalls: ToolCall[] = []
   /** Whether a call may have to wait for an earlier one. */
@@ -191,6 +195,12 @@ export class Turn implements ToolSite {
     if (note !== undefined) message.content = `${note}\n\n${message.content}`
     const sources = this.sources?.get(result.toolCallId)
     if (sources !== undefined) markWith(message, sources)
+    const task = this.delegated?.get(result.toolCallId)
+    if (task !== undefined) {
+      const pauses = task.interrupts.map(({ id }) => native.pauseOf(id))
+      const { steps, counts } = this.run
+      markDelegated(message, { taskId: task.taskId, pauses, steps, counts: { ...counts } })
+    }
     return message
   }
 

@@ -55,6 +55,8 @@ export interface ToolSite {
 export interface Interrupt {
   id: string
   toolCall: ToolCall
+  /** The sub-agent that made the call, if one did. */
+  agent?: string
   /** Set if only staff can answer it. The id is then no secret. */
   approver?: 'staff'
   /** With `afterUntrusted`: a sentence on why the call needs approval. */

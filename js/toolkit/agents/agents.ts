@@ -40,6 +40,11 @@ export interface AgentsOptions {
   artifactStrategy?: 'inline' | 'session'
   /** Whether sub-agents also run under their parent's redaction, budgets and spend record. Default true. */
   inherit?: boolean
+  /**
+   * What a sub-agent's call that needs approval does. With `'pause'`, it is among the `interrupts` of the parent's run,
+   * whose `resume` answers it. With `'stop'`, the default, the sub-agent stops and the parent's model is told.
+   */
+  approvals?: 'stop' | 'pause'
   /** Lets agents that have a store run in the background. Default false. */
   async?: boolean
   /** How long a task is kept after its last change. Default 86,400,000 (a day). */
@@ -65,6 +70,7 @@ const RULES = {
   historyLength: anInteger(0),
   artifactStrategy: oneOf('inline', 'session'),
   inherit: aBoolean,
+  approvals: oneOf('stop', 'pause'),
   async: aBoolean,
   ttlMs: aPositiveDuration,
   leaseMs: aPositiveDuration,
@@ -90,6 +96,7 @@ export function agents(options: AgentsOptions): Middleware & { tools: readonly T
     historyLength,
     inlinesArtifacts: options.artifactStrategy !== 'session',
     inherits: options.inherit !== false,
+    pausesParent: options.approvals === 'pause',
     limits: encodeOptions({ maxDelegations, maxDepth }),
     ledger: encodeOptions({ name: 'agents', ttlMs, leaseMs }),
     spareLedger: encodeOptions({ name: 'agents', ttlMs: Math.min(ttlMs, MAX_SPARE_TTL_MS), leaseMs }),

@@ -5,9 +5,10 @@ import { Turn } from '../../agent/turn.js'
 import type { NativeLineage } from '../../binding.js'
 import { native } from '../../native.js'
 import type { Middleware } from '../../pipeline/middleware.js'
+import { UNATTENDED } from '../../tool-call/approval/unattended.js'
 import { type Artifact, addArtifact } from '../../tool-call/artifacts.js'
 import { chainOf, ownChain } from '../../tool-call/call-info.js'
-import type { ToolSite } from '../../tool-call/site.js'
+import type { Resume, ToolSite } from '../../tool-call/site.js'
 import type { ToolCallInfo } from '../../tools/tool.js'
 import type { Message, ToolCall } from '../../types.js'
 import { inheritedFrom } from './inherit.js'
@@ -26,6 +27,8 @@ export class Caller {
   readonly team: Team
   readonly call: Partial<ToolCallInfo>
   readonly run: Run | undefined
+  /** Set if a sub-agent's pause can become that of the run that made this call. */
+  readonly pausable: Turn | undefined
   private readonly site: ToolSite | undefined
   private readonly parent: Caller | undefined
 
@@ -36,7 +39,15 @@ export class Caller {
     this.call = call
     this.site = chain?.whole.site
     this.run = this.site instanceof Turn ? this.site.run : undefined
+    const { site } = chain ?? {}
+    const isDirect = site instanceof Turn && site === this.site && !UNATTENDED.has(site.metadata)
+    this.pausable = isDirect && team.pausesParent ? site : undefined
     this.parent = call.metadata && PARENTS.get(call.metadata)
+  }
+
+  /** The paused task that this call goes on with, whatever its arguments say. */
+  get continued(): { taskId: string; decisions: Resume[] } | undefined {
+    return this.site instanceof Turn ? this.site.continued?.get(this.call.id as string) : undefined
   }
 
   /** This run and those above it. */

@@ -4,7 +4,8 @@ import type { Agent } from '../../agent/agent.js'
 import { pairToolCalls } from '../../agent/history.js'
 import { loadProgress, type Progress } from '../../agent/progress.js'
 import { runJob } from '../../driver/job.js'
-import { messageOf } from '../../errors.js'
+import { HooklineError, messageOf } from '../../errors.js'
+import type { Resume } from '../../tool-call/site.js'
 import type { ToolResult } from '../../types.js'
 import type { ArtifactReport, Caller } from './caller.js'
 import { invocationOf, type TaskStatus } from './collect.js'
@@ -22,6 +23,8 @@ export interface DelegationResult {
 interface Manner {
   name?: string | undefined
   background?: boolean | undefined
+  /** For a task that has paused its parent. */
+  resume?: Resume[]
 }
 
 /** See `Continuation` in src/toolkit/delegation/task.rs. */
@@ -95,6 +98,33 @@ export async function continueTask(
   })
 }
 
+/** Goes on with a task that has paused its parent. An answer that cannot be taken fails the parent's run, and can be given again. */
+export async function resumeTask(
+  caller: Caller,
+  { taskId, decisions }: NonNullable<Caller['continued']>,
+): Promise<DelegationResult> {
+  const { team, call, pausable } = caller
+  try {
+    const name = team.roster.nameIn(taskId) ?? ''
+    const agent = team.roster.find(name)
+    const store = agent && (agent.store ?? team.spareStore)
+    const job = store && taskIn(store, caller, taskId).continuation(true)
+    const from = job && (JSON.parse(await runJob(job, call.signal)) as Continuation)
+    if (agent && from && 'interrupted' in from && from.interrupted) {
+      const manner = { name: from.label ?? undefined, resume: decisions }
+      return await start(caller, name, agent, loadProgress(from.progress), manner)
+    }
+    if (decisions.length === 0)
+      return { response: 'The task waited for approval, and has expired. That call was not run.' }
+    const message =
+      "The sub-agent's task that waited for this approval is not found: it is too old, someone else's, or in a store that this process lacks"
+    throw new HooklineError('APPROVAL_NOT_FOUND', message)
+  } catch (error) {
+    if (pausable) pausable.failure ??= { error }
+    throw error
+  }
+}
+
 async function start(
   caller: Caller,
   name: string,
@@ -104,10 +134,11 @@ async function start(
 ): Promise<DelegationResult> {
   const label = manner.name ? { name: manner.name } : {}
   const number = agent.store === undefined ? caller.nextNumber() : 0
-  const subRun = new SubRun(caller, name, agent, from)
+  const subRun = new SubRun(caller, name, agent, from, manner.resume)
   try {
     await subRun.begin(label.name)
   } catch (error) {
+    if (manner.resume) throw error
     return refunded(caller, `Sub-agent "${name}" could not be started: ${messageOf(error)}`)
   }
   // If the call was aborted meanwhile, nobody would learn the id, so the task ends as a waited one does.
@@ -116,7 +147,14 @@ async function start(
     return { response: 'The task has started in the background.', taskId: subRun.taskId, status: 'pending', ...label }
   }
   const ending = await subRun.finish(false)
-  const { taskId } = subRun
+  const { taskId, interrupts, failedAtOnce } = subRun
+  if (manner.resume && failedAtOnce) throw failedAtOnce.error
+  const { pausable, call } = caller
+  if (pausable && taskId !== undefined && interrupts.length > 0) {
+    pausable.delegated ??= new Map()
+    pausable.delegated.set(call.id as string, { taskId, interrupts })
+    return { response: `Sub-agent "${name}" is waiting for a person's approval.`, ...label }
+  }
   const task =
     taskId === undefined
       ? label

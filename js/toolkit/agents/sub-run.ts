@@ -15,6 +15,7 @@ import { UNATTENDED } from '../../tool-call/approval/unattended.js'
 import { type Artifact, mergeArtifacts, storable } from '../../tool-call/artifacts.js'
 import { descend } from '../../tool-call/provenance/conversation.js'
 import { hasWatchers } from '../../tool-call/provenance/watchers.js'
+import type { Interrupt, Resume } from '../../tool-call/site.js'
 import type { Usage } from '../../types.js'
 import type { Caller } from './caller.js'
 import { findingsOf } from './findings.js'
@@ -36,6 +37,11 @@ export const taskIn = (store: Store, { team, call }: Caller, id: string): Native
 export class SubRun {
   /** Set once it has begun in a store. */
   taskId: string | undefined
+  /** What it has paused for. */
+  interrupts: Interrupt[] = []
+  /** Set if it failed before it had saved a step. */
+  failedAtOnce: { error: unknown } | undefined
+  private readonly resume: Resume[] | undefined
   private readonly caller: Caller
   private readonly name: string
   private readonly agent: Agent
@@ -50,14 +56,14 @@ export class SubRun {
   /** Tokens that were spent when no run was there to count them. */
   private uncounted: Usage | undefined
 
-  constructor(caller: Caller, name: string, agent: Agent, from: Progress) {
+  constructor(caller: Caller, name: string, agent: Agent, from: Progress, resume?: Resume[]) {
+    this.resume = resume
     this.caller = caller
     this.name = name
     this.agent = agent
     this.from = from
     this.latest = from
     this.metadata = caller.handDown()
-    UNATTENDED.add(this.metadata)
     const { run, call } = caller
     if (run?.isHeard) {
       LISTENERS.set(this.metadata, (event) =>
@@ -86,6 +92,7 @@ export class SubRun {
   /** Runs the agent and records how that ended. It never rejects. */
   async finish(inBackground: boolean): Promise<Ending> {
     const { task, controller } = this
+    if (inBackground || this.caller.pausable === undefined) UNATTENDED.add(this.metadata)
     const watches = this.watches(inBackground)
     for (const [signal, target] of watches) watch(signal, target)
     const attendance = task && new AbortController()
@@ -118,12 +125,14 @@ export class SubRun {
         signal,
         principal: caller.call.principal,
         metadata: this.metadata,
+        resume: this.resume,
         middleware: caller.inheritance(),
         onUsage: (usage) => this.count(usage),
         onStep: (messages, artifacts) => this.saveStep({ messages, artifacts }),
       })
       return this.endingOf(result)
     } catch (error) {
+      if (this.latest === from) this.failedAtOnce = { error }
       return signal.aborted ? { is: 'aborted' } : this.failure(messageOf(error))
     }
   }
@@ -163,6 +172,7 @@ export class SubRun {
 
   private endingOf({ finishReason, content, interrupts, artifacts: made }: AgentResult): Ending {
     if (finishReason === 'interrupted') {
+      this.interrupts = interrupts.map((interrupt) => ({ agent: this.name, ...interrupt }))
       const tools = [...new Set(interrupts.map(({ toolCall }) => `"${toolCall.name}"`))].join(', ')
       const error =
         `Sub-agent "${this.name}" stopped because its call to ${tools} needs approval, which a sub-agent cannot ask ` +

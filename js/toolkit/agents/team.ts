@@ -21,6 +21,7 @@ export interface Team {
   historyLength: number
   inlinesArtifacts: boolean
   inherits: boolean
+  pausesParent: boolean
   /** Keeps the unfinished tasks of agents that have no store. It is made for the first. */
   spareStore?: Store
   /** Options as JSON for the engine. */

@@ -1,12 +1,13 @@
 /** The tools of one `agents()`, as the model sees them. */
 
 import { planOf } from '../../agent/agent.js'
+import { CONTINUES } from '../../agent/delegated-mark.js'
 import { REACH, type Reaching } from '../../tool-call/provenance/watchers.js'
 import type { JsonSchema } from '../../tools/schema.js'
 import type { Tool } from '../../tools/tool.js'
 import { Caller } from './caller.js'
 import { collect } from './collect.js'
-import { continueTask, delegate } from './delegate.js'
+import { continueTask, delegate, resumeTask } from './delegate.js'
 import { describeAgent, type Team } from './team.js'
 
 export interface ToolNames {
@@ -51,7 +52,11 @@ export function toolsOf(team: Team, names: ToolNames): Tool[] {
     name,
     description,
     parameters: { type: 'object', properties, required },
-    execute: (args, call) => execute(new Caller(team, call), args as unknown as Args),
+    execute(args, call) {
+      const caller = new Caller(team, call)
+      return caller.continued ? resumeTask(caller, caller.continued) : execute(caller, args as unknown as Args)
+    },
+    ...(team.pausesParent && { [CONTINUES]: true }),
     [REACH]() {
       const agents = members.flatMap((member) => team.roster.find(member) ?? [])
       return { tools: agents.flatMap((agent) => agent.getTools()), plans: agents.map(planOf) }
