@@ -10,6 +10,8 @@ export interface Block {
   language: string
   /** From `file=NAME` in the fence. */
   file: string | undefined
+  /** From `output` in the fence: it holds what the block before it prints. */
+  isOutput: boolean
   /** The line of the opening fence. */
   line: number
   code: string
@@ -30,6 +32,7 @@ export function readPage(path: string): Page {
   const blocks = Array.from(text.matchAll(FENCED), ({ 1: indent, 3: info = '', 4: code = '', index }) => ({
     language: info.trim().split(' ')[0] ?? '',
     file: info.match(/\bfile=(\S+)/)?.[1],
+    isOutput: info.split(' ').includes('output'),
     line: text.slice(0, index).split('\n').length,
     code: code.replace(new RegExp(`^${indent}`, 'gm'), ''),
   }))

@@ -6,7 +6,9 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { startModelServer } from '../support/model-server.mjs'
 import { linkedProject, node, removeProject, tsc } from '../support/project.mjs'
 import { hasRedis, startRedis } from '../support/redis.mjs'
-import { PAGES } from './pages.js'
+import { type Block, PAGES } from './pages.js'
+
+const outputOf = (block?: Block) => (block?.isOutput ? block.code : undefined)
 
 const SAMPLES = PAGES.flatMap(({ path, blocks }) => {
   const files = blocks.filter(({ file }) => file !== undefined)
@@ -16,6 +18,7 @@ const SAMPLES = PAGES.flatMap(({ path, blocks }) => {
       title: `${path}:${line}`,
       folder: `${path.replace(/\W/g, '-')}-${line}`,
       code,
+      output: outputOf(blocks.find((next) => next.line > line)),
       // Of two files with one name, the last one above the sample is written last.
       files: [...files.filter((file) => file.line > line).reverse(), ...files.filter((file) => file.line < line)],
     }))
@@ -44,7 +47,7 @@ test('tsc finds nothing wrong outside the samples', () => {
   expect(diagnostics.filter((item) => !SAMPLES.some(({ folder }) => item.startsWith(`${folder}/`)))).toEqual([])
 })
 
-for (const { title, folder, code } of SAMPLES) {
+for (const { title, folder, code, output } of SAMPLES) {
   const needsRedis = code.includes('REDIS_URL')
   test.skipIf(needsRedis && !hasRedis)(`${title} compiles, runs and exits`, async () => {
     expect(diagnostics.filter((item) => item.startsWith(`${folder}/`))).toEqual([])
@@ -52,6 +55,7 @@ for (const { title, folder, code } of SAMPLES) {
     onTestFinished(() => model.close())
     const redis = needsRedis ? await startRedis() : undefined
     onTestFinished(() => redis?.stop())
-    await node(join(project, folder), ['sample.js'], { ...model.env, REDIS_URL: redis?.url })
+    const { stdout } = await node(join(project, folder), ['sample.js'], { ...model.env, REDIS_URL: redis?.url })
+    if (output !== undefined) expect(stdout).toBe(output)
   })
 }

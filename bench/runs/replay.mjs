@@ -43,7 +43,7 @@ function dress(run) {
 /** A message costs four tokens, and one for each four characters. It is read from the cache if all before it were too. */
 function vendor({ read, write }) {
   const cache = new Map()
-  const bill = { cost: 0, steps: 0, rereads: 0 }
+  const bill = { cost: 0, steps: 0, rereads: 0, costAfterStep: [] }
   const charge = (messages) => {
     const texts = messages.map(({ role, content, toolCalls = '' }) => role + content + JSON.stringify(toolCalls))
     texts.reduce((prefix, text) => {
@@ -75,6 +75,7 @@ export async function replay(run, policy, prices = { read: 0.1, write: 1.25 }) {
         history.push({ role: 'assistant', content: '', toolCalls }, ...results)
         charge(await policy([...history]))
       }
+      bill.costAfterStep.push(bill.cost)
     }
     history.push(message)
   }

@@ -1,14 +1,17 @@
 // What the context engine does to the bill of a run, and what planning a step takes. See ../runs/replay.mjs for the measure.
+// It also draws the README's chart, docs/cost.svg.
 
-import { readFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { AIMessage, HumanMessage, SystemMessage, ToolMessage } from '@langchain/core/messages'
 import { composeMiddleware, createContextMiddleware } from 'hookline'
 import { ClearToolUsesEdit, contextEditingMiddleware } from 'langchain'
 import { report } from '../measure.mjs'
+import { lineChart } from '../runs/chart.mjs'
 import { drawnRuns } from '../runs/drawn.mjs'
 import { prose, replay } from '../runs/replay.mjs'
 
 const TRIGGERS = [5000, 10_000, 15_000, 20_000, 30_000, 50_000, 100_000]
+const DOLLARS_PER_MILLION = 3
 
 /** A whole model call, with default options. */
 function hookline(model) {
@@ -100,10 +103,38 @@ async function comparePlanning() {
   report({ work: 'Planning step 1,000', ours: own, peer: "LangChain's context editing", theirs: other, target: 10 })
 }
 
-const recorded = Object.values(JSON.parse(readFileSync(new URL('../runs/recorded.json', import.meta.url), 'utf8')))
+/** LangChain has the trigger that is best for this very run. */
+async function drawCost(run, subtitle) {
+  const whole = (history) => history
+  const tries = []
+  for (const tokens of TRIGGERS) tries.push(await replay(run, langChain(tokens)))
+  const bills = [
+    ['No prompt cache', '#d1574f', await replay(run, whole, { read: 1, write: 1 })],
+    ['Prompt cache alone', '#b07d12', await replay(run, whole)],
+    ["LangChain's context editing", '#4184e4', tries.sort((a, b) => a.cost - b.cost)[0]],
+    ['hookline', '#2c974b', await replay(run, hookline())],
+  ]
+  const dollars = (tokens) => (tokens * DOLLARS_PER_MILLION) / 1e6
+  const chart = lineChart({
+    title: `What an agent has paid for input, at $${DOLLARS_PER_MILLION} a million tokens`,
+    subtitle,
+    xLabel: 'Steps',
+    format: (value) => `$${value}`,
+    lines: bills.map(([name, colour, { cost, costAfterStep }]) => ({
+      label: `$${dollars(cost).toFixed(2)} ${name}`,
+      colour,
+      values: costAfterStep.map(dollars),
+    })),
+  })
+  writeFileSync(new URL('../../docs/cost.svg', import.meta.url), chart)
+}
+
+const byName = JSON.parse(readFileSync(new URL('../runs/recorded.json', import.meta.url), 'utf8'))
+const recorded = Object.values(byName)
 
 const drawn = drawnRuns(Number(process.env.SEED ?? 1))
 
+await drawCost(byName['openhands-sympy__sympy-13915'], 'The longest of 20 recorded SWE-bench runs, replayed')
 await comparePlanning()
 await compareCost('Input cost of 26 recorded runs', recorded, { target: 0.34 })
 await compareCost('Input cost of 25 drawn runs', drawn)
