@@ -197,9 +197,11 @@ export interface StreamChunk {
 }
 
 export interface CallOptions {
+  /** Aborts the call, which rejects with its reason. */
   signal?: AbortSignal
   /** Whom the call is for. It scopes the cache, approvals, tasks and per-principal limits. */
   principal?: string
+  /** Your own object, which hooks and tools get. */
   metadata?: Record<string, unknown>
 }
 

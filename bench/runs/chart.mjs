@@ -1,9 +1,8 @@
-// Draws lines that start at zero as an SVG. It has no background, and its colours can be read on white and on black.
+// Draws lines that rise from zero as an SVG. It has no background, and its colours can be read on white and on black.
 
-const [WIDTH, HEIGHT] = [760, 330]
+const [WIDTH, HEIGHT] = [780, 330]
 const PLOT = { left: 52, right: 500, top: 58, bottom: 286 }
 const INK = '#768390'
-const LINE_HEIGHT = 18
 
 /** Round values from 0 to the first that is at least `most`. */
 function ticksUpTo(most) {
@@ -15,10 +14,13 @@ function ticksUpTo(most) {
 const asXml = (words) => String(words).replace(/[&<>"]/g, (sign) => `&#${sign.charCodeAt(0)};`)
 const text = (x, y, words, style = '') => `<text x="${x}" y="${y}"${style && ` ${style}`}>${asXml(words)}</text>`
 
-/** Each of `lines` is `{ label, colour, values }`, with one value for each step. `format` writes a value of the y axis. */
-export function lineChart({ title, subtitle, xLabel, format, lines }) {
+/**
+ * Each of `lines` is `{ label, colour, values }`, with one value for each step. The y axis reaches at least `yMax`, and
+ * `format` writes its values. A line that leaves the chart is labelled where it does.
+ */
+export function lineChart({ title, subtitle, xLabel, yMax, format, lines }) {
   const steps = lines[0].values.length
-  const levels = ticksUpTo(Math.max(...lines.flatMap(({ values }) => values)))
+  const levels = ticksUpTo(yMax)
   const xOf = (step) => +(PLOT.left + (step / steps) * (PLOT.right - PLOT.left)).toFixed(1)
   const yOf = (value) => +(PLOT.bottom - (value / levels.at(-1)) * (PLOT.bottom - PLOT.top)).toFixed(1)
 
@@ -30,18 +32,21 @@ export function lineChart({ title, subtitle, xLabel, format, lines }) {
     .filter((step) => step <= steps)
     .map((step) => text(xOf(step), PLOT.bottom + 18, step, 'text-anchor="middle"'))
 
-  // From the lowest line up, so that labels of lines that end close together stack.
-  let labelY = Number.POSITIVE_INFINITY
-  const drawn = lines
-    .toSorted((a, b) => a.values.at(-1) - b.values.at(-1))
-    .flatMap(({ label, colour, values }) => {
-      labelY = Math.min(labelY - LINE_HEIGHT, Math.round(yOf(values.at(-1))) + 4)
-      const points = [0, ...values].map((value, step) => `${xOf(step)},${yOf(value)}`).join(' ')
-      return [
-        `<polyline points="${points}" fill="none" stroke="${colour}" stroke-width="2.5"/>`,
-        text(PLOT.right + 8, labelY, label, `fill="${colour}" font-weight="bold"`),
-      ]
-    })
+  const drawn = lines.flatMap(({ label, colour, values }) => {
+    const shown = [0, ...values].filter((value) => value <= levels.at(-1))
+    const points = shown.map((value, step) => `${xOf(step)},${yOf(value)}`).join(' ')
+    const leaves = shown.length <= steps
+    const [x, y] = [xOf(shown.length - 1), yOf(shown.at(-1))].map(Math.round)
+    return [
+      `<polyline points="${points}" fill="none" stroke="${colour}" stroke-width="2.5"/>`,
+      text(
+        x + 8,
+        y + (leaves ? 14 : 4),
+        leaves ? `${label}, off the chart` : label,
+        `fill="${colour}" font-weight="bold"`,
+      ),
+    ]
+  })
 
   const parts = [
     `<title>${asXml(title)}</title>`,

@@ -108,9 +108,10 @@ async function drawCost(run, subtitle) {
   const whole = (history) => history
   const tries = []
   for (const tokens of TRIGGERS) tries.push(await replay(run, langChain(tokens)))
+  const cached = await replay(run, whole)
   const bills = [
     ['No prompt cache', '#d1574f', await replay(run, whole, { read: 1, write: 1 })],
-    ['Prompt cache alone', '#b07d12', await replay(run, whole)],
+    ['Prompt cache alone', '#b07d12', cached],
     ["LangChain's context editing", '#4184e4', tries.sort((a, b) => a.cost - b.cost)[0]],
     ['hookline', '#2c974b', await replay(run, hookline())],
   ]
@@ -119,9 +120,10 @@ async function drawCost(run, subtitle) {
     title: `What an agent has paid for input, at $${DOLLARS_PER_MILLION} a million tokens`,
     subtitle,
     xLabel: 'Steps',
-    format: (value) => `$${value}`,
+    yMax: dollars(cached.cost),
+    format: (value) => `$${value.toFixed(2)}`,
     lines: bills.map(([name, colour, { cost, costAfterStep }]) => ({
-      label: `$${dollars(cost).toFixed(2)} ${name}`,
+      label: `${name}: $${dollars(cost).toFixed(2)}`,
       colour,
       values: costAfterStep.map(dollars),
     })),

@@ -7,6 +7,7 @@ import type { Interrupt } from '../tool-call/site.js'
 import type { Askers } from './askers.js'
 import { Site, type ToolRequest } from './tools.js'
 
+/** Opens and finds the pauses of calls that need approval, for a framework that runs its own tool loop. */
 export class Pauses {
   readonly #plan: Plan
   readonly #askers: Askers

@@ -31,13 +31,19 @@ import { aSchema } from './output.js'
 import { type AgentEvent, type AgentResult, Run, type RunOptions, type Setup } from './run.js'
 
 export interface AgentOptions {
+  /** The model. */
   provider: Provider
+  /** Middleware may bring more. Two tools of one name are an error. */
   tools?: ToolList
+  /** Sent as the first message. */
   systemPrompt?: string
+  /** Runs round every model call and tool call. */
   middleware?: MiddlewareList
   /** The most model calls in one run. Default 10. */
   maxIterations?: number
+  /** Sent with each request. */
   temperature?: number
+  /** The most tokens in each reply. */
   maxTokens?: number
   /** Further fields for the provider's own request. */
   providerOptions?: Record<string, unknown>
@@ -45,9 +51,11 @@ export interface AgentOptions {
   memory?: MemoryOptions
   /** The most tool calls of a turn that run at once. Default: all. */
   toolConcurrency?: number
-  /** These three are for use as a sub-agent. With a store, its tasks can run in the background and be continued. */
+  /** What a parent calls it, as a sub-agent. */
   name?: string
+  /** Tells a parent's model what to delegate to it. */
   description?: string
+  /** As a sub-agent with a store, its tasks can run in the background and be continued. */
   store?: Store
 }
 
@@ -133,6 +141,7 @@ export class Agent {
     this.store = options.store
   }
 
+  /** Runs until the model answers, or a tool call waits for approval. It never changes `input`. */
   run<S extends Schema>(input: string | readonly Message[], options?: RunOptions<S>): Promise<AgentResult<Output<S>>> {
     try {
       if (options !== undefined) checkOptions('agent.run', options, RUN_RULES)

@@ -13,6 +13,7 @@ import type { FinishReason, Message, ToolResult, Usage } from '../types.js'
 import { loadProgress, type Progress, ProgressWriter } from './progress.js'
 
 export interface CheckpointOptions {
+  /** Where the run is saved. */
   store: Store
   /** Names the run among those of its principal. */
   id: string

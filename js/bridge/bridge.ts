@@ -30,6 +30,7 @@ import { COMMAND, commandOf } from './toolsets/command.js'
 type Args = Record<string, unknown>
 
 export interface ToolBridgeOptions {
+  /** Tools and toolsets. Middleware and extensions may bring more. */
   tools?: ToolList
   /** The first is outermost. */
   middleware?: MiddlewareList

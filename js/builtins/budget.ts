@@ -32,6 +32,7 @@ import { type Prices, pricesByName } from './prices.js'
 import { aWait, boundsOf, type Wait } from './wait.js'
 
 export interface BudgetOptions {
+  /** Prompt and completion tokens together. */
   maxTokens?: Limit
   /** In US dollars, or in the currency of `prices`. */
   maxCost?: Limit
@@ -47,9 +48,11 @@ export interface BudgetOptions {
   onThreshold?(event: ThresholdEvent): unknown
   /** Shares of the limit. Default `[0.8, 1]`. From 90% on, a call that is refused for want of room reaches them all. */
   thresholds?: readonly number[]
+  /** Gives each principal, or each key, a limit of its own. Default: one for all calls. */
   per?: Per
   /** Bounds the wait for what calls in flight have reserved. With it, a call also waits for a store that is down. */
   wait?: Wait
+  /** Shares the state with other middleware and processes. Default: this middleware's own memory. */
   store?: Store
   /** Default `'budget'`. Different budgets on one store need different names. */
   name?: string

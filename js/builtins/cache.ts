@@ -29,6 +29,7 @@ export interface CacheOptions {
    * by default the same numbers as the replies'. `maxBytes: 0` caches none.
    */
   embeddings?: { ttlMs?: number; maxBytes?: number }
+  /** Shares the state with other middleware and processes. Default: this middleware's own memory. */
   store?: Store
   /** Default `'cache'`. */
   name?: string

@@ -56,5 +56,10 @@ export function createLoggingMiddleware(options: LoggingOptions = {}): BuiltinMi
   return asMiddleware('logging', { handle, effects }, [...MODEL_HOOKS, 'onToolCall', 'onToolResult'])
 }
 
-/** Logs to stderr, without any text of the conversation. */
+/**
+ * Logs to stderr, without any text of the conversation.
+ *
+ * @example
+ * new Agent({ provider, middleware: [loggingMiddleware] })
+ */
 export const loggingMiddleware: BuiltinMiddleware<keyof DirectHooks> = createLoggingMiddleware()

@@ -14,11 +14,13 @@ export interface RateLimitOptions {
   maxRequestsPerMinute?: Limit
   /** Reserves an estimate of the prompt plus `maxTokens` before a call, and settles to the real usage after it. */
   maxTokensPerMinute?: Limit
+  /** Never more than this many requests at once. */
   maxConcurrent?: Limit
   /** Lets this many requests go at once, and spaces the rest evenly over the minute. */
   burst?: Limit
   /** Queues calls instead of refusing them. By default for at most 10 minutes, and 10,000 calls a key. */
   wait?: Wait
+  /** Gives each principal, or each key, a limit of its own. Default: one for all calls. */
   per?: Per
   /**
    * `'attempts'` guards a provider: retries and fallbacks count too. `'calls'` is a tenant's quota: a call counts once.
@@ -27,6 +29,7 @@ export interface RateLimitOptions {
   counts?: 'attempts' | 'calls'
   /** Called when a call is refused. */
   onRateLimited?(error: RateLimitError): unknown
+  /** Shares the state with other middleware and processes. Default: this middleware's own memory. */
   store?: Store
   /** Default `'rate-limit'`. Different limiters on one store need different names. */
   name?: string

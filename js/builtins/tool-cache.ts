@@ -14,6 +14,7 @@ export interface ToolCacheOptions {
   maxSize?: number
   /** The most bytes of results to keep. Default 64 MiB. */
   maxBytes?: number
+  /** Shares the state with other middleware and processes. Default: this middleware's own memory. */
   store?: Store
   /** Caches with one name on one store share their results. Without a name, those with the same `tools` do. */
   name?: string

@@ -12,12 +12,15 @@ export interface ToolLimitOptions {
   tools?: readonly string[]
   /** Never more than this many in any 60 seconds. */
   maxCallsPerMinute?: Limit
+  /** Never more than this many at once. */
   maxConcurrent?: Limit
   /** In one run of an agent, with its resumes. */
   maxCallsPerRun?: Limit
   /** Queues a call that is over `maxCallsPerMinute` or `maxConcurrent`, instead of refusing it. */
   wait?: Wait
+  /** Gives each principal, or each key, a limit of its own. Default: one for all calls. */
   per?: Per
+  /** Shares the state with other middleware and processes. Default: this middleware's own memory. */
   store?: Store
   /** Limits with one name on one store share their counts. Without a name, those with the same `tools` do. */
   name?: string

@@ -9,8 +9,9 @@ export interface RedisStoreOptions {
   timeoutMs?: number
   /** For `rediss://`: the PEM certificates to trust in place of the system's. */
   ca?: string | Uint8Array
-  /** For a server that asks for a client certificate: its PEM chain, and its PEM private key. */
+  /** For a server that asks for a client certificate: its PEM chain. */
   cert?: string | Uint8Array
+  /** The PEM private key of `cert`. */
   key?: string | Uint8Array
 }
 

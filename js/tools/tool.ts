@@ -86,7 +86,12 @@ export function defineTool<S extends Schema, Result>(definition: ToolDefinition<
   return definition
 }
 
-/** The JSON Schema of a tool's arguments, as a provider sends it. */
+/**
+ * The JSON Schema of a tool's arguments, as a provider sends it.
+ *
+ * @example
+ * const definition = { name: weather.name, parameters: toJsonSchema(weather) }
+ */
 export function toJsonSchema(tool: Pick<Tool, 'name' | 'parameters'>): JsonSchema {
   const schema = describeSchema(tool.parameters)
   if (schema instanceof Error)

@@ -39,6 +39,7 @@ function membersOf(checker, symbol, exported) {
   }
   const isShown = (node) =>
     isOurs(node) &&
+    node.kind !== SyntaxKind.TypeParameter &&
     !(node.modifierFlags & HIDDEN) &&
     [SyntaxKind.Identifier, SyntaxKind.StringLiteral, undefined].includes(node.name?.kind) &&
     !isListedElsewhere(node)

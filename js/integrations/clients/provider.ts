@@ -30,6 +30,7 @@ import { Refusals } from './remedies.js'
 import { recordsIn, traitsOf } from './traits.js'
 
 export interface SdkProviderOptions<Client> {
+  /** The vendor's name for the model. */
   model: string
   /** By default the SDK reads it from the environment. */
   apiKey?: string

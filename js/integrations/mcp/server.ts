@@ -32,9 +32,11 @@ export interface McpServerOptions<Server = InstalledServer> {
    * `@modelcontextprotocol/server`.
    */
   Server?: ServerClass<Server>
-  /** As the server introduces itself. Default `'hookline'` and `'1.0.0'`. */
+  /** As the server introduces itself. Default `'hookline'`. */
   name?: string
+  /** Default `'1.0.0'`. */
   version?: string
+  /** Tells clients how to use the server. */
   instructions?: string
   /** Whom the calls are for. Default: no one, because an OAuth client id names an application and not its user. */
   principal?: string | ((request: McpRequest<Server>) => MaybePromise<string | undefined>)

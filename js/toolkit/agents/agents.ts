@@ -27,6 +27,7 @@ import { type ToolNames, toolsOf } from './tools.js'
 export interface AgentsOptions {
   /** Agents that have a `name`, or names to look up in `registry`. */
   agents: readonly (Agent | string)[]
+  /** Where the names in `agents` are looked up. */
   registry?: AgentRegistry
   /** Default `'delegate_to'`; `''` gives bare names. One that is given also goes before the shared tools' names. */
   toolPrefix?: string

@@ -43,9 +43,11 @@ export interface ToolApprovalOptions {
   approved: readonly string[] | ((toolCall: ToolCall, context: MiddlewareContext) => MaybePromise<boolean>)
   /** Once the model has read an untrusted result, `approved` tools that are not read-only need approval too. */
   afterUntrusted?: boolean
-  /** With `afterUntrusted`: marks tools by exact name, such as another framework's. `trusted` takes a tool's mark away. */
+  /** With `afterUntrusted`: marks tools as untrusted by exact name, such as another framework's. */
   untrusted?: readonly string[]
+  /** With `afterUntrusted`: takes that mark away from these tools. */
   trusted?: readonly string[]
+  /** With `afterUntrusted`: marks these tools as read-only. */
   readOnly?: readonly string[]
   /** With `afterUntrusted`: names the conversation, so that the store remembers what its history no longer shows. */
   conversation?(context: MiddlewareContext): MaybePromise<string | undefined>
