@@ -1,12 +1,13 @@
+import type { ErrorCode } from './error-codes.js'
 import type { Message } from './types.js'
 
 /** The base of every error that hookline makes. Errors of providers, tools and hooks pass through as they are. */
 export class HooklineError extends Error {
   override name = 'HooklineError'
   /** Stays the same from release to release, unlike the message. */
-  readonly code: string
+  readonly code: ErrorCode
 
-  constructor(code: string, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
     super(message, options)
     this.code = code
   }
@@ -15,6 +16,7 @@ export class HooklineError extends Error {
 /** `INVALID_OPTION`: a wrong value, an unknown key, or middleware that cannot work where it was put. */
 export class ConfigurationError extends HooklineError {
   override name = 'ConfigurationError'
+  declare readonly code: 'INVALID_OPTION'
 
   constructor(message: string, options?: ErrorOptions) {
     super('INVALID_OPTION', message, options)
@@ -24,6 +26,7 @@ export class ConfigurationError extends HooklineError {
 /** `RATE_LIMITED`, or `REQUEST_TOO_LARGE` for a request that can never fit. */
 export class RateLimitError extends HooklineError {
   override name = 'RateLimitError'
+  declare readonly code: 'RATE_LIMITED' | 'REQUEST_TOO_LARGE'
   /** When it is worth trying again. A request that can never fit has none. */
   declare readonly retryAfterMs?: number
   /** The limit for a minute that is used up, if one is. */
@@ -34,6 +37,7 @@ export class RateLimitError extends HooklineError {
 /** `BUDGET_EXCEEDED`. */
 export class BudgetExceededError extends HooklineError {
   override name = 'BudgetExceededError'
+  declare readonly code: 'BUDGET_EXCEEDED'
   /** When the budget renews, if it does and the call would then fit. */
   declare readonly retryAfterMs?: number
   /** The limit that the call does not fit, and what is left of it. */
@@ -45,12 +49,14 @@ export class BudgetExceededError extends HooklineError {
 /** `CIRCUIT_OPEN`. */
 export class CircuitOpenError extends HooklineError {
   override name = 'CircuitOpenError'
+  declare readonly code: 'CIRCUIT_OPEN'
   declare readonly retryAfterMs: number
 }
 
 /** `TIMEOUT`. */
 export class TimeoutError extends HooklineError {
   override name = 'TimeoutError'
+  declare readonly code: 'TIMEOUT'
   /** The option that ran out. */
   declare readonly limit: 'requestMs' | 'firstChunkMs' | 'idleMs' | 'toolMs'
   declare readonly timeoutMs: number
@@ -59,11 +65,13 @@ export class TimeoutError extends HooklineError {
 /** `STORE_UNAVAILABLE`: a limit, budget or ledger cannot reach its store, and so refuses. */
 export class StoreError extends HooklineError {
   override name = 'StoreError'
+  declare readonly code: 'STORE_UNAVAILABLE'
 }
 
 /** `MAX_ITERATIONS`: the model was still calling tools at an agent's last iteration. */
 export class MaxIterationsError extends HooklineError {
   override name = 'MaxIterationsError'
+  declare readonly code: 'MAX_ITERATIONS'
   /** The history so far, from which another run can go on. */
   declare readonly messages: Message[]
 
@@ -77,6 +85,7 @@ export class MaxIterationsError extends HooklineError {
 /** `INVALID_OUTPUT`: an agent's answer does not fit the run's `output`. */
 export class InvalidOutputError extends HooklineError {
   override name = 'InvalidOutputError'
+  declare readonly code: 'INVALID_OUTPUT'
   /** The history, which ends with that answer. */
   declare readonly messages: Message[]
   /** What is wrong with it. A path has a dot between its keys. */
@@ -92,6 +101,7 @@ export class InvalidOutputError extends HooklineError {
 /** `LOOP_DETECTED`: a model went on repeating a call after `loopGuard` had told it. */
 export class LoopError extends HooklineError {
   override name = 'LoopError'
+  declare readonly code: 'LOOP_DETECTED'
   readonly tool: string
   /** The conversation so far, as the hooks left it. Another run can go on from it, after a message of the user's. */
   declare readonly messages: Message[]
@@ -106,7 +116,7 @@ export class LoopError extends HooklineError {
   }
 }
 
-const CLASSES: Record<string, typeof HooklineError> = {
+const CLASSES: Partial<Record<ErrorCode, typeof HooklineError>> = {
   RATE_LIMITED: RateLimitError,
   REQUEST_TOO_LARGE: RateLimitError,
   BUDGET_EXCEEDED: BudgetExceededError,
@@ -117,7 +127,7 @@ const CLASSES: Record<string, typeof HooklineError> = {
 
 /** Makes the error for one of the engine's refusals, which arrive as JSON. */
 export function fromRefusal(json: string): HooklineError {
-  const { code, message, details } = JSON.parse(json) as { code: string; message: string; details: object }
+  const { code, message, details } = JSON.parse(json) as { code: ErrorCode; message: string; details: object }
   if (code === 'INVALID_OPTION') return Object.assign(new ConfigurationError(message), details)
   return Object.assign(new (CLASSES[code] ?? HooklineError)(code, message), details)
 }

@@ -35,6 +35,7 @@ export { type ToolSearchMiddleware, type ToolSearchOptions, toolSearch } from '.
 export { composeMiddleware, type Pipeline } from './compose/pipeline.js'
 export type { WrappedProvider } from './compose/wrap.js'
 export type { Detector, DetectorContext } from './driver/own-detectors.js'
+export type * from './error-codes.js'
 export {
   BudgetExceededError,
   CircuitOpenError,

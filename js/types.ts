@@ -69,12 +69,24 @@ export type Role = 'tool' | 'infra'
 /** Who reads a result: a model, which may be given a page of it, or a program, which needs all of it. */
 export type Audience = 'model' | 'program'
 
+/**
+ * The caller's own data, which reaches the hooks, tools and policies of a call. Declare your keys to have them typed.
+ *
+ * @example
+ * declare module 'hookline' {
+ *   interface Metadata { plan?: 'free' | 'pro' }
+ * }
+ */
+export interface Metadata {
+  [key: string]: unknown
+}
+
 export interface ToolCallInfo {
   readonly id: string
   /** Fires when the call is aborted or times out. */
   readonly signal: AbortSignal
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   readonly role: Role
   readonly audience: Audience
 }
@@ -202,7 +214,7 @@ export interface CallOptions {
   /** Whom the call is for. It scopes the cache, approvals, tasks and per-principal limits. */
   principal?: string
   /** Your own object, which hooks and tools get. */
-  metadata?: Record<string, unknown>
+  metadata?: Metadata
 }
 
 /** What a provider is called with. */

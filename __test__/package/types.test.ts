@@ -10,6 +10,8 @@ const CORE = `
   import { Agent, createCacheMiddleware, createMiddleware, type Message, RateLimitError, type ToolCall } from 'hookline'
   import { scriptedProvider } from 'hookline/testing'
   ${SAME}
+  declare module 'hookline' { interface Metadata { tenant: string } }
+  createMiddleware({ name: 'typed', onSettled: ({ metadata }) => same<typeof metadata.tenant, string>(true) })
   const counter = createMiddleware({
     name: 'counter',
     calls: 0,

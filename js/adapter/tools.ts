@@ -18,6 +18,7 @@ import type {
   CallOptions,
   MaybePromise,
   Message,
+  Metadata,
   Part,
   Schema,
   Tool,
@@ -107,7 +108,7 @@ export class Site implements ToolSite {
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   readonly scope: object | undefined
   readonly run: object | undefined
   readonly turn: object | undefined

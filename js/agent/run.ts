@@ -21,6 +21,7 @@ import type {
   CompletionResponse,
   FinishReason,
   Message,
+  Metadata,
   Provider,
   Schema,
   StreamChunk,
@@ -136,7 +137,7 @@ export interface Setup {
 
 export class Run {
   readonly setup: Setup
-  readonly options: RunOptions & { metadata: Record<string, unknown> }
+  readonly options: RunOptions & { metadata: Metadata }
   readonly messages: Message[]
   readonly artifacts: Artifact[] = []
   /** The model calls so far, with those before a pause. */

@@ -18,7 +18,7 @@ import type { Interrupt, Resume, ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
 import { toolMessage } from '../tools/tool-message.js'
-import type { Message, ToolCall, ToolResult } from '../types.js'
+import type { Message, Metadata, ToolCall, ToolResult } from '../types.js'
 import type { TurnJournal } from './checkpoint.js'
 import { markDelegated } from './delegated-mark.js'
 import { cancelledResult } from './history.js'
@@ -33,7 +33,7 @@ export class Turn implements ToolSite {
   plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   /** The first throw of a hook, or the abort. Calls that have not started by then never do. */
   failure: { error: unknown } | undefined
   /** The calls that an earlier run paused, by id. */

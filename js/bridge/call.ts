@@ -29,7 +29,7 @@ import {
   ToolOutput,
 } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
-import type { CallOptions } from '../types.js'
+import type { CallOptions, Metadata } from '../types.js'
 
 type Args = Record<string, unknown>
 
@@ -75,7 +75,7 @@ export class BridgeCall implements ToolSite {
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   readonly resume: readonly Resume[] | undefined
   readonly role: Role | undefined
   readonly audience: Audience | undefined

@@ -6,7 +6,7 @@ import { runAttemptLayers } from '../pipeline/layers.js'
 import type { Attempt, MiddlewareContext } from '../pipeline/middleware.js'
 import type { AttemptEffects } from '../protocol.js'
 import { alreadyStreaming, type Feed } from '../stream/feed.js'
-import type { CompletionRequest, CompletionResponse, Provider } from '../types.js'
+import type { CompletionRequest, CompletionResponse, Metadata, Provider } from '../types.js'
 import { traitsInForce } from './provider.js'
 import { ProviderCall, type Setting } from './provider-call.js'
 
@@ -37,7 +37,7 @@ class AttemptCall extends ProviderCall implements AttemptEffects {
     return this.owner.principal
   }
 
-  get metadata(): Record<string, unknown> | undefined {
+  get metadata(): Metadata | undefined {
     return this.owner.metadata
   }
 

@@ -9,7 +9,7 @@ import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { contextProblem, invalidRequest, messagesProblem } from '../pipeline/shapes.js'
 import type { ManualEffects, Reply } from '../protocol.js'
-import type { CallOptions, CompletionRequest, CompletionResponse, Message, Provider, Tool } from '../types.js'
+import type { CallOptions, CompletionRequest, CompletionResponse, Message, Metadata, Provider, Tool } from '../types.js'
 import type { Later } from '../wire.js'
 import { fingerprint } from './fingerprint.js'
 import { type Placeholders, type Redaction, textsOf } from './placeholders.js'
@@ -75,7 +75,7 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     return (this.final ?? this.current ?? this.caller).principal ?? this.givenPrincipal
   }
 
-  get metadata(): Record<string, unknown> | undefined {
+  get metadata(): Metadata | undefined {
     return (this.current ?? this.caller).metadata
   }
 
@@ -263,7 +263,7 @@ export class ManualCalls {
   }
 }
 
-function metadataOf(context: MiddlewareContext): Record<string, unknown> {
+function metadataOf(context: MiddlewareContext): Metadata {
   const problem = contextProblem(context)
   if (problem !== undefined) throw invalidRequest(problem)
   return context.metadata

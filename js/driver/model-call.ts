@@ -12,7 +12,16 @@ import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
 import { alreadyStreaming, Feed, type Reader } from '../stream/feed.js'
 import { Outlet, type Writer } from '../stream/outlet.js'
-import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Tool, Usage } from '../types.js'
+import type {
+  CompletionRequest,
+  CompletionResponse,
+  Message,
+  Metadata,
+  Provider,
+  StreamChunk,
+  Tool,
+  Usage,
+} from '../types.js'
 import type { Later } from '../wire.js'
 import { AttemptLayers } from './attempt-call.js'
 import { fingerprint } from './fingerprint.js'
@@ -108,7 +117,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     return this.setting.innerPrincipal ?? this.principal
   }
 
-  get metadata(): Record<string, unknown> | undefined {
+  get metadata(): Metadata | undefined {
     return this.current?.metadata ?? this.setting.draft.options.metadata
   }
 

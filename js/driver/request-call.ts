@@ -7,7 +7,16 @@ import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { runOnSettled } from '../pipeline/record.js'
 import { argumentsProblem, invalidReply, responseProblem } from '../pipeline/shapes.js'
 import type * as protocol from '../protocol.js'
-import type { CompletionRequest, CompletionResponse, Message, Provider, StreamChunk, Tool, Usage } from '../types.js'
+import type {
+  CompletionRequest,
+  CompletionResponse,
+  Message,
+  Metadata,
+  Provider,
+  StreamChunk,
+  Tool,
+  Usage,
+} from '../types.js'
 import { usageOf } from '../usage.js'
 import type { Later } from '../wire.js'
 import { Call } from './call.js'
@@ -30,7 +39,7 @@ export interface Rewritable extends RequestCall<unknown> {
   /** Offers the model other tools. Those that it had can still be called. */
   replaceTools(tools: Tool[]): void
   /** Sees each chunk's tool calls on their way out, ahead of redaction. */
-  screen?: (delta: StreamChunk['delta']) => StreamChunk['delta']
+  screen?: ((delta: StreamChunk['delta']) => StreamChunk['delta']) | undefined
   /** Tells the run that the call belongs to of tokens that a built-in has used for it. */
   addUsage?(usage: Usage): void
 }
@@ -44,7 +53,7 @@ export abstract class RequestCall<T> extends Call<T> implements protocol.Request
 
   abstract override get context(): MiddlewareContext
   abstract override set context(context: MiddlewareContext)
-  abstract get metadata(): Record<string, unknown> | undefined
+  abstract get metadata(): Metadata | undefined
   /** The request as it would be sent. */
   abstract get request(): CompletionRequest
   abstract providerAt(id: number): Provider

@@ -8,6 +8,7 @@ import type {
   CompletionResponse,
   MaybePromise,
   Message,
+  Metadata,
   Provider,
   StreamChunk,
   ToolCall,
@@ -22,7 +23,7 @@ export interface MiddlewareContext {
   /** Sent as the first message. */
   systemPrompt?: string
   /** The caller's own object, shared by every call of a run. */
-  metadata: Record<string, unknown>
+  metadata: Metadata
   /** Where both `messages` and `request.messages` changed, `messages` wins. Likewise `tools`. */
   request: CompletionRequest
   signal?: AbortSignal
@@ -40,7 +41,7 @@ export interface Attempt {
   /** A copy of what is sent, after the hooks and redaction. */
   readonly request: CompletionRequest
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   /** Fires when the attempt is no longer wanted. */
   readonly signal: AbortSignal
 }

@@ -3,7 +3,7 @@
 import { isPromiseLike } from '../data.js'
 import { messageOf } from '../errors.js'
 import type * as protocol from '../protocol.js'
-import type { Usage } from '../types.js'
+import type { Metadata, Usage } from '../types.js'
 import { usageOf } from '../usage.js'
 import type { Draft } from './draft.js'
 import type { Plan } from './plan.js'
@@ -18,7 +18,7 @@ export interface AttemptRecord extends Omit<protocol.AttemptRecord, 'usage'> {
 export interface CallRecord extends Omit<protocol.CallRecord, 'usage' | 'timeline'> {
   principal: string | undefined
   /** The caller's own object. */
-  metadata: Record<string, unknown>
+  metadata: Metadata
   /** What the vendor may bill for all the attempts. It is zero for a hit. */
   usage: Usage
   /** Each request that was sent. */

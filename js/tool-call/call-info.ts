@@ -2,6 +2,7 @@
 
 import { anotherCopy, BRAND, hasForeignSymbol } from '../brand.js'
 import type { Audience, Role, ToolCallInfo } from '../tools/tool.js'
+import type { Metadata } from '../types.js'
 import type { ToolChain } from './chain.js'
 
 /** On a `ToolCallInfo`: the chain that it belongs to, which may be that of another installed copy of hookline. */
@@ -34,7 +35,7 @@ export function noteSideOutput(call: ToolCallInfo): void {
 class UnabortableInfo implements ToolCallInfo {
   readonly id: string
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   readonly role: Role
   readonly audience: Audience
   readonly [CHAIN]: ToolChain

@@ -4,7 +4,7 @@ import { HooklineError } from '../errors.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import type { Audience, Role, Tool } from '../tools/tool.js'
-import type { ToolCall } from '../types.js'
+import type { Metadata, ToolCall } from '../types.js'
 import type { PausedCall, Review } from './approval/review.js'
 import type { ToolChain } from './chain.js'
 import type { Checked } from './checked.js'
@@ -16,7 +16,7 @@ export interface ToolSite {
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   readonly context: MiddlewareContext
   /** The role that the host gave the call. */
   readonly role?: Role | undefined
@@ -83,6 +83,7 @@ export type Resume = Decision | Interrupt
 /** `TOOL_PAUSED`: what `next` rejects with when a call waits for a person. Catching it does not undo the pause. */
 export class ToolPausedError extends HooklineError {
   override name = 'ToolPausedError'
+  declare readonly code: 'TOOL_PAUSED'
   declare readonly interrupt: Interrupt
 
   constructor(interrupt: Interrupt) {

@@ -16,6 +16,7 @@ const textOf = (payload: unknown): string =>
 /** `TOOL_ERROR`: why a tool call has no result. `cause` keeps what happened beneath. */
 export class ToolError extends HooklineError {
   override name = 'ToolError'
+  declare readonly code: 'TOOL_ERROR'
   readonly kind: ToolErrorKind
   /** For a `custom-error`: which of the command's declared errors it is, and its data. */
   declare readonly errorName?: string

@@ -27,6 +27,7 @@ export interface ManifestProblem {
 /** `INVALID_MANIFEST`: all that is wrong with a manifest. */
 export class ManifestError extends HooklineError {
   override name = 'ManifestError'
+  declare readonly code: 'INVALID_MANIFEST'
   /** In the order of the file. */
   readonly problems: ManifestProblem[]
 

@@ -6,6 +6,7 @@ import type { OutputName } from '../../tool-call/sink.js'
 import type { Schema } from '../../tools/schema.js'
 import { type Audience, FAMILY, type Role, type Tool, type ToolCallInfo } from '../../tools/tool.js'
 import { ToolError } from '../../tools/tool-error.js'
+import type { Metadata } from '../../types.js'
 import { type OutputStream, Writers } from '../outputs/writers.js'
 import { checkResult, toToolError } from './outcome.js'
 import { withStdin, withUnreadStdin } from './stdin.js'
@@ -47,7 +48,7 @@ export const commandOf = (tool: Tool | undefined): Command | undefined =>
 export class WritingCall implements ToolCallInfo {
   readonly id: string
   readonly principal: string | undefined
-  readonly metadata: Record<string, unknown>
+  readonly metadata: Metadata
   readonly role: Role
   readonly audience: Audience
   readonly error = ToolError.custom

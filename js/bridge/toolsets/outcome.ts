@@ -1,5 +1,6 @@
 /** Holds what a command or its middleware returns and throws to what the command declares. */
 
+import type { ErrorCode } from '../../error-codes.js'
 import { HooklineError, messageOf } from '../../errors.js'
 import { ToolPausedError } from '../../tool-call/site.js'
 import { validate } from '../../tools/schema.js'
@@ -17,7 +18,14 @@ export async function checkResult(command: Command | undefined, returned: unknow
   return returned instanceof ToolOutput ? new ToolOutput(validation.value, returned.parts) : validation.value
 }
 
-const REFUSALS = ['APPROVAL_DENIED', 'RATE_LIMITED', 'REQUEST_TOO_LARGE', 'BUDGET_EXCEEDED', 'CIRCUIT_OPEN', 'TIMEOUT']
+const REFUSALS: ErrorCode[] = [
+  'APPROVAL_DENIED',
+  'RATE_LIMITED',
+  'REQUEST_TOO_LARGE',
+  'BUDGET_EXCEEDED',
+  'CIRCUIT_OPEN',
+  'TIMEOUT',
+]
 
 /** Whether a built-in has denied the call, or something has run out. */
 const isRefusal = (error: unknown): boolean => error instanceof HooklineError && REFUSALS.includes(error.code)

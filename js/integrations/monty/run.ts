@@ -56,6 +56,7 @@ export interface PythonResult {
 /** `PYTHON_ERROR`: a script ended with an exception or at a limit. If a tool's error ended it, that is the `cause`. */
 export class PythonError extends HooklineError {
   override name = 'PythonError'
+  declare readonly code: 'PYTHON_ERROR'
   /** The Python exception, such as `'SyntaxError'`. At a limit it is `'TimeoutError'` or `'MemoryError'`. */
   readonly type: string
   readonly traceback: string

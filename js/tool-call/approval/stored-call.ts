@@ -1,6 +1,7 @@
 /** Writes a run's arguments and outcome as text for the ledger, and reads them back. */
 
 import { copy, equalsCopy, load, save } from '../../data.js'
+import type { ErrorCode } from '../../error-codes.js'
 import { HooklineError, messageOf } from '../../errors.js'
 import { native } from '../../native.js'
 import type { StoredRun } from '../../protocol.js'
@@ -18,7 +19,7 @@ type Args = Record<string, unknown>
 type StoredArguments = { output: Args; input?: undefined } | { output?: undefined; input: Args }
 
 interface Outcome extends SavedResult {
-  error?: { message: string; kind?: ToolErrorKind; code?: string; errorName?: string; payload?: unknown }
+  error?: { message: string; kind?: ToolErrorKind; code?: ErrorCode; errorName?: string; payload?: unknown }
 }
 
 const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value)) as T

@@ -16,7 +16,7 @@ import { type Artifact, mergeArtifacts, storable } from '../../tool-call/artifac
 import { descend } from '../../tool-call/provenance/conversation.js'
 import { hasWatchers } from '../../tool-call/provenance/watchers.js'
 import type { Interrupt, Resume } from '../../tool-call/site.js'
-import type { Usage } from '../../types.js'
+import type { Metadata, Usage } from '../../types.js'
 import type { Caller } from './caller.js'
 import { findingsOf } from './findings.js'
 
@@ -46,7 +46,7 @@ export class SubRun {
   private readonly name: string
   private readonly agent: Agent
   private readonly from: Progress
-  private readonly metadata: Record<string, unknown>
+  private readonly metadata: Metadata
   private latest: Progress
   private readonly controller = new AbortController()
   private task: NativeTask | undefined
