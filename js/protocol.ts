@@ -261,6 +261,8 @@ export interface Order {
   retries: boolean
   /** Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen. */
   ownsAttempts: boolean
+  /** Whether each request needs a place at a gate, so that a provider must not send a mended one by itself. */
+  gatesRequests: boolean
   /** Whether a call may go to a provider other than its own. */
   reroutes: boolean
   /** Whether a reply without usage needs an estimate. */
@@ -728,6 +730,8 @@ export interface PoolEffects<Call> {
 
 export interface ProviderEffects {
   callProvider(provider: number): Later<Reply>
+  /** Whether the provider that has just failed has mended the request, and asks to be called again. */
+  takeResend(): Later<boolean>
 }
 
 export interface RateLimitEffects<Call> {
@@ -1042,6 +1046,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [8408325, {
     perform: (task, wire) => (task as unknown as ProviderEffects).callProvider(wire.number()),
     answer(task, wire, value: Reply) { wire.putNumber(FinishReasonValues.indexOf(value.finish)); if (value.usage == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.usage.promptTokens); wire.putNumber(value.usage.completionTokens); wire.putNumber(value.usage.cacheReadTokens); wire.putNumber(value.usage.cacheWriteTokens); wire.putNumber(value.usage.cacheWriteHourTokens); wire.putNumber(value.usage.reasoningTokens); wire.putNumber(value.usage.estimated ? 1 : 0); } wire.putNumber(value.generatedTokens); wire.putNumber(value.cached ? 1 : 0); wire.putNumber(value.garbled ? 1 : 0); wire.putNumber(value.empty ? 1 : 0); },
+  }],
+  [6508445, {
+    perform: (task, wire) => (task as unknown as ProviderEffects).takeResend(),
+    answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
   }],
   [829387, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as RateLimitEffects<unknown>).onRateLimited(task, task.errorAt(wire.number())),

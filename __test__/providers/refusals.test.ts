@@ -1,7 +1,16 @@
 /** One item that a vendor refuses does not fail every later request. */
 
 import { Anthropic } from '@anthropic-ai/sdk'
-import { Agent, defineTool, type MediaPart, type Message, type Middleware, ToolOutput } from 'hookline'
+import {
+  Agent,
+  composeMiddleware,
+  createRateLimitMiddleware,
+  defineTool,
+  type MediaPart,
+  type Message,
+  type Middleware,
+  ToolOutput,
+} from 'hookline'
 import { wrapAnthropic } from 'hookline/anthropic'
 import { wrapOpenAI } from 'hookline/openai'
 import { OpenAI } from 'openai'
@@ -75,6 +84,21 @@ describe.each(STRICT)('$vendor', ({ make }) => {
         expect.objectContaining({ code: 'HOOKLINE_REQUEST_MENDED' }),
       ],
     ])
+  })
+
+  test.each([false, true])('a rate limiter counts the request that is sent again (stream: %s)', async (stream) => {
+    server.script([], refusing('BROKEN00', 'Could not process image'))
+    const request = history(turnOf('a', [photo('BROKEN00')]))
+    const limited = (maxRequestsPerMinute: number) => {
+      const provider = composeMiddleware([createRateLimitMiddleware({ maxRequestsPerMinute })]).wrap(make())
+      return () => (stream ? streamed(provider, request) : provider.complete(request))
+    }
+    await expect(limited(1)()).rejects.toMatchObject({ code: 'RATE_LIMITED' })
+    expect(server.requests).toHaveLength(1)
+    const send = limited(3)
+    expect([(await send()).content, (await send()).content]).toEqual(['Fine', 'Fine'])
+    await expect(send()).rejects.toMatchObject({ code: 'RATE_LIMITED' })
+    expect(server.requests).toHaveLength(1 + 3)
   })
 
   test('a refusal that mending does not lift is thrown, and nothing is held against the image', async () => {
@@ -216,4 +240,20 @@ test("a wrapped client's tool results leave out what cannot be sent, and a stric
     'Invalid schema',
   )
   expect(refusals()).toEqual([false, true])
+})
+
+test.each([false, true])("a rate limiter counts a wrapped client's mended request (stream: %s)", async (stream) => {
+  server.script([], refusing('BROKEN00', 'Could not process image'))
+  const bare = new OpenAI({ baseURL: server.openaiURL, apiKey: 'key' })
+  const client = wrapOpenAI(bare, [createRateLimitMiddleware({ maxRequestsPerMinute: 2 })])
+  const messages = [
+    { role: 'user', content: [{ type: 'image_url', image_url: { url: 'data:image/png;base64,BROKEN00' } }] },
+    { role: 'assistant', content: 'Hm' },
+    { role: 'user', content: 'Well?' },
+  ]
+  const send = () => client.chat.completions.create({ model: 'gpt-4.1', messages, stream })
+  const reply = await send()
+  if (stream) for await (const _ of reply);
+  await expect(send()).rejects.toMatchObject({ code: 'RATE_LIMITED' })
+  expect(server.requests).toHaveLength(2)
 })

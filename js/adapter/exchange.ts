@@ -3,6 +3,7 @@
 import { ModelCall } from '../driver/model-call.js'
 import { redactNative } from '../driver/outgoing.js'
 import type { Setting } from '../driver/provider-call.js'
+import { type Resend, resendOf } from '../driver/resend.js'
 import { Draft } from '../pipeline/draft.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
@@ -51,6 +52,8 @@ export type Target = Pick<Provider, 'name' | 'model' | 'credential' | 'url'> & {
 export interface Via extends Pick<AttemptOptions, 'onHeaders'> {
   /** The model to call in place of the call's own. It is one that `targetOfMember` has named. */
   member: object | undefined
+  /** Set if a request that is sent again has to pass the list's limits again. */
+  resend?: Resend | undefined
 }
 
 /** A method of a provider that is built on a framework's model, which gives that model. */
@@ -96,8 +99,9 @@ export async function complete<Reply>(
   const replies = new Replies(exchange.codec)
   const call = new ModelCall(
     settingOf(plan, exchange, (member) => ({
-      async complete(request, { signal, onHeaders } = {}) {
-        const attempt = () => send(forOwnModel(request), signal, { member, onHeaders })
+      async complete(request, options = {}) {
+        const { signal, onHeaders } = options
+        const attempt = () => send(forOwnModel(request), signal, { member, onHeaders, resend: resendOf(options) })
         return replies.toResponse(await overhearing(exchange.reportsHeaders ? undefined : onHeaders, attempt))
       },
     })),

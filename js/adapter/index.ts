@@ -5,6 +5,7 @@ import { foundIn, SEARCH_TOOLS } from '../builtins/tool-search/searches.js'
 import { copy, equalsCopy, isPlain, isPromiseLike, isRecord, sameItems } from '../data.js'
 import { cacheMarkIn, MAX_MARKS } from '../driver/cache-marks.js'
 import { redactNative } from '../driver/outgoing.js'
+import { resendOf } from '../driver/resend.js'
 import { numbersIn } from '../driver/saved-vector.js'
 import { kindOf, messageOf } from '../errors.js'
 import {
@@ -60,6 +61,7 @@ import { markLast, traitsOf } from './traits.js'
 import { anthropicUsage, CHAT_WORDS, openAiUsage, RESPONSES_WORDS, vendorUsage } from './usage.js'
 
 export type { EmbeddingInput, Vector } from '../driver/embedding-request.js'
+export type { Resend } from '../driver/resend.js'
 export type { Rule } from '../options.js'
 export { iterate, type Sink } from '../stream/channel.js'
 export type { PersonsAnswer, Resuming, Ticket } from '../tool-call/approval/outside-loop.js'
@@ -118,6 +120,7 @@ export const Tools = {
 /** What the vendors' own fields mean, and the last step before data goes to one. */
 export const Vendor = {
   settingsOf,
+  resendOf,
   redact: redactNative,
   usageOf,
   readUsage: vendorUsage,

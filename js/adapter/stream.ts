@@ -6,6 +6,7 @@
  */
 
 import { ModelCall } from '../driver/model-call.js'
+import { resendOf } from '../driver/resend.js'
 import type { Plan } from '../pipeline/plan.js'
 import { hasContent } from '../stream/assembly.js'
 import { iterate, type Sink } from '../stream/channel.js'
@@ -90,8 +91,9 @@ class Relay<Reply, Event> implements Sink<StreamChunk> {
     this.replies = new Replies(exchange.codec)
     const setting = settingOf(plan, this.exchange, (member) => ({
       complete: () => Promise.reject(new Error('A streamed call uses `stream`')),
-      stream: (request, { signal, onHeaders } = {}) => {
-        const attempt = () => this.open(forOwnModel(request), signal, { member, onHeaders })
+      stream: (request, options = {}) => {
+        const { signal, onHeaders } = options
+        const attempt = () => this.open(forOwnModel(request), signal, { member, onHeaders, resend: resendOf(options) })
         return this.chunks(overhearingStream(exchange.reportsHeaders ? undefined : onHeaders, attempt))
       },
     }))

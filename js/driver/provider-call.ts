@@ -20,6 +20,7 @@ import type { Later } from '../wire.js'
 import { enclosingCall, withinAttempt } from './nesting.js'
 import { RequestCall } from './request-call.js'
 import { textOf } from './request-size.js'
+import { RESEND, type Resend, type ResendOptions } from './resend.js'
 import { NO_PROGRESS, type Task } from './task.js'
 
 /** What a model call and the tasks that its layers start share. */
@@ -55,6 +56,7 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
   abstract ownFeed(): Feed
   /** Whether the caller's own signal is the only way to cancel an attempt. Another signal costs microseconds. */
   protected abstract get sharesSignal(): boolean
+  private resend: Resend | undefined
 
   providerAt(id: number): Provider {
     const { provider, plan, chosen } = this.setting
@@ -81,10 +83,14 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
     this.willWait()
     const controller = this.sharesSignal ? undefined : new AbortController()
     const { principal, metadata } = this
-    const options: AttemptOptions = { signal: controller?.signal ?? this.signals?.[0], principal, metadata }
+    const options: ResendOptions = { signal: controller?.signal ?? this.signals?.[0], principal, metadata }
     // A pool round this list may learn only of the provider that it takes the list for.
     const onHeaders = this.plan.reroutes ? this.setting.listeners?.get(provider) : draft.options.onHeaders
     if (onHeaders !== undefined) options.onHeaders = onHeaders
+    if (this.plan.order.gatesRequests) {
+      this.resend ??= { isWanted: false, findings: undefined }
+      options[RESEND] = this.resend
+    }
     const request = mend?.(this.request) ?? this.request
     if (controller !== undefined) {
       this.cancel = (reason) => {
@@ -105,6 +111,12 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
     }
     const chunks = this.plan.order.tracksNesting ? this.enclosed(options, stream) : stream
     return this.whenDone(this.ownFeed().pump(provider, chunks), this.takeAttempt)
+  }
+
+  takeResend(): boolean {
+    if (!this.resend?.isWanted) return false
+    this.resend.isWanted = false
+    return true
   }
 
   protected override enclosing(): Task<unknown> | undefined {

@@ -119,6 +119,8 @@ pub enum ModelStage {
     /// The user's `wrapAttempt` layers.
     AttemptLayers,
     CircuitBreaker,
+    /// The engine's own stage, from which a request that its provider has mended goes out again.
+    Resend,
     /// Where each attempt passes the budgets, and the gates that guard the provider.
     RateLimit,
     Timeout,

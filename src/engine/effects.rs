@@ -41,6 +41,8 @@ effects! {
 
     const PROVIDER: ProviderEffects by Task {
         CallProvider { provider: ProviderId } -> Reply;
+        /// Whether the provider that has just failed has mended the request, and asks to be called again.
+        TakeResend {} -> bool;
     }
 
     const ATTEMPT: AttemptEffects by Task {

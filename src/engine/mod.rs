@@ -16,6 +16,7 @@ mod plan;
 mod provider;
 mod record;
 mod reply_sizes;
+mod resend;
 pub mod tool_call;
 pub mod tool_run;
 mod usage;

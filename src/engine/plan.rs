@@ -6,6 +6,7 @@ use super::attempt_layers::AttemptLayers;
 use super::gates::Gates;
 use super::model_call::Report;
 use super::reply_sizes::ReplySizes;
+use super::resend::Resend;
 use super::{Builtin, Gate, ModelPolicy, ModelStage, Needs, Observer, Provider, ProviderId, ToolPolicy, ToolStage};
 use crate::prices::Prices;
 use crate::store::Millis;
@@ -132,6 +133,8 @@ record! {
         retries: bool,
         /// Whether a built-in counts or repeats attempts, so that no SDK beneath may retry unseen.
         owns_attempts: bool,
+        /// Whether each request needs a place at a gate, so that a provider must not send a mended one by itself.
+        gates_requests: bool,
         /// Whether a call may go to a provider other than its own.
         reroutes: bool,
         /// Whether a reply without usage needs an estimate.
@@ -214,6 +217,7 @@ impl Plan {
             cancels_tools: needs.contains(Needs::CANCELLED_TOOLS),
             retries: needs.contains(Needs::SOLE_RETRY),
             owns_attempts: needs.contains(Needs::EVERY_ATTEMPT),
+            gates_requests: gates.iter().any(|(_, gate)| gate.stage() == ModelStage::RateLimit),
             reroutes: needs.contains(Needs::REROUTES),
             reads_usage: needs.contains(Needs::USAGE),
             tracks_nesting: needs.contains(Needs::ENCLOSING_CALL),
@@ -241,6 +245,9 @@ impl Plan {
         }
         if !order.wrap_attempt.is_empty() {
             policies.push(Step { needs: Needs::PROVIDER, ..own(Rc::new(AttemptLayers)) });
+        }
+        if order.gates_requests {
+            policies.push(Step { needs: Needs::PROVIDER, ..own(Rc::new(Resend)) });
         }
         let has_breaker = policies.iter().any(|step| step.policy.stage() == ModelStage::CircuitBreaker);
         let is_remote = |stage| gates.iter().any(|(_, gate)| gate.stage() == stage && gate.is_remote());

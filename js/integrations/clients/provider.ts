@@ -1,6 +1,6 @@
 /** What `OpenAIProvider` and `AnthropicProvider` share. */
 
-import { Check, Data, Messages, NATIVE_MODEL, type Rule } from '../../adapter/index.js'
+import { Check, Data, Messages, NATIVE_MODEL, type Rule, Vendor } from '../../adapter/index.js'
 import {
   type AttemptOptions,
   type CompletionRequest,
@@ -169,10 +169,16 @@ export abstract class SdkProvider implements Provider {
     return { model: this.model, ...reply, ...present({ requestId: requestIdOf(headers) }) }
   }
 
-  async #send(body: Fields, { signal, onHeaders }: AttemptOptions): ReturnType<typeof post> {
+  async #send(body: Fields, options: AttemptOptions): ReturnType<typeof post> {
+    const { signal, onHeaders } = options
     const { protocol, resource } = this.#connection
     const outgoing = { body, options: { signal, maxRetries: 0 } }
-    const sent = await this.#refusals.send(protocol.remedies, outgoing, (each) => post(resource as Resource, each))
+    const sent = await this.#refusals.send(
+      protocol.remedies,
+      outgoing,
+      (each) => post(resource as Resource, each),
+      Vendor.resendOf(options),
+    )
     if (sent.headers) onHeaders?.(sent.headers)
     return sent
   }

@@ -3,7 +3,7 @@
  * later request. So a refusal that names such an item is answered by sending the request again without it.
  */
 
-import { Data } from '../../adapter/index.js'
+import { Data, type Resend } from '../../adapter/index.js'
 import type { Fields } from './protocol.js'
 
 /** What goes to the SDK's `create`. */
@@ -48,6 +48,14 @@ interface Finding {
   until: number
 }
 
+/** What one call has found out so far. */
+interface Progress {
+  refusals: Refusals
+  model: unknown
+  found: Finding[]
+  warnings: string[]
+}
+
 /** What one server has refused. An item is remembered only once a request has been accepted without it. */
 export class Refusals {
   private findings: Finding[] = []
@@ -57,12 +65,23 @@ export class Refusals {
     this.clientHeaders = clientHeaders
   }
 
-  async send<T>(remedies: readonly Remedy[], given: Outgoing, post: (outgoing: Outgoing) => Promise<T>): Promise<T> {
+  /** With `resend`, it makes one request, and leaves it to the engine to call again. */
+  async send<T>(
+    remedies: readonly Remedy[],
+    given: Outgoing,
+    post: (outgoing: Outgoing) => Promise<T>,
+    resend: Resend | undefined,
+  ): Promise<T> {
     const { model } = given.body
     if (this.findings.length > 0) this.findings = this.findings.filter(({ until }) => until > Date.now())
     const known = this.findings.filter((finding) => finding.model === model && remedies.includes(finding.remedy))
-    const found: Finding[] = []
-    const warnings: string[] = []
+    const earlier = resend?.findings as Progress | undefined
+    const progress: Progress =
+      earlier?.refusals === this && earlier.model === model
+        ? earlier
+        : { refusals: this, model, found: [], warnings: [] }
+    const { found, warnings } = progress
+    if (resend !== undefined) Object.assign(resend, { isWanted: false, findings: undefined })
     for (;;) {
       const findings = [...known, ...found]
       const outgoing = findings.length === 0 ? given : this.mend(remedies, given, findings)
@@ -80,6 +99,9 @@ export class Refusals {
         for (const item of items) found.push({ model, remedy, item, until: Date.now() + REMEMBER_MS })
         if (Data.equals(this.mend(remedies, given, [...known, ...found]), outgoing)) throw error
         warnings.push(`Model "${model}" refused a request, so ${remedy.notice}. It said: ${reason.trim()}`)
+        if (resend === undefined) continue
+        Object.assign(resend, { isWanted: true, findings: progress })
+        throw error
       }
     }
   }

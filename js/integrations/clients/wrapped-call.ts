@@ -239,8 +239,11 @@ export class WrappedCall {
       body: Vendor.redact(request, route.fit?.(written) ?? written),
       options: { ...this.options, signal },
     }
-    const sent = await refusals.send(route.remedies, member?.adapt(outgoing, resource) ?? outgoing, (each) =>
-      post(resource, each),
+    const sent = await refusals.send(
+      route.remedies,
+      member?.adapt(outgoing, resource) ?? outgoing,
+      (each) => post(resource, each),
+      via.resend,
     )
     this.headers = sent.headers
     if (sent.headers) via.onHeaders?.(sent.headers)
