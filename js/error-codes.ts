@@ -64,6 +64,7 @@ export type ErrorCode =
   | 'APPROVAL_NOT_FOUND'
   | 'APPROVAL_ALREADY_DECIDED'
   | 'APPROVAL_BY_STAFF'
+  | 'APPROVAL_AMBIGUOUS'
   | 'PRECONDITION_FAILED'
   | 'OUTCOME_UNKNOWN'
   // Files and skills

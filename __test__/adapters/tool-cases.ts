@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import {
@@ -348,6 +348,46 @@ export const TOOL_CASES: Cases = {
       await resume?.({ approved: true })
       expect(readFileSync(join(rootDirectory, 'note.txt'), 'utf8')).toBe('Mine')
       expect(sent(server)).toContain('changed while it waited')
+    },
+    async 'a read does not overtake a write that waits, and an earlier one is not held up'({ server, connect }) {
+      const rootDirectory = temporaryFolder()
+      writeFileSync(join(rootDirectory, 'before.txt'), 'Untouched')
+      writeFileSync(join(rootDirectory, 'note.txt'), 'Stale')
+      const read = (filePath: string) => ({ name: 'read_file', arguments: { filePath } })
+      const write = { name: 'write_file', arguments: { filePath: 'note.txt', content: 'Fresh' } }
+      server.script([{ toolCalls: [read('before.txt'), write, read('note.txt')] }, { toolCalls: [read('note.txt')] }])
+      const { resume } = await connect([filesystem({ rootDirectory }), toolApproval({ approved: ['read_file'] })])()
+      await resume?.({ approved: true })
+      expect(sent(server, 2)).toContain('Untouched')
+      expect(sent(server, 2)).not.toContain('Stale')
+      expect(sent(server, 2)).toMatch(/Fresh.*(Fresh|was waiting for approval)/)
+      expect(sent(server, 3).split('Fresh').length).toBe(sent(server, 2).split('Fresh').length + 1)
+    },
+    async 'a write that staff approve first does not overtake the one before it'({ server, connect }) {
+      const rootDirectory = temporaryFolder()
+      const write = (content: string) => ({ name: 'write_file', arguments: { filePath: 'note.txt', content } })
+      server.script([{ toolCalls: [write('First'), write('Second')] }])
+      const approval = toolApproval({ approved: [], approver: 'staff' })
+      const { resume } = await connect([filesystem({ rootDirectory }), approval])()
+      const second = (await approval.list()).find(({ toolCall }) => toolCall.arguments.content === 'Second')
+      await approval.decide(second?.id as string, { approved: true, by: 'max' })
+      await resume?.({ approved: true }).catch(() => {})
+      expect(readdirSync(rootDirectory)).toEqual([])
+    },
+    async 'two conversations with one cached call each get their own decision by staff'({ server, connect }) {
+      server.script([callTo('weather')])
+      const user = new AsyncLocalStorage<string>()
+      const ran: unknown[] = []
+      const { tools } = weatherTool(() => ran.push(user.getStore()))
+      const approval = toolApproval({ approved: [], approver: 'staff', details: () => user.getStore() })
+      const run = connect([createCacheMiddleware(), approval], { tools })
+      const names = ['a', 'b', 'c', 'd']
+      const paused = await Promise.all(names.map((name) => user.run(name, run)))
+      for (const { id, details } of await approval.list())
+        await approval.decide(id, { approved: details === 'b', by: 'max' })
+      for (const at of [2, 0, 3, 1]) await user.run(names[at] as string, () => paused[at]?.resume?.({ approved: true }))
+      expect(ran).toEqual(['b'])
+      expect(sent(server)).not.toContain('call_1-')
     },
     async 'two approved writes to one file both happen, in call order'({ server, connect }) {
       const rootDirectory = temporaryFolder()

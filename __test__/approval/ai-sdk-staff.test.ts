@@ -48,3 +48,22 @@ test('an edited history and a missing principal are named, and leave the approva
   await asAnn(history)
   expect(execute.mock.calls.map(([input]) => input)).toEqual([{ amount: 50 }])
 })
+
+test('identical calls of a model that is not wrapped run on no decision, and the error says why', async () => {
+  const approval = toolApproval({ approved: [], approver: 'staff' })
+  const execute = vi.fn(() => 'Refunded')
+  const model = createOpenAI({ baseURL: vendor.openaiURL, apiKey: 'key' }).chat('gpt-4.1')
+  const tools = wrapAiSdkTools({ refund: tool({ inputSchema: z.object({}), execute }) }, [approval])
+  vendor.script([], { fallback: callTo('refund', {}) })
+  const prompt = { role: 'user', content: 'Refund me' }
+  const send = async (messages) => (await generateText({ model, tools, messages })).responseMessages
+  const paused = await Promise.all([send([prompt]), send([prompt])])
+  for (const [at, { id }] of (await approval.list()).entries())
+    await approval.decide(id, { approved: at > 0, by: 'max' })
+  for (const [asked] of paused) {
+    const answer = { type: 'tool-approval-response', approvalId: asked.content.at(-1).approvalId, approved: true }
+    const resumed = send([prompt, asked, { role: 'tool', content: [answer] }])
+    await expect(resumed).rejects.toMatchObject({ code: 'APPROVAL_AMBIGUOUS' })
+  }
+  expect(execute).not.toHaveBeenCalled()
+})

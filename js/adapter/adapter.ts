@@ -13,11 +13,12 @@ import type { Resuming } from '../tool-call/approval/outside-loop.js'
 import { WATCHES } from '../tool-call/chain.js'
 import type { Schema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
-import type { CallOptions, Provider } from '../types.js'
+import type { CallOptions, MaybePromise, Provider } from '../types.js'
 import { Askers, promptOf } from './askers.js'
 import { type Embed, type Embedded, type EmbeddingExchange, embed } from './embeddings.js'
 import { complete, type Exchange, type Hear, type Send } from './exchange.js'
 import { Pauses } from './pauses.js'
+import { takePlace } from './sequences.js'
 import { type EventWriter, pump, type Readings, stream } from './stream.js'
 import {
   callTool,
@@ -207,10 +208,21 @@ export class Adapter {
   }
 
   /** Rejects if a hook other than `handle` throws, if the call is aborted, or with the framework's own control flow. */
-  async callTool(request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
-    const settled = await this.#askers.settle(request)
-    this.#askers.forget(request)
-    return callTool(this.#plan, settled, resuming)
+  async callTool(request: ToolRequest, given?: MaybePromise<Resuming | undefined>): Promise<ToolEnd> {
+    const place = takePlace(this.#plan, request, false)
+    try {
+      const resuming = await given
+      const settled = await this.#askers.settle(request)
+      this.#askers.forget(request)
+      let end = await callTool(this.#plan, settled, resuming, place)
+      while (end.kind === 'paused' && request.ask !== undefined)
+        end = await callTool(this.#plan, settled, { ...resuming, answer: request.ask(end.interrupt) }, place)
+      place?.leave(end.kind === 'paused')
+      return end
+    } catch (error) {
+      place?.leave(request.isControl?.(error) === true)
+      throw error
+    }
   }
 
   /** Runs all the calls of one reply. It gives a result for each, or else the calls that wait for approval. */

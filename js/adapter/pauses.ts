@@ -5,6 +5,7 @@ import { approversOf } from '../tool-call/approval/approvers.js'
 import { OutsideCall, type Ticket } from '../tool-call/approval/outside-loop.js'
 import type { Interrupt } from '../tool-call/site.js'
 import type { Askers } from './askers.js'
+import { takePlace } from './sequences.js'
 import { Site, type ToolRequest } from './tools.js'
 
 /** Opens and finds the pauses of calls that need approval, for a framework that runs its own tool loop. */
@@ -22,6 +23,22 @@ export class Pauses {
     return approversOf(this.#plan, []).some(({ isStaff }) => isStaff)
   }
 
+  /**
+   * For a framework that asks before it runs a tool: goes round `waits`, which finds out whether the call has to wait.
+   * Later calls of the turn with the same `sequence` then do not overtake it.
+   */
+  async inTurn(request: ToolRequest, waits: () => Promise<boolean>): Promise<boolean> {
+    const place = takePlace(this.#plan, request, true)
+    let answer = true
+    try {
+      if (place !== undefined) await place.blocker()
+      answer = await waits()
+      return answer
+    } finally {
+      place?.leave(answer)
+    }
+  }
+
   /** For a framework that asks before it runs a tool: gives the call's new pause, if it needs approval. */
   async open(request: ToolRequest): Promise<string | undefined> {
     const asked = await (await this.#callOf(request)).ask()
@@ -30,8 +47,8 @@ export class Pauses {
   }
 
   /** Like `open`, for a framework that can keep no pause, and names the question only in its answer. */
-  async openForTicket(request: ToolRequest): Promise<boolean> {
-    return (await this.#callOf(request)).askForTicket()
+  async openForTicket(request: ToolRequest, tag?: string): Promise<boolean> {
+    return (await this.#callOf(request)).askForTicket(tag)
   }
 
   /** Rejects if it cannot be known whom a resumed call is for. */

@@ -5,7 +5,7 @@ import { ConfigurationError, HooklineError, messageOf } from '../errors.js'
 import { Draft } from '../pipeline/draft.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
-import { OutsideCall, type Resuming } from '../tool-call/approval/outside-loop.js'
+import { OutsideCall, type PersonsAnswer, type Resuming } from '../tool-call/approval/outside-loop.js'
 import { runTurn } from '../tool-call/approval/outside-turn.js'
 import { chainOf } from '../tool-call/call-info.js'
 import type { Conversation } from '../tool-call/provenance/conversation.js'
@@ -28,6 +28,7 @@ import type {
 } from '../types.js'
 import { textOf } from './blocks.js'
 import { conversationAt } from './provenance.js'
+import { holdBack, type Place } from './sequences.js'
 
 type Args = Record<string, unknown>
 
@@ -53,6 +54,8 @@ export interface ToolRequest {
   run?: object | undefined
   /** The same object for the calls of one reply. */
   turn?: object | undefined
+  /** Orders the calls of a turn, where the framework may bring them in another order than the model's. */
+  position?: number | undefined
   /** The framework's own name for the conversation, under which `afterUntrusted` keeps what its history may lose. */
   conversation?: string | undefined
   /** As in the `Exchange` of the model call that asked for it. */
@@ -61,6 +64,10 @@ export interface ToolRequest {
   isResumed?: boolean
   /** Whether a throw is the framework's way to pause or steer, which no hook may take for a failure. */
   isControl?(error: unknown): boolean
+  /** For a framework that answers a denied call itself: whether it has done so for this one by now. */
+  isRejected?(): boolean
+  /** For a framework that pauses by a throw, and has the answer in its place when it runs the step again. */
+  ask?(interrupt: Interrupt): PersonsAnswer
 }
 
 export type ToolEnd =
@@ -192,9 +199,16 @@ export class Site implements ToolSite {
   }
 }
 
-export async function callTool(plan: Plan, request: ToolRequest, resuming?: Resuming): Promise<ToolEnd> {
+export async function callTool(
+  plan: Plan,
+  request: ToolRequest,
+  resuming: Resuming | undefined,
+  place: Place | undefined,
+): Promise<ToolEnd> {
   const site = new Site(plan, request)
-  const { interrupt, toolResult, cause, note } = await new OutsideCall(site, request.toolCall).run(resuming)
+  const call = new OutsideCall(site, request.toolCall)
+  const held = place && (await holdBack(call, place, resuming))
+  const { interrupt, toolResult, cause, note } = held ?? (await call.run(resuming))
   for (const error of site.thrown) if (request.isControl?.(error)) throw error
   if (interrupt !== undefined || toolResult === undefined) return { kind: 'paused', interrupt: interrupt as Interrupt }
   const { result, parts, error: message } = toolResult

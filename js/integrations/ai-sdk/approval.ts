@@ -12,8 +12,9 @@ import type {
 } from '@ai-sdk/provider'
 import type { ModelMessage } from 'ai'
 import { type Adapter, Data, type PersonsAnswer, type Ticket, Tools } from '../../adapter/index.js'
+import { isTagged, tagger, tagOf, untagged, withoutTag } from './call-ids.js'
 
-type Marked = { type: string; providerOptions?: SharedV4ProviderMetadata | undefined }
+type Marked = { type: string; toolCallId?: string; providerOptions?: SharedV4ProviderMetadata | undefined }
 
 function markOf({ providerOptions }: Marked): Ticket | undefined {
   const { ticket, issuedAt } = providerOptions?.hookline ?? {}
@@ -31,12 +32,16 @@ function withMark<
   }
 }
 
-/** Marks are for neither the provider nor the cache key. The AI SDK copies a call's to its result. */
+/** Marks and tags are for neither the provider nor the cache key. The AI SDK copies a call's to its result. */
 function withoutMarks(prompt: LanguageModelV4Prompt): LanguageModelV4Prompt {
   const bare = (part: Marked): Marked =>
-    markOf(part) ? { ...part, providerOptions: Data.restOf(part.providerOptions as object, 'hookline') as never } : part
+    untagged(
+      markOf(part)
+        ? { ...part, providerOptions: Data.restOf(part.providerOptions as object, 'hookline') as never }
+        : part,
+    )
   return prompt.map((message) =>
-    typeof message.content !== 'string' && message.content.some(markOf)
+    typeof message.content !== 'string' && message.content.some((part) => markOf(part) || isTagged(part))
       ? ({ ...message, content: message.content.map(bare) } as typeof message)
       : message,
   )
@@ -61,8 +66,26 @@ export function answerIn(
   const call = parts.findLast((part) => part.type === 'tool-call' && part.toolCallId === toolCallId)
   // A cache round the model repeats its marks, so only the AI SDK's own id names the question.
   const mark = call && markOf(call)
-  const ticket = { name: String(given.approvalId), mark: mark?.name, issuedAt: mark?.issuedAt }
+  const ticket = { name: String(given.approvalId), mark: mark?.name, issuedAt: mark?.issuedAt, tag: tagOf(toolCallId) }
   return { answer: { approved: given.approved, reason: given.reason }, ticket }
+}
+
+/** The calls of the latest reply in these messages, and whether each has been asked about and not answered. */
+export function latestCalls(messages: ModelMessage[]): { toolCallId: string; toolName: string; isOpen: boolean }[] {
+  const at = messages.findLastIndex(({ role }) => role === 'assistant')
+  const parts = messages
+    .slice(at)
+    .flatMap(({ content }): Exclude<ModelMessage['content'], string>[number][] =>
+      typeof content === 'string' ? [] : content,
+    )
+  const answered = new Set(parts.flatMap((part) => (part.type === 'tool-approval-response' ? part.approvalId : [])))
+  const open = new Set(
+    parts.flatMap((part) =>
+      part.type === 'tool-approval-request' && !answered.has(part.approvalId) ? part.toolCallId : [],
+    ),
+  )
+  for (const part of parts) if (part.type === 'tool-result') open.delete(part.toolCallId)
+  return parts.flatMap((part) => (part.type === 'tool-call' ? { ...part, isOpen: open.has(part.toolCallId) } : []))
 }
 
 async function recordDenials(adapter: Adapter, params: LanguageModelV4CallOptions): Promise<void> {
@@ -81,13 +104,19 @@ async function recordDenials(adapter: Adapter, params: LanguageModelV4CallOption
     const [mark, reason] = [markOf(part), denied.get(part.toolCallId)]
     denied.delete(part.toolCallId)
     const toolCall = Tools.callWith(
-      part.toolCallId,
+      withoutTag(part.toolCallId),
       part.toolName,
       Data.isRecord(part.input) ? part.input : { input: part.input },
     )
     await adapter.pauses.deny(
       { toolCall, options, isResumed: true, find: () => undefined },
-      { ticket: mark && { ...mark, reason: typeof reason === 'string' ? reason : undefined } },
+      {
+        ticket: mark && {
+          ...mark,
+          tag: tagOf(part.toolCallId),
+          reason: typeof reason === 'string' ? reason : undefined,
+        },
+      },
     )
   }
 }
@@ -96,6 +125,10 @@ async function recordDenials(adapter: Adapter, params: LanguageModelV4CallOption
 export function withApproval(adapter: Adapter, inner: LanguageModelV4Middleware): LanguageModelV4Middleware {
   const { wrapGenerate, wrapStream } = inner
   if (!adapter.asksApproval || wrapGenerate === undefined || wrapStream === undefined) return inner
+  const marker = (): ReturnType<typeof tagger> => {
+    const tagged = adapter.pauses.involveStaff ? tagger() : undefined
+    return (part) => withMark(tagged?.(part) ?? part)
+  }
   return {
     ...inner,
     async transformParams({ params }) {
@@ -106,11 +139,12 @@ export function withApproval(adapter: Adapter, inner: LanguageModelV4Middleware)
     },
     async wrapGenerate(call) {
       const result = await wrapGenerate(call)
-      return { ...result, content: result.content.map(withMark) }
+      return { ...result, content: result.content.map(marker()) }
     },
     async wrapStream(call) {
       const result = await wrapStream(call)
-      const marking = new TransformStream({ transform: (part, parts) => parts.enqueue(withMark(part)) })
+      const mark = marker()
+      const marking = new TransformStream({ transform: (part, parts) => parts.enqueue(mark(part)) })
       return { ...result, stream: result.stream.pipeThrough(marking) }
     },
   }

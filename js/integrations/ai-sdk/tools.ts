@@ -24,7 +24,8 @@ import {
   ToolPausedError,
   toJsonSchema,
 } from '../../index.js'
-import { answerIn } from './approval.js'
+import { answerIn, latestCalls } from './approval.js'
+import { tagOf, untagged, withoutTag } from './call-ids.js'
 import { readMessages, writeOutput } from './request.js'
 
 const WHERE = 'wrapAiSdkTools'
@@ -52,7 +53,7 @@ function readHistory(messages: ModelMessage[]): Message[] {
   const isRead = ({ type }: { type: string }): boolean =>
     ['text', 'reasoning', 'tool-call', 'tool-result'].includes(type)
   const prompt = messages.map(({ role, content }) => {
-    if (typeof content !== 'string') return { role, content: content.filter(isRead) }
+    if (typeof content !== 'string') return { role, content: content.filter(isRead).map(untagged) }
     return { role, content: role === 'system' ? content : [{ type: 'text', text: content }] }
   })
   return readMessages(prompt as Parameters<typeof readMessages>[0])
@@ -119,7 +120,8 @@ class Wrapper {
       wrapped.needsApproval = async (input, options) => {
         const given = answerIn(options.messages, options.toolCallId)
         if (given !== undefined) return this.unlessWithStaff(this.request(name, input, options), given.ticket)
-        if (await this.adapter.pauses.openForTicket(this.request(name, input, options))) return true
+        const [{ pauses }, request] = [adapter, this.request(name, input, options)]
+        if (await pauses.inTurn(request, () => pauses.openForTicket(request, tagOf(options.toolCallId)))) return true
         return typeof tool.needsApproval === 'function'
           ? tool.needsApproval(input, options)
           : tool.needsApproval === true
@@ -138,9 +140,21 @@ class Wrapper {
     return true
   }
 
+  /** The AI SDK runs the calls that have an answer, in the answers' order, before it complains of those that have none. */
+  private placeInTurn(request: ToolRequest, options: Options): void {
+    for (const [position, { toolCallId, toolName, isOpen }] of latestCalls(options.messages).entries()) {
+      if (toolCallId === options.toolCallId) request.position = position
+      if (!isOpen) continue
+      const toolCall = { id: withoutTag(toolCallId), name: toolName, arguments: {} }
+      void this.adapter.pauses.inTurn({ ...request, toolCall, position }, async () => true)
+    }
+  }
+
   private async execute(request: ToolRequest, options: Options): Promise<unknown> {
     const given = this.adapter.asksApproval ? answerIn(options.messages, options.toolCallId) : undefined
-    const resuming = given && { answer: given.answer, pause: await this.adapter.pauses.ofTicket(request, given.ticket) }
+    if (given !== undefined) this.placeInTurn(request, options)
+    const resuming =
+      given && this.adapter.pauses.ofTicket(request, given.ticket).then((pause) => ({ answer: given.answer, pause }))
     const end = await this.adapter.callTool(request, resuming).catch((error: unknown) => {
       throw error instanceof HooklineError && error.code === 'APPROVAL_NOT_FOUND' ? explained(error, request) : error
     })
@@ -188,7 +202,7 @@ class Wrapper {
       }
     }
     return {
-      toolCall: { id: options.toolCallId, name, arguments: given },
+      toolCall: { id: withoutTag(options.toolCallId), name, arguments: given },
       options: this.adapter.callOptions(contextOf(options), options.abortSignal),
       find,
       messages: () => readHistory(options.messages),

@@ -9,6 +9,7 @@ import {
   Data,
   type FrameworkTool,
   type PersonsAnswer,
+  type ToolEnd,
   type ToolRequest,
   Tools,
 } from '../../adapter/index.js'
@@ -113,16 +114,20 @@ export async function runTool(
     find,
     messages: () => readMessages(state.messages),
     turn: thread === undefined ? reply : turnNamed(JSON.stringify([thread, reply?.id, state.messages.length])),
+    position: reply?.tool_calls?.findIndex((each) => each.id === toolCall.id) ?? -1,
     conversation: thread === undefined ? undefined : `langchain ${thread}`,
     thread: String(thread ?? ''),
     isControl,
+    ask: (interrupt) => ask(runtime, interrupt),
   }
   // The graph runs this node again from its start when it resumes, as the same task, whose id ends the namespace.
-  const pause = adapter.asksApproval
-    ? await adapter.pauses.at(request, JSON.stringify([thread, task]), JSON.stringify([thread, reply?.id]))
+  // It is not awaited here, where a slow store could put the turn's calls out of order.
+  const resuming = adapter.asksApproval
+    ? adapter.pauses
+        .at(request, JSON.stringify([thread, task]), JSON.stringify([thread, reply?.id]))
+        .then((pause) => ({ pause }))
     : undefined
-  let end = await adapter.callTool(request, { pause })
-  while (end.kind === 'paused') end = await adapter.callTool(request, { pause, answer: ask(runtime, end.interrupt) })
+  const end = (await adapter.callTool(request, resuming)) as Exclude<ToolEnd, { kind: 'paused' }>
   if (end.kind === 'result') {
     const { result, parts } = end
     if (Data.isRecord(result) && result.lg_name === 'Command') return result as never

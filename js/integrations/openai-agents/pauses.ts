@@ -29,7 +29,7 @@ export function notesOf(context: RunContext): Note[] {
 }
 
 /** The SDK knows a tool in a namespace by a name that the tool is not told. */
-export function isRejected(context: RunContext, { callId, toolName }: Note): boolean {
+export function isRejected(context: RunContext, { callId, toolName }: Omit<Note, 'pause'>): boolean {
   if (context.isToolApproved({ toolName, callId }) === false) return true
   return Object.values(decisionsOf(context)).some(
     ({ rejected }) => Array.isArray(rejected) && rejected.includes(callId),

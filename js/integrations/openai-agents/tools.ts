@@ -85,13 +85,15 @@ class Wrapper {
     }
     if (adapter.asksApproval) {
       wrapped.needsApproval = async (context, args, callId = randomUUID()) => {
-        const asksItself = await tool.needsApproval(context, args, callId)
         // The SDK asks again when a run is resumed, and that must not open another pause.
         if (context.isToolApproved({ toolName: tool.name, callId })) return true
         const request = this.request(tool, context, Tools.callWith(callId, tool.name, args))
-        const noted = await this.noted(request, context)
-        if (noted === undefined) return (await this.open(request, context)) !== undefined || asksItself
-        return asksItself || !(await this.isDecidedByStaff(request, noted))
+        return adapter.pauses.inTurn(request, async () => {
+          const asksItself = await tool.needsApproval(context, args, callId)
+          const noted = await this.noted(request, context)
+          if (noted === undefined) return (await this.open(request, context)) !== undefined || asksItself
+          return asksItself || !(await this.isDecidedByStaff(request, noted))
+        })
       }
       // The SDK answers a rejected call itself. This is all that it asks of the tool before the model hears of it.
       wrapped.isEnabled = async (context, agent) => {
@@ -178,6 +180,12 @@ class Wrapper {
       scope: context,
       run: context,
       turn: this.adapter.asksApproval ? turnOf(context) : undefined,
+      isRejected: () => isRejected(context, { callId: toolCall.id, toolName: called.name }),
+      // The SDK asks about the undecided calls of a resumed turn before it runs the approved ones.
+      get position() {
+        const at = notesOf(context).findLastIndex(({ callId }) => callId === toolCall.id)
+        return at < 0 ? undefined : at
+      },
     }
   }
 }

@@ -25,7 +25,10 @@ export interface Resuming {
 }
 
 /** A framework's name for one question. See src/toolkit/approval/tickets.rs. */
-export type Ticket = Pick<StoredTicket, 'name' | 'mark' | 'issuedAt' | 'reason'>
+export type Ticket = Pick<StoredTicket, 'name' | 'mark' | 'issuedAt' | 'reason'> & {
+  /** What told the call from identical ones when it paused, if anything did. */
+  tag?: string | undefined
+}
 
 export interface ToolCallEnd {
   /** Set if the call is paused. */
@@ -106,9 +109,9 @@ export class OutsideCall {
   }
 
   /** Like `ask`, for a framework that will show a ticket in place of the pause. It tells whether there is a pause. */
-  async askForTicket(): Promise<boolean> {
+  async askForTicket(tag?: string): Promise<boolean> {
     const asked = await this.ask()
-    if (asked !== undefined) await this.ledgers.enlist(this.digest(), asked.pause)
+    if (asked !== undefined) await this.ledgers.enlist(this.digest(tag), asked.pause)
     return asked !== undefined
   }
 
@@ -178,13 +181,13 @@ export class OutsideCall {
     }
   }
 
-  private stored({ name, mark, issuedAt, reason }: Ticket): StoredTicket {
+  private stored({ name, mark, issuedAt, reason, tag }: Ticket): StoredTicket {
     return {
       name: name.toWellFormed(),
       mark: mark?.toWellFormed(),
       issuedAt,
       reason: reason?.toWellFormed(),
-      call: this.digest(),
+      call: this.digest(tag),
     }
   }
 }

@@ -90,6 +90,20 @@ impl Waiting {
         Redeemed { pause: Some(entry.pause.clone()), needs_probe: false }
     }
 
+    /// Whether the ticket could take one of several pauses for the same run.
+    fn is_ambiguous(&self, ticket: &Ticket, probed_run: Option<&str>) -> bool {
+        let mut free = self.0.iter().filter(|entry| entry.taken_by.is_none());
+        let is_new = !self.0.iter().any(|entry| entry.taken_by.as_ref() == Some(&ticket.name));
+        is_new
+            && match probed_run {
+                Some(run) => free.filter(|entry| entry.run == run).count() > 1,
+                None => free.next().is_some_and(|first| {
+                    let mut others = free.peekable();
+                    others.peek().is_some() && others.all(|entry| entry.run == first.run)
+                }),
+            }
+    }
+
     /// Gives the pause of the entry that it has used up.
     fn deny(&mut self, ticket: &Ticket) -> Option<PauseId> {
         let is_known = |entry: &Entry| entry.denied_by.as_ref() == Some(&ticket.name);
@@ -132,12 +146,23 @@ impl Approvers<'_> {
             None => None,
         };
         for policy in self.approvals.iter().filter(|policy| !self.has_expired(policy, ticket)) {
-            let mut redeemed = Redeemed::default();
+            let (mut redeemed, mut is_ambiguous) = (Redeemed::default(), false);
             let take = |waiting: &mut Waiting| {
+                // A caller's answer comes with the ticket, so any of the pauses will do. The staff's is in the pause.
+                is_ambiguous = policy.staff && waiting.is_ambiguous(ticket, probed_run.as_deref());
+                if is_ambiguous {
+                    return false;
+                }
                 redeemed = waiting.take(ticket, probed_run.as_deref(), self.host.now());
                 redeemed.pause.is_some()
             };
             self.change_list(policy, &ticket.call, take).await?;
+            if is_ambiguous {
+                let message = "Several conversations wait for staff with the very same call, so it is not known which \
+                               decision is this one's. Wrap the model with the same middleware as the tools, outside \
+                               any other cache, and ask again";
+                return Err(Refusal::new("APPROVAL_AMBIGUOUS", message));
+            }
             if let Some(pause) = &redeemed.pause {
                 self.write_once(policy, self.ticket_key(policy, ticket), pause.clone()).await?;
                 if let Some(mark) = &ticket.mark {
