@@ -11,6 +11,7 @@ import { describeSchema, isStandardSchema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
 import type { CompletionRequest, Message } from '../types.js'
 import { identityOf } from './provider.js'
+import { memoForTools } from './tool-memo.js'
 
 /** A stretch ends at this many characters, so that most just fit the 16 KiB that BLAKE3 hashes at once. */
 const STRETCH_LENGTH = 15_000
@@ -41,12 +42,14 @@ const SCHEMA_DIGESTS = new WeakMap<object, string>()
 /** Thrown for a value whose meaning cannot be read from its fields. */
 const UNKEYABLE = Symbol('unkeyable')
 
+function encodeToken(token: Token): string {
+  if (typeof token !== 'string') return typeof token === 'number' ? `=${token};` : token.sign
+  return token.length > SLICE_LENGTH ? digestSlices(token) : `${token.length}:${token}`
+}
+
 function encode(tokens: Token[]): string {
   let text = ''
-  for (const token of tokens) {
-    if (typeof token !== 'string') text += typeof token === 'number' ? `=${token};` : token.sign
-    else text += token.length > SLICE_LENGTH ? digestSlices(token) : `${token.length}:${token}`
-  }
+  for (const token of tokens) text += encodeToken(token)
   return text
 }
 
@@ -168,6 +171,16 @@ class Writer {
     this.length = 0
   }
 
+  /** A writer that goes on from here. What this one holds is encoded once, for all of them. */
+  fork(): Writer {
+    if (this.tokens.length > 1) this.tokens = [mark(this.tokens.map(encodeToken).join(''))]
+    const fork = new Writer()
+    fork.text = this.text
+    fork.tokens = this.tokens.slice()
+    fork.length = this.length
+    return fork
+  }
+
   finish(): string {
     return `${this.text}|${encode(this.tokens)}`
   }
@@ -183,18 +196,23 @@ function schemaDigest(schema: object): string {
   return digest
 }
 
+const afterTools = memoForTools((tools) => {
+  const writer = new Writer()
+  for (const tool of tools) {
+    writer.tool(tool)
+    writer.mayEndStretch(tool)
+  }
+  return writer
+})
+
 /**
  * `originals` are the caller's own messages, of which the request may hold copies. They only anchor the remembered
  * stretches, so a poor match costs time and nothing else. Gives nothing if the request cannot be keyed.
  */
 export function fingerprint(request: CompletionRequest, originals: readonly object[]): string | undefined {
-  const writer = new Writer()
   try {
-    for (const tool of request.tools ?? []) {
-      writer.tool(tool)
-      writer.mayEndStretch(tool)
-    }
-    const { messages, providerOptions } = request
+    const { messages, tools, providerOptions } = request
+    const writer = tools?.length ? afterTools(tools).fork() : new Writer()
     const offset = Math.max(0, messages.length - originals.length)
     for (let at = 0; at < messages.length; at++) {
       const message = messages[at] as Message

@@ -5,6 +5,7 @@ import { invalidRequest } from '../pipeline/shapes.js'
 import type { RequestSize } from '../protocol.js'
 import { describeSchema } from '../tools/schema.js'
 import type { CompletionRequest, Message } from '../types.js'
+import { memoForTools } from './tool-memo.js'
 
 /** Stands for the role and the separators of a message, which cost about four tokens. */
 const FRAME = '\n<|||>\n'
@@ -41,6 +42,14 @@ interface Measured {
 /** By a conversation's second message: the first is often a system prompt that many share. */
 const MEASURED = new WeakMap<object, Measured>()
 
+const tokensOfTools = memoForTools((tools) => {
+  let text = ''
+  for (const { name, description, parameters } of tools) {
+    text += FRAME + name + description + JSON.stringify(describeSchema(parameters))
+  }
+  return native.estimateTokens(text)
+})
+
 /** With `anchors`, which outlive the call, only the messages that follow those of the last request are read. */
 export function measure(request: CompletionRequest, anchors?: readonly object[]): RequestSize {
   const { messages } = request
@@ -57,13 +66,8 @@ export function measure(request: CompletionRequest, anchors?: readonly object[])
     for (const { type } of message.parts ?? []) if (type === 'image' || type === 'file') known.attachments++
   }
   known.textTokens += native.estimateTokens(text)
-  text = ''
-  for (const { name, description, parameters } of request.tools ?? []) {
-    text += FRAME + name + description + JSON.stringify(describeSchema(parameters))
-  }
-  const textTokens = known.textTokens + (text === '' ? 0 : native.estimateTokens(text))
   return {
-    textTokens,
+    textTokens: known.textTokens + (request.tools?.length ? tokensOfTools(request.tools) : 0),
     attachments: known.attachments,
     maxReplyTokens: Number(request.maxTokens ?? 0),
     replyless: false,
