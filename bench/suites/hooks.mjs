@@ -58,7 +58,7 @@ const cases = [...SIZES.map((each) => [10, each, 1]), [1, 20, 1], [100, 20, 1], 
       work: `a whole run, ${count} middleware, ${size} messages${toolCount > 1 ? `, ${toolCount} tools` : ''}`,
       ours: async () => (await agent.run(messages)).content,
       peers: frameworkRuns({ count, messages, names }),
-      target: count === 10 && toolCount === 1 ? 22 : undefined,
+      target: count === 10 && toolCount === 1 && size <= 200 ? 14 : undefined,
     }
   },
 )

@@ -99,6 +99,6 @@ const tools = Array.from({ length: 200 }, (_, at) => ({
   parameters: { type: 'object', properties: structuredClone(properties), required: ['city'] },
   execute() {},
 }))
-await row('miss, 200 tools', () => ({ messages: [question()], tools }))
+await row('miss, 200 tools', () => ({ messages: [question()], tools }), { target: 2 })
 for (const inFlight of [100, 10_000])
   await row(`miss, ${inFlight} calls in flight, 20 messages, new`, newObjects(conversation(19)), { inFlight })

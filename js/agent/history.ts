@@ -61,12 +61,19 @@ export function assistantMessage({ content, parts }: CompletionResponse, toolCal
   return message
 }
 
-function isPaired(messages: readonly Message[]): boolean {
+type MessageTest = (message: Message, at: number, toolCalls?: readonly ToolCall[]) => boolean
+
+/** In the same pass, it finds out whether any message `isFlawed`: reading a message costs more than either test. */
+function isPaired(messages: readonly Message[], isFlawed?: MessageTest): boolean {
   for (let at = 0; at < messages.length; at++) {
-    const { role, toolCalls } = messages[at] as Message
-    if (role === 'tool') return false
+    const message = messages[at] as Message
+    const { role, toolCalls } = message
+    if (role === 'tool' || isFlawed?.(message, at, toolCalls)) return false
     if (toolCalls === undefined) continue
-    for (const { id } of toolCalls) if (messages[++at]?.toolCallId !== id) return false
+    for (const { id } of toolCalls) {
+      const result = messages[++at]
+      if (result?.toolCallId !== id || isFlawed?.(result, at, result.toolCalls)) return false
+    }
   }
   return true
 }
@@ -91,8 +98,7 @@ export function pairToolCalls(messages: Message[], missing = cancelledResult): M
 }
 
 /** Flat arguments, which most are, take no call and no closure. */
-function argumentsHaveHalves({ toolCalls }: Message): boolean {
-  if (toolCalls === undefined) return false
+function argumentsHaveHalves(toolCalls: readonly ToolCall[]): boolean {
   for (const { arguments: args } of toolCalls) {
     for (const key in args) {
       if (!key.isWellFormed()) return true
@@ -109,32 +115,31 @@ function withoutHalves(message: Message): Message {
   return { ...message, content: message.content.toWellFormed(), ...(toolCalls && { toolCalls }) }
 }
 
-const needsMending = (message: Message): boolean => !message.content.isWellFormed() || argumentsHaveHalves(message)
+const needsMending: MessageTest = ({ content }, _at, toolCalls) =>
+  !content.isWellFormed() || (toolCalls !== undefined && argumentsHaveHalves(toolCalls))
 
 /** What an agent sends, whatever hooks did to it: paired calls, and no half of an emoji. */
-export function mendRequest(request: CompletionRequest, isFlawed: MessageTest = needsMending): CompletionRequest {
-  let messages = pairToolCalls(request.messages)
-  if (messages.some(isFlawed)) messages = messages.map((each, at) => (isFlawed(each, at) ? withoutHalves(each) : each))
-  return messages === request.messages ? request : { ...request, messages }
+export function mendRequest(request: CompletionRequest, isFlawed = needsMending): CompletionRequest {
+  if (isPaired(request.messages, isFlawed)) return request
+  const mend = (message: Message, at: number): Message =>
+    isFlawed(message, at, message.toolCalls) ? withoutHalves(message) : message
+  return { ...request, messages: pairToolCalls(request.messages).map(mend) }
 }
 
-type MessageTest = (message: Message, at: number) => boolean
+/** Most runs end by then, and remembering would only cost them time. */
+const FIRST_REMEMBERED = 3
 
-/** `mendRequest` for the requests of one run. From the second on, what it has found sound is not read again. */
+/** `mendRequest` for the requests of one run. In a long one, what it has found sound is not read again. */
 export function requestMender(): (request: CompletionRequest) => CompletionRequest {
-  const sound: Message[] = []
   const soundContents: string[] = []
-  const isFlawed: MessageTest = (message, at) => {
-    if (
-      message.content !== soundContents[at]
-        ? needsMending(message)
-        : message !== sound[at] && argumentsHaveHalves(message)
-    )
-      return true
-    sound[at] = message
-    soundContents[at] = message.content
+  const soundCalls: (readonly ToolCall[] | undefined)[] = []
+  const isFlawed: MessageTest = ({ content }, at, toolCalls) => {
+    if (content !== soundContents[at] && !content.isWellFormed()) return true
+    if (toolCalls !== undefined && toolCalls !== soundCalls[at] && argumentsHaveHalves(toolCalls)) return true
+    soundContents[at] = content
+    soundCalls[at] = toolCalls
     return false
   }
   let requests = 0
-  return (request) => mendRequest(request, requests++ === 0 ? needsMending : isFlawed)
+  return (request) => mendRequest(request, ++requests < FIRST_REMEMBERED ? needsMending : isFlawed)
 }
