@@ -10,13 +10,14 @@ import {
   createRetryMiddleware,
 } from 'hookline'
 import { toAiSdkMiddleware } from 'hookline/ai-sdk'
+import { wrapGenkitEmbedder } from 'hookline/genkit'
 import { wrapLangChainEmbeddings } from 'hookline/langchain'
 import { wrapOpenAI } from 'hookline/openai'
 import OpenAI from 'openai'
 import { describe, expect, it } from 'vitest'
 import { failureOf } from '../support/calls.js'
 import { vectorFor } from '../support/model-server.mjs'
-import { connection, DOORS, MODEL, recorder, sent, server, texts } from './doors.js'
+import { ai, connection, DOORS, MODEL, recorder, sent, server, texts } from './doors.js'
 
 const bare = new OpenAI(connection)
 const base = { model: MODEL, dimensions: 3 }
@@ -194,5 +195,55 @@ describe('LangChain', () => {
 
   it('names what is not an Embeddings', () => {
     expect(() => wrapLangChainEmbeddings({}, [])).toThrow(/wrapLangChainEmbeddings.*embedDocuments/)
+  })
+})
+
+describe('Genkit', () => {
+  const seen = []
+  const own = ai.defineEmbedder({ name: 'own' }, async (documents, options) => {
+    seen.push([documents.map(({ text, metadata }) => [text, metadata?.title]), options.apiKey])
+    return { embeddings: documents.map(({ text }) => ({ embedding: [text.length] })) }
+  })
+  const page = (text, title) => ({ content: [{ text }], metadata: { title } })
+
+  it("keeps each document's metadata with it, in the key and redacted, and leaves the key alone", async () => {
+    const embedder = wrapGenkitEmbedder(ai, own, [createCacheMiddleware(), createRedactionMiddleware()])
+    const apiKey = `sk-proj-${'Ab3'.repeat(16)}`
+    const batches = [
+      [page('a', 'A')],
+      [page('a', 'A')],
+      [page('a', 'ann@example.com')],
+      [page('a', 'A'), page('a', 'B')],
+    ]
+    for (const content of batches) await ai.embedMany({ embedder, content, options: { apiKey } })
+    expect(seen).toEqual([
+      [[['a', 'A']], apiKey],
+      [[['a', expect.stringContaining('EMAIL')]], apiKey],
+      [
+        [
+          ['a', 'A'],
+          ['a', 'B'],
+        ],
+        apiKey,
+      ],
+    ])
+  })
+
+  it("takes the principal from a flow's context", async () => {
+    const audit = recorder()
+    const embedder = wrapGenkitEmbedder(ai, `openai/${MODEL}`, [audit])
+    await ai.defineFlow('index', () => ai.embed({ embedder, content: 'a' }))(undefined, {
+      context: { principal: 'ann' },
+    })
+    expect(audit.records).toMatchObject([{ principal: 'ann', model: MODEL }])
+  })
+
+  it('refuses media, an unknown name and what is no embedder', async () => {
+    const content = { content: [{ media: { url: 'data:image/png;base64,AAAA' } }] }
+    await expect(ai.embed({ embedder: wrapGenkitEmbedder(ai, own, []), content })).rejects.toThrow('takes only text')
+    await expect(ai.embed({ embedder: wrapGenkitEmbedder(ai, 'none', []), content: 'a' })).rejects.toThrow(
+      'no embedder "none"',
+    )
+    expect(() => wrapGenkitEmbedder(ai, {}, [])).toThrow('`embedder`')
   })
 })

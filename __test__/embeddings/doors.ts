@@ -1,8 +1,12 @@
-// The three ways to embed, each with its real SDK against the loopback server.
+// The ways to embed, each with its real SDK against the loopback server.
 import { createOpenAI } from '@ai-sdk/openai'
+import { openAI } from '@genkit-ai/compat-oai/openai'
 import { OpenAIEmbeddings } from '@langchain/openai'
 import { embed, embedMany, wrapEmbeddingModel } from 'ai'
+import { genkit } from 'genkit'
+import { disableGenkitOTelInitialization } from 'genkit/tracing'
 import { toAiSdkMiddleware } from 'hookline/ai-sdk'
+import { wrapGenkitEmbedder } from 'hookline/genkit'
 import { wrapLangChainEmbeddings } from 'hookline/langchain'
 import { wrapOpenAI } from 'hookline/openai'
 import OpenAI from 'openai'
@@ -20,6 +24,9 @@ export const connection = { baseURL: server.openaiURL, apiKey: 'test' }
 /** The inputs of each request so far. */
 export const sent = () => server.requests.map(({ body }) => [body.input].flat())
 
+disableGenkitOTelInitialization()
+export const ai = genkit({ plugins: [openAI(connection)] })
+
 /** Each gives `many` and `one`. Without a list, they are the bare SDK's. The SDKs' own retries are at their defaults. */
 export const DOORS = {
   wrapOpenAI(list?, { model = MODEL, dimensions = 4 } = {}) {
@@ -35,6 +42,14 @@ export const DOORS = {
     return {
       many: async (values) => (await embedMany({ ...settings, values })).embeddings,
       one: async (value) => (await embed({ ...settings, value })).embedding,
+    }
+  },
+  Genkit(list?, { model = MODEL, dimensions = 4 } = {}) {
+    const embedder = list ? wrapGenkitEmbedder(ai, openAI.embedder(model), list) : `openai/${model}`
+    const settings = { embedder, options: { dimensions } }
+    return {
+      many: async (content) => (await ai.embedMany({ ...settings, content })).map(({ embedding }) => embedding),
+      one: async (content) => (await ai.embed({ ...settings, content }))[0].embedding,
     }
   },
   LangChain(list?, { model = MODEL, dimensions = 4 } = {}) {

@@ -122,13 +122,14 @@ describe.each(Object.entries(DOORS))('%s', (_, door) => {
   it('has a span of its own kind', async () => {
     const sdk = startSdk()
     await door([createTracingMiddleware({ content: true }), createCacheMiddleware()]).many(['secret', 'secret'])
-    expect(sdk.spans()).toMatchObject([{ name: `embeddings ${MODEL}` }])
-    expect(sdk.spans()[0].attributes).toMatchObject({
+    const spans = sdk.spans().filter(({ attributes }) => !('genkit:name' in attributes))
+    expect(spans).toMatchObject([{ name: `embeddings ${MODEL}` }])
+    expect(spans[0].attributes).toMatchObject({
       'gen_ai.operation.name': 'embeddings',
       'gen_ai.usage.input_tokens': server.bill().promptTokens,
       'hookline.embeddings.reused': 1,
     })
-    expect(JSON.stringify(sdk.spans()[0].attributes)).not.toContain('secret')
+    expect(JSON.stringify(spans[0].attributes)).not.toContain('secret')
   })
 
   it('counts requests against a limit, and no hit', async () => {

@@ -18,13 +18,22 @@ const PLUGINS = [
   ['@genkit-ai/anthropic', '@anthropic-ai/sdk'],
 ] as const
 
-interface Attempt extends Pick<Via, 'onHeaders'> {
+interface Listeners extends Pick<Via, 'onHeaders'> {
+  /** Gets the SDK's whole reply, of which a plugin may pass on only a part. */
+  onReply?(reply: unknown): void
+  keepsRetries?: boolean
+}
+
+interface Attempt extends Listeners {
   /** The SDK's own error, with the status, headers and body. */
   error?: unknown
 }
 
 interface Client {
-  request(options: object | Promise<object>, ...rest: unknown[]): { asResponse(): Promise<Response> }
+  request(
+    options: object | Promise<object>,
+    ...rest: unknown[]
+  ): { asResponse(): Promise<Response>; parseResponse?(...args: unknown[]): unknown }
 }
 
 const ATTEMPTS = new AsyncLocalStorage<Attempt>()
@@ -34,7 +43,7 @@ function wrapRequest(prototype: Client): void {
   prototype.request = function (options, ...rest) {
     const attempt = ATTEMPTS.getStore()
     if (attempt === undefined) return request.call(this, options, ...rest)
-    const once = Promise.resolve(options).then((given) => ({ ...given, maxRetries: 0 }))
+    const once = Promise.resolve(options).then((given) => (attempt.keepsRetries ? given : { ...given, maxRetries: 0 }))
     const sent = request.call(this, once, ...rest)
     sent.asResponse().then(
       ({ headers }) => attempt.onHeaders?.(headers),
@@ -42,6 +51,14 @@ function wrapRequest(prototype: Client): void {
         attempt.error = error
       },
     )
+    const { parseResponse } = sent
+    if (attempt.onReply !== undefined && parseResponse !== undefined) {
+      sent.parseResponse = async (...args) => {
+        const reply = await parseResponse.apply(sent, args)
+        attempt.onReply?.(reply)
+        return reply
+      }
+    }
     return sent
   }
 }
@@ -76,9 +93,9 @@ export function reachClients(): Promise<void> {
   return wrapped
 }
 
-/** Runs `send` as one attempt, in which no client retries. An error that a plugin has made of its SDK's gets that one as its `cause`. */
-export async function attempt<T>({ onHeaders }: Via, send: () => Promise<T>): Promise<T> {
-  const state: Attempt = { onHeaders }
+/** Runs `send` as one attempt, in which no client retries unless it `keepsRetries`. An error that a plugin has made of its SDK's gets that one as its `cause`. */
+export async function attempt<T>(listeners: Listeners, send: () => Promise<T>): Promise<T> {
+  const state: Attempt = { ...listeners }
   try {
     return await ATTEMPTS.run(state, send)
   } catch (error) {

@@ -18,7 +18,6 @@ import {
   Check,
   Data,
   type Ending,
-  Identity,
   iterate,
   Messages,
   type Reading,
@@ -32,23 +31,17 @@ import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { FORM, readRequest, writeRequest } from './request.js'
-import { actionOf, readMember, targetOf } from './target.js'
+import { actionOf, aGenkit, instanceId, readMember, targetOf } from './target.js'
 import { type Run, runTool } from './tools.js'
 
 Check.peers('hookline/genkit', 'genkit')
 
+export { wrapGenkitEmbedder } from './embedder.js'
 export type { AdapterOptions }
 
 const WHERE = 'toGenkitMiddleware'
 
 type Ai = Pick<Genkit, 'registry' | 'currentContext'>
-
-/** A plugin keeps its endpoint to itself, so a model is known by its name and by the Genkit instance that has it. */
-function instanceId({ registry }: Ai): string {
-  let root = registry
-  while (root.parent !== undefined) root = root.parent
-  return Identity.ofObject(root)
-}
 
 /** The hooks of one `generate` call. Only the `generate` hook is told the model, and the signal that tools need. */
 function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
@@ -162,10 +155,6 @@ export function toGenkitMiddleware(middleware: MiddlewareList, options: AdapterO
  */
 export function toGenkitModel(ai: Genkit, provider: Provider): ModelAction {
   const where = 'toGenkitModel'
-  const aGenkit = Check.rule(
-    'a Genkit instance',
-    (given) => typeof (given as Genkit | null)?.defineModel === 'function',
-  )
   Check.value(where, 'ai', ai, Check.required(aGenkit))
   const adapter = new Adapter(where, [], Adapter.answeredBy(where, provider))
   // Genkit finds a model by its name, which no other may have.

@@ -2,10 +2,22 @@
 
 import type { Genkit } from 'genkit'
 import type { ModelAction } from 'genkit/model'
-import { Data, Identity, type Target } from '../../adapter/index.js'
+import { Check, Data, Identity, type Target } from '../../adapter/index.js'
 import { ConfigurationError } from '../../index.js'
 
 type Config = Record<string, unknown> | undefined
+
+export const aGenkit = Check.rule(
+  'a Genkit instance',
+  (given) => typeof (given as Genkit | null)?.defineModel === 'function',
+)
+
+/** A plugin keeps its endpoint to itself, so a model is known by its name and by the Genkit instance that has it. */
+export function instanceId({ registry }: Pick<Genkit, 'registry'>): string {
+  let root = registry
+  while (root.parent !== undefined) root = root.parent
+  return Identity.ofObject(root)
+}
 
 /** `instance` names the Genkit instance that has the model. */
 export function targetOf(instance: string, modelName: string, config: Config): Target {
