@@ -10,6 +10,7 @@ import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
 import type { AttemptOptions, CallOptions, CompletionResponse, Provider, Tool, ToolCall } from '../types.js'
 import type { Adapter } from './adapter.js'
 import { anchorsFor } from './anchors.js'
+import { demandIn } from './demands.js'
 import { overhearing } from './overhear.js'
 import { noteCalls } from './provenance.js'
 import { Replies, type ReplyCodec } from './reply.js'
@@ -33,6 +34,10 @@ export interface Exchange<Reply> {
   reportsHeaders?: boolean
   /** The records that hold settings such as `topP` or `stop`, in any spelling, for another provider to get. */
   settings?(): unknown[]
+  /** Those that the call's own model reads and that are not in `request`, if they are not the same as `settings`. */
+  ownSettings?(): unknown[]
+  /** Whether that model, as a fallback or a pool's member, gets `ownSettings`. By default, those of `targetOfMember` in a pool do. */
+  keepsSettings?(model: object): boolean
   /** Names the conversation, if its tool calls can name it too. */
   thread?: string | undefined
   /** Set if the id of the reply is all that its tool calls know of it. */
@@ -59,12 +64,25 @@ export interface Via extends Pick<AttemptOptions, 'onHeaders'> {
 /** A method of a provider that is built on a framework's model, which gives that model. */
 export const NATIVE_MODEL: unique symbol = Symbol.for('hookline.nativeModel')
 
+const nativeModelOf = (given: { [NATIVE_MODEL]?(): object }): object => given[NATIVE_MODEL]?.() ?? given
+
 /** Makes one attempt, with the request as the hooks have left it. */
 export type Send<Result> = (request: TranslatedRequest, signal: AbortSignal | undefined, via: Via) => Result
 
 export function settingOf(
   plan: Plan,
-  { codec, target, request, unlistedTools, options, answerer, targetOfMember, settings }: Exchange<unknown>,
+  {
+    codec,
+    target,
+    request,
+    unlistedTools,
+    options,
+    answerer,
+    targetOfMember,
+    settings,
+    ownSettings = settings,
+    keepsSettings,
+  }: Exchange<unknown>,
   methodsFor: (member: object | undefined) => Pick<Provider, 'complete' | 'stream'>,
 ): Setting {
   const provider = answerer ?? { ...target, id: `${codec.name}:${target.id}`, ...methodsFor(undefined) }
@@ -74,11 +92,19 @@ export function settingOf(
     setting.mend = (final) => ({ ...forAnyProvider(final, unlistedTools), [SETTINGS]: redactNative(final, shared) })
   }
   if (plan.reroutes && targetOfMember !== undefined) {
-    setting.nativeMember = (given: { [NATIVE_MODEL]?(): object }) => {
-      const member = given[NATIVE_MODEL]?.() ?? given
+    setting.nativeMember = (given) => {
+      const member = nativeModelOf(given)
       const other = targetOfMember(member)
       if (other === target) return provider
       return other && { ...other, id: `${codec.name}:${other.id}`, ...methodsFor(member) }
+    }
+  }
+  const demand = plan.reroutes ? demandIn(ownSettings?.() ?? []) : undefined
+  if (demand !== undefined) {
+    setting.droppedBy = (other, isPooled) => {
+      const model = nativeModelOf(other)
+      const isKept = keepsSettings?.(model) ?? (isPooled && targetOfMember?.(model) !== undefined)
+      return isKept || other === provider ? undefined : demand
     }
   }
   if (plan.order.sharesAttempts) setting.anchors = anchorsFor(request.messages)

@@ -1,5 +1,6 @@
+import { wouldDropSetting } from '../driver/dropped-settings.js'
 import { factsOf, traitsInForce } from '../driver/provider.js'
-import type { RequestCall } from '../driver/request-call.js'
+import type { ProviderCall } from '../driver/provider-call.js'
 import { aFunction, aProvider, checkOptions, required, rule } from '../options.js'
 import type { FallbackEffects } from '../protocol.js'
 import type { MaybePromise, Provider } from '../types.js'
@@ -27,9 +28,10 @@ export function createFallbackMiddleware(options: FallbackOptions): BuiltinMiddl
   const { shouldFallback } = options
   const providers = [...options.providers]
   const handle = makeBuiltin('fallback', { providers: providers.map(factsOf), shouldFallback })
-  const effects: FallbackEffects<RequestCall<unknown>> = {
+  const effects: FallbackEffects<ProviderCall> = {
     shouldFallback: async (_, error) => Boolean(await shouldFallback?.(error as Error)),
-    isBound: (call) => traitsInForce(call.request, call.providerAt(0)).fallback === false,
+    isBound: (call) =>
+      traitsInForce(call.request, call.providerAt(0)).fallback === false || wouldDropSetting(call, providers),
     isSameObject: (call, one, other) => call.providerAt(one) === call.providerAt(other),
   }
   return asMiddleware('fallback', { handle, providers, effects }, [])

@@ -1,4 +1,5 @@
 import { isRecord } from '../data.js'
+import { wouldDropSetting } from '../driver/dropped-settings.js'
 import { factsOf, traitsInForce } from '../driver/provider.js'
 import type { ProviderCall } from '../driver/provider-call.js'
 import { headersOfError, rateLimitHeadersIn } from '../driver/rate-headers.js'
@@ -144,7 +145,8 @@ function effectsOf(providers: PoolProvider[], nameOf: PoolOptions['conversation'
     const found = rateLimitHeadersIn(headers)
     if (found !== undefined) noted.set(ticket, found)
   }
-  const isBound = (call: ProviderCall): boolean => traitsInForce(call.request, call.providerAt(0)).fallback === false
+  const isBound = (call: ProviderCall): boolean =>
+    traitsInForce(call.request, call.providerAt(0)).fallback === false || wouldDropSetting(call, providers, true)
   const resolve = (call: ProviderCall, given: PoolProvider): Provider | undefined =>
     call.setting.nativeMember?.(given) ?? (aProvider.test(given) ? (given as Provider) : undefined)
 

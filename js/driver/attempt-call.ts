@@ -7,6 +7,7 @@ import type { Attempt, MiddlewareContext } from '../pipeline/middleware.js'
 import type { AttemptEffects } from '../protocol.js'
 import { alreadyStreaming, type Feed } from '../stream/feed.js'
 import type { CompletionRequest, CompletionResponse, Metadata, Provider } from '../types.js'
+import { wouldDropSetting } from './dropped-settings.js'
 import { traitsInForce } from './provider.js'
 import { ProviderCall, type Setting } from './provider-call.js'
 
@@ -125,7 +126,9 @@ export class AttemptLayers {
       calls.at(-1)?.abort(new DOMException('A later request has taken its place', 'AbortError'))
       owner.feed?.reset()
     }
-    const isBound = traitsInForce(owner.request, owner.providerAt(0)).fallback === false
+    const isBound =
+      traitsInForce(owner.request, owner.providerAt(0)).fallback === false ||
+      (chosen !== given && wouldDropSetting(owner, [chosen]))
     const call = new AttemptCall(owner, isBound ? given : chosen)
     calls.push(call)
     owner.provider = call.provider

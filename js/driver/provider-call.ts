@@ -45,6 +45,8 @@ export interface Setting {
   listeners?: Map<Provider, AttemptOptions['onHeaders']>
   /** A pool's member as a provider that gets the request in the framework's own form, if it can. */
   nativeMember?: (member: object) => Provider | undefined
+  /** Names a setting that restricts the request, if `other` would not get it. */
+  droppedBy?: (other: object, isPooled: boolean) => string | undefined
   /** Gets the tokens of the model calls that built-ins make for this one. */
   onUsage?: (usage: Usage) => void
 }

@@ -27,6 +27,7 @@ import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
 import { PartWriter, readStream } from './stream.js'
 import { RUNNERS } from './tools.js'
+import { optionsFor, vendorOf } from './vendors.js'
 
 const WHERE = 'toAiSdkMiddleware'
 
@@ -61,6 +62,8 @@ class Call {
       },
       reportsHeaders: true,
       settings: () => [params, ...Object.values(params.providerOptions ?? {})],
+      ownSettings: () => optionsFor(model.provider, params.providerOptions),
+      keepsSettings: (other) => vendorOf(memberModel(other)?.provider ?? '') === vendorOf(model.provider),
       hasOwnCarrier: true,
       adapterOf: (name) => RUNNERS.get(own.find((tool) => tool.name === name)?.providerOptions?.hookline as object),
       request: readRequest(params),

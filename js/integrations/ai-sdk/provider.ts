@@ -31,6 +31,7 @@ import { targetOf } from './identity.js'
 import { CODEC } from './reply.js'
 import { settingsOf, writePrompt, writeRequest } from './request.js'
 import { readStream } from './stream.js'
+import { withSharedSettings } from './vendors.js'
 
 const aModel = Check.rule(
   "a model object, such as openai('gpt-5')",
@@ -165,6 +166,13 @@ export class AiSdkProvider implements Provider {
     // As the fallback of another AI SDK model, it gets that call's settings, but not the headers meant for that endpoint.
     const { headers, ...settings } = settingsOf(request)
     const { stop, store, parallelToolCalls, ...shared } = Vendor.settingsOf(request)
-    return writeRequest(request, prompt, { ...shared, stopSequences: stop, ...settings, abortSignal: signal })
+    const providerOptions = withSharedSettings(this.name, { store, parallelToolCalls }, settings.providerOptions)
+    return writeRequest(request, prompt, {
+      ...shared,
+      stopSequences: stop,
+      ...settings,
+      providerOptions,
+      abortSignal: signal,
+    })
   }
 }

@@ -159,6 +159,7 @@ export class WrappedCall {
       targetOfMember: (member) => this.targetOf(member),
       reportsHeaders: true,
       settings: () => [body],
+      ownSettings: () => [Data.restOf(body, ...route.messageFields)],
       threadIsReply: true,
       hasOwnCarrier: true,
       adapterOf: (name) => (tools.some((tool) => tool.name === name) ? adapter : undefined),
