@@ -90,12 +90,21 @@ describe('what is redacted', () => {
     expect(() => createRedactionMiddleware({ detect: ['emails'] })).toThrow('`detect`')
   })
 
-  it.each(['a', '4 ', 'a@', 'a.', '+1', 'GB82 ', 'sk-', 'eyJaaaaaaaaaa-', '-----BEGIN PRIVATE KEY-----', '['])(
-    'ends on a megabyte of %j',
-    async (unit) => {
-      expect(await seen(unit.repeat(2 ** 20 / unit.length), { patterns: [/(a+)+b/] })).toBeTypeOf('string')
-    },
-  )
+  it.each([
+    'a',
+    '4 ',
+    'a@',
+    'a.',
+    '+1',
+    'GB82 ',
+    'sk-',
+    'eyJaaaaaaaaaa-',
+    '-----BEGIN PRIVATE KEY-----',
+    '[',
+    `${'aB3/'.repeat(16)}\n`,
+  ])('ends on a megabyte of %j', async (unit) => {
+    expect(await seen(unit.repeat(2 ** 20 / unit.length), { patterns: [/(a+)+b/] })).toBeTypeOf('string')
+  })
 })
 
 describe('placeholders', () => {

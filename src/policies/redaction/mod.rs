@@ -3,6 +3,7 @@
 //! A placeholder is a keyed digest of the principal and the value. It is therefore the same in every call without a
 //! table being kept, and a call can restore only the values of its own request.
 
+pub mod cuts;
 mod detectors;
 mod escapes;
 mod findings;

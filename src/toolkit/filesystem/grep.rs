@@ -1,6 +1,7 @@
 //! Finds the lines of one file that match a pattern, with ripgrep's searcher.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::time::Instant;
 
 use cap_std::fs::File;
@@ -10,6 +11,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch}
 
 use super::report::Room;
 use super::{Audience, FileError, Stop};
+use crate::policies::redaction::cuts;
 
 const MAX_PATTERN_BYTES: usize = 4096;
 /// Matching never backtracks, but a line cannot be left half-way, and at worst takes its length times the size of the
@@ -132,10 +134,16 @@ impl Sink for Collector<'_> {
         if number > self.after_line {
             let line = found.bytes().strip_suffix(b"\n").unwrap_or(found.bytes());
             let line = line.strip_suffix(b"\r").unwrap_or(line);
-            let text = match self.audience {
+            let mut text = match self.audience {
                 Audience::Model if line.len() > SHOWN_BYTES => excerpt(line, self.matcher),
                 _ => String::from_utf8_lossy(line).into_owned(),
             };
+            if self.audience == Audience::Model
+                && cuts::key_footer(line).is_none()
+                && let Some(footer) = cuts::key_footer(&found.buffer()[found.bytes_range_in_buffer().end..])
+            {
+                text += &format!(" [next line: {}]", String::from_utf8_lossy(footer).trim());
+            }
             self.hits.bytes += text.len();
             self.hits.lines.push((number, text));
         }
@@ -154,5 +162,6 @@ fn excerpt(line: &[u8], matcher: &RegexMatcher) -> String {
     let boundary = |at: usize| (at.saturating_sub(3)..=at).rev().find(|at| !is_inside_character(at)).unwrap_or(at);
     let start = boundary(first.saturating_sub(SHOWN_BYTES / 3).min(line.len() - SHOWN_BYTES));
     let end = boundary(line.len().min(start + SHOWN_BYTES + 3));
+    let Range { start, end } = cuts::widen(line, cuts::word_start(line, start)..cuts::word_start(line, end));
     format!("{} [bytes {start}-{end} of a line of {}]", String::from_utf8_lossy(&line[start..end]), line.len())
 }

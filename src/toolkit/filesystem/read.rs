@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spelling::look_alike;
 use super::{Audience, FileError, MAX_WHOLE_BYTES, Sandbox, Stop, TOO_LARGE_FOR_A_PROGRAM};
+use crate::policies::redaction::cuts;
 
 /// About 3,000 tokens: any model has room for many such pages, and the context engine sends one uncut.
 pub const DEFAULT_MAX_READ_BYTES: usize = 12 << 10;
@@ -185,13 +186,25 @@ impl TextFile {
         let first = range.offset.unwrap_or(1).max(1);
         self.skip_to_line(first, stop)?;
         let skipped = self.skip_in_line(range.skip_bytes.unwrap_or(0), stop)?;
-        // The extra byte tells whether there is more.
-        let mut bytes = self.take(max_bytes + 1)?;
-        let end = page_end(&bytes, range.limit, max_bytes);
+        // What lies round the page tells whether there is more, and whether a cut would split a secret.
+        let behind = skipped.min(cuts::REACH as u64) as usize;
+        if behind > 0 {
+            self.reader.seek_relative(-(behind as i64))?;
+        }
+        let mut bytes = self.take(behind + max_bytes + cuts::REACH)?;
+        let behind = behind.min(bytes.len());
+        let wanted = behind..behind + page_end(&bytes[behind..], range.limit, max_bytes);
+        let std::ops::Range { start, mut end } = cuts::widen(&bytes, wanted);
+        end += cuts::key_footer(&bytes[end..]).map_or(0, <[u8]>::len);
         let more = end < bytes.len();
         bytes.truncate(end);
+        bytes.drain(..start);
+        let skipped = skipped - (behind - start) as u64;
 
         let mut notices = Vec::new();
+        if start < behind {
+            notices.push(format!("This begins at skipBytes: {skipped}, so as not to split a value."));
+        }
         if more {
             let size = self.size;
             notices.push(match first + memchr_iter(b'\n', &bytes).count() as u64 {
@@ -202,7 +215,7 @@ impl TextFile {
                 _ => format!(
                     "Truncated inside line {first} of a file of {size} bytes. \
                      Continue with offset: {first}, skipBytes: {}.",
-                    skipped + end as u64
+                    skipped + bytes.len() as u64
                 ),
             });
         }
@@ -217,7 +230,7 @@ impl TextFile {
     }
 }
 
-/// After a whole line if one fits, or else after a whole character.
+/// After a whole line if one fits, or else after a whole word or character.
 fn page_end(bytes: &[u8], max_lines: Option<usize>, max_bytes: usize) -> usize {
     let allowed = &bytes[..bytes.len().min(max_bytes)];
     let last_line = max_lines.and_then(|lines| memchr_iter(b'\n', allowed).nth(lines.saturating_sub(1)));
@@ -226,7 +239,7 @@ fn page_end(bytes: &[u8], max_lines: Option<usize>, max_bytes: usize) -> usize {
         None if bytes.len() <= max_bytes => bytes.len(),
         None => memrchr(b'\n', allowed).map(|end| end + 1).unwrap_or_else(|| {
             let mut near_end = (max_bytes.saturating_sub(3).max(1)..=max_bytes).rev();
-            near_end.find(|&at| !is_continuation(&bytes[at])).unwrap_or(max_bytes)
+            cuts::word_start(bytes, near_end.find(|&at| !is_continuation(&bytes[at])).unwrap_or(max_bytes))
         }),
     }
 }

@@ -1,4 +1,4 @@
-//! Keys that say what they are: by a vendor's prefix, or by a PEM header.
+//! Keys that say what they are by a vendor's prefix.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -110,16 +110,4 @@ pub fn find_api_keys(texts: &[u8], long_words: &[Range<usize>], found: &mut impl
 /// Such as the CSS class `sk-folding-cube-delay`.
 fn is_made_of_words(texts: &[u8], start: usize) -> bool {
     pattern!(r"^[a-z]{2,3}(?:-[a-z]{1,12}){2,8}(?:[^\w-]|$)").is_match(&texts[start..])
-}
-
-pub fn find_private_keys(texts: &str, found: &mut impl FnMut(Range<usize>)) {
-    // A whole key, or the lines that are left of one that was cut off.
-    let key = pattern!(concat!(
-        r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
-        r"(?:(?:-?[^-\x00])*-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
-        r"|(?:(?:[ \t\r\n]|\\+[nr])*[A-Za-z0-9+/=]{16,})+)"
-    ));
-    // Code that reads keys names both of their ends.
-    let is_code = |text| pattern!(r#"["'`(]"#).is_match(text) && !pattern!(r"[A-Za-z0-9+/]{40}").is_match(text);
-    key.find_iter(texts.as_bytes()).filter(|hit| !is_code(hit.as_bytes())).for_each(|hit| found(hit.range()));
 }

@@ -10,6 +10,7 @@ mod ibans;
 mod keys;
 mod numbers;
 mod phones;
+mod private_keys;
 mod secrets;
 mod survey;
 
@@ -100,7 +101,7 @@ impl Detectors {
             let found = &mut |span| found.push((span, kind as usize));
             match kind {
                 Kind::ApiKey => keys::find_api_keys(bytes, &survey.long_words, found),
-                Kind::PrivateKey => keys::find_private_keys(texts, found),
+                Kind::PrivateKey => private_keys::find(bytes, found),
                 Kind::Email => emails::find(texts, found),
                 Kind::Secret => secrets::find(bytes, found),
                 Kind::Phone | Kind::Card | Kind::Iban | Kind::Ssn | Kind::IpAddress => {}
