@@ -30,6 +30,7 @@ for (const driver of await loadDrivers()) {
       expect(refusals()).toEqual([])
       expect([sent(server, 2).includes('4711'), sent(server, 3).includes('code is 4711')]).toEqual([false, true])
       expect(sent(server)).toContain('so the tool did not run')
+      expect(sent(server)).not.toMatch(/JSON ?pars|valid JSON/i)
       expect(cities).toEqual(['Paris'])
     })
 

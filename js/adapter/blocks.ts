@@ -170,9 +170,15 @@ export function callWith(id: string, name: string, args: unknown): ToolCall {
 /** A tool call whose arguments a framework holds as JSON. */
 export const parseCall = (id: string, name: string, json: string): ToolCall => ({ id, name, ...readArguments(json) })
 
+const REFUSAL = 'Refused: '
+
 /** A call's arguments as JSON. Those that are invalid become the reason, which no framework can parse and run. */
 export const argumentsJson = ({ arguments: args, invalidArguments }: ToolCall): string =>
-  invalidArguments === undefined ? JSON.stringify(args) : `Refused: ${invalidArguments}`
+  invalidArguments === undefined ? JSON.stringify(args) : `${REFUSAL}${invalidArguments}`
+
+/** What to tell the model of a call whose arguments `argumentsJson` wrote as a reason. A framework speaks of broken JSON. */
+export const refusalText = (name: string, json: string): string | undefined =>
+  json.startsWith(REFUSAL) ? `Invalid arguments for tool "${name}": ${json.slice(REFUSAL.length)}` : undefined
 
 /** The value that a JSON text stands for. Any other text stands for itself. */
 export function parseOrKeep(text: string): unknown {

@@ -33,6 +33,7 @@ import {
   parseCall,
   parseOrKeep,
   readBlocks,
+  refusalText,
   restOf,
   textOf,
   writeBlocks,
@@ -115,6 +116,7 @@ export const Tools = {
   callWith,
   readArguments,
   argumentsJson,
+  refusalText,
 } as const
 
 /** What the vendors' own fields mean, and the last step before data goes to one. */

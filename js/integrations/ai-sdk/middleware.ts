@@ -23,6 +23,7 @@ import type { MiddlewareList } from '../../index.js'
 import { withApproval } from './approval.js'
 import { embedValues } from './embeddings.js'
 import { memberModel, targetOf } from './identity.js'
+import { withRefusalsTold } from './refusals.js'
 import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
 import { PartWriter, readStream } from './stream.js'
@@ -46,7 +47,7 @@ class Call {
 
   constructor(adapter: Adapter, model: LanguageModelV4, given: LanguageModelV4CallOptions, id: string | undefined) {
     this.adapter = adapter
-    this.prompt = Messages.snapshot(given.prompt, FORM)
+    this.prompt = Messages.snapshot(withRefusalsTold(given.prompt), FORM)
     const params = { ...given, prompt: this.prompt.messages }
     if (given.providerOptions !== undefined) params.providerOptions = Data.copy(given.providerOptions)
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []

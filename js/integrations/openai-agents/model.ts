@@ -12,6 +12,7 @@ import {
 } from '../../adapter/index.js'
 import type { MiddlewareList } from '../../index.js'
 import type { MarkedModel } from './marks.js'
+import { withRefusalsTold } from './refusals.js'
 import { CODEC, eventWriter, readStream } from './reply.js'
 import { FORM, type Request, readHandoffs, readRequest, writeRequest } from './request.js'
 import { isWrapped, RUNNERS } from './tools.js'
@@ -84,7 +85,7 @@ export function wrapModel(model: Model, middleware: MiddlewareList, options: Mod
   })
   const prepare = (given: Request) => {
     const { input, modelSettings, prompt } = given
-    const history = Messages.snapshot(typeof input === 'string' ? [] : input, FORM)
+    const history = Messages.snapshot(typeof input === 'string' ? [] : withRefusalsTold(input), FORM)
     const native = {
       ...given,
       input: typeof input === 'string' ? input : history.messages,
