@@ -25,10 +25,11 @@ const saved = existsSync(file) ? readFileSync(file, 'utf8').trim().split('\n') :
 const history = [{ role: 'user', content: TASK }, ...saved.flatMap((line) => JSON.parse(line))]
 const keep = (messages) => appendFileSync(file, `${JSON.stringify(messages)}\n`)
 
-async function withAgent(provider) {
+async function withAgent(provider, isStreamed = false) {
   const checkpoint = { store: sqliteStore(join(folder, 'runs.db')), id: 'audit', leaseMs: 1000 }
   const agent = new Agent({ provider, tools, middleware, maxTokens: 1000, maxIterations: steps + 1 })
-  return (await agent.run(TASK, { checkpoint })).content
+  if (!isStreamed) return (await agent.run(TASK, { checkpoint })).content
+  for await (const { type, data } of agent.stream(TASK, { checkpoint })) if (type === 'done') return data.content
 }
 
 async function aiSdkModel() {
@@ -40,6 +41,11 @@ const DOORS = {
   async 'Agent on Anthropic'() {
     const { AnthropicProvider } = await import('hookline/anthropic')
     return withAgent(new AnthropicProvider({ model, baseURL: url, apiKey: 'test' }))
+  },
+
+  async 'Agent on OpenAI, streamed'() {
+    const { OpenAIProvider } = await import('hookline/openai')
+    return withAgent(new OpenAIProvider({ model, baseURL: `${url}/v1`, apiKey: 'test' }), true)
   },
 
   async 'Agent on the AI SDK'() {

@@ -18,6 +18,7 @@ const GPT = { model: 'gpt-4o', contextWindow: 128_000, read: 0.5, write: 1 }
 
 export const DOORS = {
   'Agent on Anthropic': CLAUDE,
+  'Agent on OpenAI, streamed': GPT,
   'Agent on the AI SDK': CLAUDE,
   'AI SDK': CLAUDE,
   LangChain: GPT,
