@@ -451,3 +451,18 @@ describe('set-up', () => {
     expect(() => createTracingMiddleware({ contents: true } as never)).toThrow('unknown option `contents`')
   })
 })
+
+test.each([false, true])(
+  "an error's quotation of the conversation is recorded only with content (%s)",
+  async (content) => {
+    const sdk = startSdk()
+    const prompt = 'My diagnosis is "chronic migraine".\nWhat should I tell my employer?'
+    const message = `Invalid input ${JSON.stringify(prompt)}, near '${prompt.slice(3, 34)}' in messages[0]`
+    await agentOf([Object.assign(new Error(message), { status: 400 })], {}, { content })
+      .run(prompt)
+      .catch(() => {})
+    const [{ status, events }] = sdk.spans()
+    const expected = content ? message : "Invalid input [content], near '[content]' in messages[0]"
+    expect([status.message, events[0].attributes['exception.message']]).toEqual([expected, expected])
+  },
+)

@@ -12,6 +12,7 @@ import type {
 import { describeAttempt, describeCall, identify, type Named, type Operation, present } from './attributes.js'
 import { replyContent, requestContent } from './content.js'
 import type { Instruments } from './metrics.js'
+import { withoutQuotations } from './quotations.js'
 import { Recorder } from './recorder.js'
 import { describeFailure, type Tracing, within } from './span.js'
 
@@ -68,7 +69,7 @@ export class ModelSpan {
   noteFailure(error: unknown): void {
     if (!this.span.isRecording()) return
     const { type, message } = describeFailure(error)
-    const failure = { 'error.type': type, 'exception.message': this.recorder.text(message) }
+    const failure = { 'error.type': type, 'exception.message': this.errorText(message) }
     this.span.addEvent('hookline.attempt.failed', present({ ...identify(this.provider, this.operation), ...failure }))
   }
 
@@ -98,7 +99,7 @@ export class ModelSpan {
 
     if (span.isRecording()) {
       span.setAttributes({ ...labels, ...describeCall(record) })
-      if (failure) span.setStatus({ code: SpanStatusCode.ERROR, message: this.recorder.text(failure.message) })
+      if (failure) span.setStatus({ code: SpanStatusCode.ERROR, message: this.errorText(failure.message) })
       if (provider !== call.provider) {
         span.updateName(spanName(provider, this.operation))
         span.setAttribute('hookline.fallback_from', String(call.provider.model ?? call.provider.name))
@@ -112,6 +113,11 @@ export class ModelSpan {
       })
     }
     span.end()
+  }
+
+  private errorText(message: string): string | undefined {
+    const text = this.recorder.text(message)
+    return this.content || text === undefined ? text : withoutQuotations(text, this.call.draft?.source.messages)
   }
 
   private get operation(): Operation {
