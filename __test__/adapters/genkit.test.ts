@@ -1,5 +1,6 @@
 import { openAICompatible } from '@genkit-ai/compat-oai'
-import { generateMiddleware, z } from 'genkit'
+import { fallback } from '@genkit-ai/middleware'
+import { generateMiddleware, restartTool, z } from 'genkit'
 import { genkit } from 'genkit/beta'
 import {
   createCacheMiddleware,
@@ -7,6 +8,7 @@ import {
   createRetryMiddleware,
   defineTool,
   type Middleware,
+  toolApproval,
 } from 'hookline'
 import { toGenkitMiddleware } from 'hookline/genkit'
 import { afterAll, beforeEach, expect, it } from 'vitest'
@@ -146,4 +148,30 @@ it("runs a middleware's tool through Genkit's later middleware", async () => {
   })
   expect(seen).toEqual(['whoami'])
   expect(sent(server)).toContain('You are ada')
+})
+
+it("refuses to follow Genkit's fallback, whose other models would get the request unredacted", async () => {
+  server.script([{ status: 503 }], { fallback: DEFAULT_TEXT })
+  const ours = toGenkitMiddleware([createRedactionMiddleware(), createRetryMiddleware({ maxRetries: 0 })])
+  const use = [fallback({ models: [{ name: 'local/spare' }] }), ours]
+  await expect(ai.generate({ prompt: 'I am ann@example.com', use })).rejects.toThrow('list it before')
+  expect(server.requests).toEqual([])
+  await ai.generate({ prompt: 'I am ann@example.com', use: use.toReversed() })
+  expect(server.requests.at(-1).body.model).toBe('spare')
+  expect(sent(server)).not.toContain('ann@')
+})
+
+it('closes the approval of a call that is answered with `respond`', async () => {
+  let runs = 0
+  const pay = ai.defineTool({ name: 'pay', description: 'Pays', inputSchema: z.object({}) }, async () => String(++runs))
+  const settings = { tools: [pay], use: [toGenkitMiddleware([toolApproval({ approved: [] })])] }
+  server.script([callTo('pay', {})], { fallback: DEFAULT_TEXT })
+  const paused = await ai.generate({ prompt: 'Pay', ...settings })
+  const resume = (how) => ai.generate({ messages: structuredClone(paused.messages), ...settings, resume: how })
+  await resume({ respond: pay.respond(paused.interrupts[0], 'Not today') })
+  expect(sent(server)).toContain('Not today')
+  await expect(resume({ restart: restartTool(paused.interrupts[0], { approved: true }) })).rejects.toThrow(
+    /denied|decided/i,
+  )
+  expect(runs).toBe(0)
 })

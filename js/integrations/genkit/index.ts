@@ -25,14 +25,14 @@ import {
   type TranslatedRequest,
   type Via,
 } from '../../adapter/index.js'
-import { type MiddlewareList, type Provider, type Schema, toJsonSchema } from '../../index.js'
+import { ConfigurationError, type MiddlewareList, type Provider, type Schema, toJsonSchema } from '../../index.js'
 import { unreached } from '../unreached.js'
 import { refusalOf } from './blocks.js'
 import { attempt, reachClients } from './clients.js'
 import { CODEC, chunkWriter, readChunk } from './reply.js'
 import { FORM, readRequest, writeRequest } from './request.js'
 import { actionOf, aGenkit, instanceId, readMember, targetOf } from './target.js'
-import { type Run, runTool } from './tools.js'
+import { denyResponded, type Run, runTool } from './tools.js'
 
 Check.peers('hookline/genkit', 'genkit')
 
@@ -43,8 +43,21 @@ const WHERE = 'toGenkitMiddleware'
 
 type Ai = Pick<Genkit, 'registry' | 'currentContext'>
 
+/** Genkit's `fallback` calls its other models directly, past the middleware that are listed after it. */
+function checkOrder(use: readonly { name: string }[] = [], own: string | undefined): void {
+  const names = use.map(({ name }) => name)
+  if (!names.slice(0, Math.max(names.indexOf(own ?? ''), 0)).includes('fallback')) return
+  throw new ConfigurationError(`${WHERE}: list it before Genkit's \`fallback\`, whose other models would bypass it`)
+}
+
 /** The hooks of one `generate` call. Only the `generate` hook is told the model, and the signal that tools need. */
-function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolAction[]): GenerateMiddlewareDef {
+function hooksFor(
+  adapter: Adapter,
+  ai: Ai,
+  id: string | undefined,
+  tools: ToolAction[],
+  name?: string,
+): GenerateMiddlewareDef {
   const metadata = {}
   const once: typeof attempt = adapter.ownsAttempts ? attempt : (_, send) => send()
   let modelName = ''
@@ -66,10 +79,12 @@ function hooksFor(adapter: Adapter, ai: Ai, id: string | undefined, tools: ToolA
   }
   const hooks: GenerateMiddlewareDef = {
     tools,
-    generate(envelope, context, next) {
+    async generate(envelope, context, next) {
+      checkOrder(envelope.request.use, name)
       modelName = envelope.request.model ?? ''
       run.messages = envelope.request.messages
       abortSignal = context.abortSignal
+      if (adapter.asksApproval) await denyResponded(run, envelope.request.resume?.respond)
       return next(envelope, context)
     },
     async model(given, context, next) {
@@ -144,7 +159,8 @@ export function toGenkitMiddleware(middleware: MiddlewareList, options: AdapterO
     ),
   )
   // Genkit finds middleware by name, so that two lists with one name would both run the first.
-  return generateMiddleware({ name: `hookline-${randomUUID()}` }, ({ ai }) => hooksFor(adapter, ai, id, tools))()
+  const name = `hookline-${randomUUID()}`
+  return generateMiddleware({ name }, ({ ai }) => hooksFor(adapter, ai, id, tools, name))()
 }
 
 /**

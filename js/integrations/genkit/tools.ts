@@ -46,6 +46,22 @@ function approvalOf({ toolRequest, metadata }: ToolRequestPart): Resuming {
   return { answer: { id, approved, reason: answer.reason as string | undefined, arguments: edited } }
 }
 
+/** Genkit answers these calls itself. Their approvals must not stay open for a later restart. */
+export async function denyResponded(run: Run, responses: readonly ToolResponsePart[] = []): Promise<void> {
+  for (const { toolRequest, metadata } of responses.length > 0 ? (run.messages.at(-1)?.content ?? []) : []) {
+    const pause = (metadata?.interrupt as { approvalId?: unknown } | undefined)?.approvalId
+    if (toolRequest === undefined || typeof pause !== 'string') continue
+    const { ref, name, input } = toolRequest
+    if (!responses.some(({ toolResponse }) => toolResponse.name === name && toolResponse.ref === ref)) continue
+    const toolCall = { id: ref ?? name, name, arguments: argumentsOf(input) }
+    const messages = () => readMessages(run.messages)
+    await run.adapter.pauses.deny(
+      { toolCall, options: run.options(), isResumed: true, messages, find: () => undefined },
+      { pause },
+    )
+  }
+}
+
 export async function runTool(run: Run, ...[part, context, next]: Parameters<Hook>): ReturnType<Hook> {
   const { adapter } = run
   const { ref, name } = part.toolRequest
