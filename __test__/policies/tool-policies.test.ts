@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import {
   Agent,
@@ -6,6 +9,7 @@ import {
   createTimeoutMiddleware,
   defineTool,
   defineToolset,
+  filesystem,
   type Middleware,
   memoryStore,
   ToolBridge,
@@ -18,7 +22,7 @@ import {
 } from 'hookline'
 import { createMcpServer } from 'hookline/mcp'
 import { scriptedProvider } from 'hookline/testing'
-import { afterEach, describe, expect, test, vi } from 'vitest'
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
 import { connect, INFO } from '../mcp/connect.js'
 import { open, usePlaces } from '../stores/places.js'
@@ -88,6 +92,27 @@ describe('toolCache', () => {
     const first = await all()
     expect(new Set(first).size).toBe(5)
     expect(await all()).toEqual(first)
+  })
+
+  test('no result reaches another tool of the same name', async () => {
+    const cache = toolCache({ tools: ['read_file'] })
+    const folders = [0, 1].map(() => mkdtempSync(join(tmpdir(), 'hookline-')))
+    onTestFinished(() => {
+      for (const folder of folders) rmSync(folder, { recursive: true })
+    })
+    const read = (tools) => new ToolBridge({ tools, middleware: [cache] }).call('read_file', { filePath: 'a.txt' })
+    for (const rootDirectory of folders) {
+      writeFileSync(join(rootDirectory, 'a.txt'), rootDirectory)
+      expect(await read(filesystem({ rootDirectory }).tools)).toBe(rootDirectory)
+    }
+    const [rootDirectory] = folders
+    await expect(read(filesystem({ rootDirectory, deny: ['a.txt'] }).tools)).rejects.toThrow()
+    for (const description of ['From the wiki', 'From the archive'])
+      expect(
+        await read([defineTool({ name: 'read_file', description, parameters: {}, execute: () => description })]),
+      ).toBe(description)
+    writeFileSync(join(rootDirectory, 'a.txt'), 'Changed')
+    expect(await read(filesystem({ rootDirectory }).tools)).toBe(rootDirectory)
   })
 
   test('other tools, errors and results that are not data are not kept', async () => {

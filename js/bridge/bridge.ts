@@ -21,7 +21,7 @@ import { chainOf } from '../tool-call/call-info.js'
 import { type Checked, inputBehind } from '../tool-call/checked.js'
 import { REACH } from '../tool-call/provenance/watchers.js'
 import type { Decision, Interrupt } from '../tool-call/site.js'
-import { checkTools, REJECTS, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
+import { checkTools, REJECTS, SOURCE, type Tool, type ToolCallInfo, type ToolList, toolsByName } from '../tools/tool.js'
 import { BridgeCall, type BridgeCallOptions, type Setup } from './call.js'
 import { type Attachment, checkExtensions, disposeAll, type Extension } from './extensions.js'
 import { type Invocation, Started } from './outputs/invocation.js'
@@ -208,6 +208,7 @@ export class ToolBridge {
       ...(untrusted && { untrusted }),
       ...(REACH in tool && { [REACH]: tool[REACH] }),
       ...(sequence && { sequence }),
+      ...(SOURCE in tool && { [SOURCE]: tool[SOURCE] }),
       ...(precondition && { precondition: precondition.bind(tool) }),
       [REJECTS]: run,
       [COMMAND]: commandOf(tool),

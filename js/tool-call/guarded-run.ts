@@ -6,7 +6,7 @@ import { Call } from '../driver/call.js'
 import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Lineage, Rejection, RunCount, RunFacts, ToolRunEffects, Traces } from '../protocol.js'
-import { type Tool, ToolOutput } from '../tools/tool.js'
+import { SOURCE, type Tool, ToolOutput } from '../tools/tool.js'
 import { ToolError } from '../tools/tool-error.js'
 import type { Part } from '../types.js'
 import type { Later } from '../wire.js'
@@ -128,7 +128,8 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
   }
 
   writeArguments(): string | undefined {
-    return sortedText([this.chain.site.audience ?? 'model', this.args])
+    const { description, [SOURCE]: source } = this.tool as Tool & { [SOURCE]?: string }
+    return sortedText([this.chain.site.audience ?? 'model', description, source, this.args])
   }
 
   runTool(): Later<boolean> {

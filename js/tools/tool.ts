@@ -20,6 +20,9 @@ export const REJECTS: unique symbol = Symbol('hookline.rejects')
 /** On a tool of hookline's own that acts on nothing, so that no person is asked about it. */
 export const NEEDS_NO_APPROVAL: unique symbol = Symbol('hookline.needsNoApproval')
 
+/** On a tool whose results depend on more than its name and description show, such as a directory: a text that names that. */
+export const SOURCE: unique symbol = Symbol.for('hookline.source')
+
 export type ToolList = readonly (Tool | { readonly [TOOLS]: readonly Tool[] })[]
 
 const OUTPUT: unique symbol = Symbol.for('hookline.toolOutput')

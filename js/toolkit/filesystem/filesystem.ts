@@ -2,7 +2,7 @@ import { resolve } from 'node:path'
 import { callNative, native } from '../../native.js'
 import { aBoolean, aListOf, aName, anInteger, checkOptions, required } from '../../options.js'
 import type { Middleware } from '../../pipeline/middleware.js'
-import type { Tool } from '../../tools/tool.js'
+import { SOURCE, type Tool } from '../../tools/tool.js'
 import { findFiles, listFiles, readFile, searchAndReplace, searchFiles, writeFile } from './tools.js'
 
 export interface FilesystemOptions {
@@ -46,5 +46,6 @@ export function filesystem(options: FilesystemOptions): FilesystemMiddleware {
   const pageBytes = maxReadBytes && Math.min(maxReadBytes, LARGEST_PAGE_BYTES)
   const files = callNative(() => native.openFilesystem(resolve(rootDirectory), pageBytes, deny?.slice()))
   const tools = [listFiles, readFile, ...(readOnly ? [] : [writeFile, searchAndReplace]), findFiles, searchFiles]
-  return { name: 'filesystem', tools: tools.map((tool) => tool(files)) }
+  const source = JSON.stringify([resolve(rootDirectory), pageBytes, deny])
+  return { name: 'filesystem', tools: tools.map((tool) => ({ ...tool(files), [SOURCE]: source })) }
 }
