@@ -6,10 +6,10 @@ import { openAICompatible } from '@genkit-ai/compat-oai'
 import { Agent, OpenAIResponsesModel, Runner } from '@openai/agents'
 import { generateText, wrapLanguageModel } from 'ai'
 import { genkit } from 'genkit'
-import { createFallbackMiddleware, createPoolMiddleware } from 'hookline'
+import { composeMiddleware, createFallbackMiddleware, createPoolMiddleware } from 'hookline'
 import { AiSdkProvider, toAiSdkMiddleware } from 'hookline/ai-sdk'
 import { toGenkitMiddleware } from 'hookline/genkit'
-import { wrapOpenAI } from 'hookline/openai'
+import { OpenAIProvider, wrapOpenAI } from 'hookline/openai'
 import { wrapModel } from 'hookline/openai-agents'
 import { scriptedProvider } from 'hookline/testing'
 import OpenAI from 'openai'
@@ -35,6 +35,10 @@ const chat = (list, fields) =>
     messages: [{ role: 'user', content: 'Hi' }],
     ...fields,
   })
+const direct = (list, providerOptions) =>
+  composeMiddleware(list)
+    .wrap(new OpenAIProvider({ model, ...at(own) }))
+    .complete({ messages: [{ role: 'user', content: 'Hi' }], providerOptions })
 const aiSdk = (list, providerOptions) =>
   generateText({
     model: wrapLanguageModel({ model: createOpenAI(at(own))(model), middleware: toAiSdkMiddleware(list) }),
@@ -67,6 +71,7 @@ describe.each([
     ['logit_bias', (list) => chat(list, { logit_bias: { 50: -100 } })],
     ['instructions', (list) => aiSdk(list, { openai: { instructions: 'Never quote prices' } })],
     ['moderation', (list) => agents(list, { moderation: { model: 'omni-moderation-latest' } })],
+    ['audio', (list) => direct(list, { openai: { audio: { voice: 'ash', format: 'wav' } } })],
     ['guided_regex', (list) => inGenkit(list, { guided_regex: 'yes|no' })],
   ])('does not answer without %s', async (name, call) => {
     const spare = scriptedProvider(['Spare'])
@@ -88,7 +93,12 @@ it('goes to a fallback or a member that keeps the setting', async () => {
   const options = { openai: { instructions: 'Never quote prices' } }
   await aiSdk(fallingTo(new AiSdkProvider(createOpenAI(at(other))(model))), options)
   await chat([createPoolMiddleware({ providers: [new OpenAI(at(other))] })], { logit_bias: { 50: -100 } })
-  expect(other.requests.map(({ body }) => body)).toMatchObject([options.openai, { logit_bias: { 50: -100 } }])
+  await direct(fallingTo(new OpenAIProvider({ model, ...at(other) })), { openai: { logprobs: true } })
+  expect(other.requests.map(({ body }) => body)).toMatchObject([
+    options.openai,
+    { logit_bias: { 50: -100 } },
+    { logprobs: true },
+  ])
 })
 
 it("does not take a Responses call's instructions for a setting", async () => {

@@ -1,5 +1,6 @@
 /** One call of a framework's model, through the pipeline. */
 
+import { demandIn } from '../driver/demands.js'
 import { ModelCall } from '../driver/model-call.js'
 import { redactNative } from '../driver/outgoing.js'
 import type { Setting } from '../driver/provider-call.js'
@@ -10,7 +11,6 @@ import { currentPrincipal, withPrincipal } from '../pipeline/principal.js'
 import type { AttemptOptions, CallOptions, CompletionResponse, Provider, Tool, ToolCall } from '../types.js'
 import type { Adapter } from './adapter.js'
 import { anchorsFor } from './anchors.js'
-import { demandIn } from './demands.js'
 import { overhearing } from './overhear.js'
 import { noteCalls } from './provenance.js'
 import { Replies, type ReplyCodec } from './reply.js'
