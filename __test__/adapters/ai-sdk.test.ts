@@ -20,6 +20,7 @@ import { createTracingMiddleware } from 'hookline/otel'
 import { afterAll, beforeEach, describe, expect, it, vi } from 'vitest'
 import { z } from 'zod'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import { catchWarnings } from '../support/warnings.js'
 import { callTo, PNG, sent } from './cases.js'
 import { MCP_URL } from './driver.js'
 
@@ -359,8 +360,10 @@ describe('wrapAiSdkTools', () => {
   it('keeps a denial final in a history that was saved without provider options', async () => {
     const save = (messages: unknown) =>
       JSON.stringify(messages, (key, value) => (key === 'providerOptions' ? undefined : value))
+    const warnings = catchWarnings('HOOKLINE_APPROVAL_NOT_FOUND')
     const answer = await asking((list) => wrap(list), save)()
     expect([await answer(false), await answer(true)]).toEqual([undefined, undefined])
+    expect(warnings).toEqual([expect.stringContaining('"remove" did not run')])
   })
 
   it.each([
@@ -368,6 +371,7 @@ describe('wrapAiSdkTools', () => {
     ['does not run a call whose approval was made up', [], true, 0],
   ])('%s', async (_, approved, isForged, runs) => {
     server.script([callTo('remove')])
+    if (isForged) catchWarnings('HOOKLINE_APPROVAL_NOT_FOUND')
     let count = 0
     const remove = tool({ inputSchema: city, needsApproval: true, execute: () => ++count })
     const call = { model: openai.chat('gpt-4.1'), tools: wrapAiSdkTools({ remove }, [toolApproval({ approved })]) }

@@ -25,6 +25,7 @@ import { scriptedProvider } from 'hookline/testing'
 import { afterAll, beforeEach, describe, expect, it } from 'vitest'
 import { z } from 'zod'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import { catchWarnings } from '../support/warnings.js'
 import { callTo, sent, weatherTool } from './cases.js'
 import { loadDrivers } from './driver.js'
 
@@ -44,6 +45,7 @@ const NAMERS: Record<string, () => Middleware> = {
   beforeRequest: () => ({ name: 'auth', beforeRequest: (context) => ({ ...context, principal: session.getStore() }) }),
   wrapRequest: () => ({
     name: 'auth',
+    streaming: 'hold',
     wrapRequest: (context, next) => next({ ...context, principal: session.getStore() }),
   }),
 }
@@ -71,6 +73,7 @@ describe.each(drivers.filter(({ protocol }) => protocol !== 'responses'))(
     })
 
     it.each(Object.keys(NAMERS))('only the principal that %s has named can approve', async (hook) => {
+      catchWarnings('HOOKLINE_APPROVAL_NOT_FOUND')
       const { cities, tools } = weatherTool()
       const run = connect(server, {
         middleware: [NAMERS[hook]?.() as Middleware, toolApproval({ approved: [] })],

@@ -13,7 +13,7 @@ import {
   tool,
   toolStrategy,
 } from 'langchain'
-import { afterAll, afterEach, beforeEach, expect, it, vi } from 'vitest'
+import { afterAll, afterEach, beforeEach, expect, it, onTestFinished, vi } from 'vitest'
 import { z } from 'zod'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
 import { callTo, sent, shown } from './cases.js'
@@ -39,7 +39,15 @@ const layer: Middleware = {
   handle: (name, args, _role, next) => next(name, args).catch(() => 'Swallowed'),
 }
 
+/** LangChain logs what a callback throws, besides passing it on. */
+function catchLog(): unknown[] {
+  const spy = vi.spyOn(console, 'error').mockImplementation(() => {})
+  onTestFinished(() => spy.mockRestore())
+  return spy.mock.calls
+}
+
 it('refuses a later middleware that replaces the model, before anything is sent', async () => {
+  const logged = catchLog()
   const router = createMiddleware({ name: 'router', wrapModelCall: (request, next) => next({ ...request, model }) })
   const ours = toLangChainMiddleware([censor])
   const agent = createAgent({ model, middleware: [ours, router] })
@@ -49,16 +57,19 @@ it('refuses a later middleware that replaces the model, before anything is sent'
   }
   await expect(read()).rejects.toThrow('list it after')
   expect(server.requests).toEqual([])
+  expect(logged).toEqual(Array(2).fill([expect.stringContaining('list it after')]))
   expect((await createAgent({ model, middleware: [router, ours] }).invoke(hello)).messages.at(-1)?.text).toBe(
     'Withheld.',
   )
 })
 
 it('sends nothing to the spare model of a later middleware', async () => {
+  const logged = catchLog()
   server.script([{ status: 400 }])
   const middleware = [toLangChainMiddleware([censor]), modelFallbackMiddleware(chat({ model: 'spare' }))]
   await expect(createAgent({ model, middleware }).invoke(hello)).rejects.toThrow('list it after')
   expect(server.requests).toHaveLength(1)
+  expect(logged).toEqual([[expect.stringContaining('list it after')]])
 })
 
 it("refuses a later middleware that answers in the model's place", async () => {

@@ -6,6 +6,7 @@ import { afterAll, describe, expect, it } from 'vitest'
 import { benchFor, callTo, sent, weatherTool } from '../adapters/cases.js'
 import { loadDrivers } from '../adapters/driver.js'
 import { DEFAULT_TEXT, startModelServer } from '../support/model-server.mjs'
+import { catchWarnings } from '../support/warnings.js'
 import { lines } from './fixtures.js'
 
 const server = await startModelServer()
@@ -72,6 +73,7 @@ for (const driver of await loadDrivers()) {
 
     if (!isClaude) return
     it('leaves out thinking that an edit has made invalid', async () => {
+      catchWarnings('HOOKLINE_REQUEST_MENDED')
       const { connect } = benchFor(server, driver, false)
       server.script(
         calls(4).map((call, at) => ({ ...call, reasoning: [{ text: 'Hm', signature: `s${at}`, bound: true }] })),

@@ -27,6 +27,7 @@ import {
   through,
   useFakeTime,
 } from '../support/calls'
+import { catchWarnings } from '../support/warnings.js'
 
 useFakeTime()
 
@@ -140,7 +141,9 @@ it('holds a stream for afterResponse even if the middleware has an onChunk', asy
     onChunk() {},
   }
   const text = async (streaming) => textOf(await collect(through([{ ...moderate, streaming }], provider).stream(ask())))
+  const warnings = catchWarnings('HOOKLINE_STREAM_HELD')
   expect([await text(undefined), await text('live')]).toEqual(['[blocked]', 'forbidden'])
+  expect(warnings).toHaveLength(1)
 })
 
 describe('a provider', () => {

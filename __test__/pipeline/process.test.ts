@@ -1,9 +1,6 @@
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
-import { createRateLimitMiddleware, createTimeoutMiddleware, HooklineError } from 'hookline'
 import { describe, expect, it } from 'vitest'
-import { ModelCall, Plan, runningTasks, settingFor } from '../../dist/core.cjs'
-import { ask, failureOf, model, through } from '../support/calls'
 
 const PRELUDE = `
   const hookline = require('hookline')
@@ -97,23 +94,20 @@ describe('a process', () => {
   })
 })
 
+// In a process of its own, because Rust writes the panic to stderr.
 it('turns a panic in the engine into an error, and releases what the call held', async () => {
-  const limit = createRateLimitMiddleware({ maxConcurrent: 1 })
   // No public input is known to cause one, so the driver is made to break its contract with the engine.
-  class Broken extends ModelCall {
-    raise() {}
-  }
-  const error = await failureOf(
-    new Broken(
-      settingFor(
-        new Plan('test', [limit, createTimeoutMiddleware({ requestMs: 1 })]),
-        model(() => new Promise(() => {})),
-        ask(),
-        {},
-      ),
-    ).run(),
-  )
-  expect(error).toBeInstanceOf(HooklineError)
-  expect([error.code, runningTasks()]).toEqual(['INTERNAL', 0])
-  await expect(through([limit], model()).complete(ask())).resolves.toBeDefined()
+  const printed = await output(`
+    const { ModelCall, Plan, runningTasks, settingFor } = require('./dist/core.cjs')
+    class Broken extends ModelCall {
+      raise() {}
+    }
+    const limit = hookline.createRateLimitMiddleware({ maxConcurrent: 1 })
+    const plan = new Plan('test', [limit, hookline.createTimeoutMiddleware({ requestMs: 1 })])
+    const silent = scriptedProvider([() => new Promise(() => {})])
+    const error = await new Broken(settingFor(plan, silent, request, {})).run().catch((thrown) => thrown)
+    const running = runningTasks()
+    const { content } = await through([limit], ['Hi']).complete(request)
+    console.log(JSON.stringify([error instanceof hookline.HooklineError, error.code, running, content]))`)
+  expect(JSON.parse(printed)).toEqual([true, 'INTERNAL', 0, 'Hi'])
 })

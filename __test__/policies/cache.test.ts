@@ -167,7 +167,7 @@ describe('a hit', () => {
 
   it('streams, and assembles to the same reply', async () => {
     const replies = []
-    const spy = { name: 'spy', onChunk() {}, afterResponse: (each) => void replies.push(each) }
+    const spy = { name: 'spy', streaming: 'hold', onChunk() {}, afterResponse: (each) => void replies.push(each) }
     const wrapped = through([spy, createCacheMiddleware()], scriptedProvider([whole]))
     await collect(wrapped.stream(ask()))
     expect((await collect(wrapped.stream(ask()))).every(({ cached }) => cached)).toBe(true)

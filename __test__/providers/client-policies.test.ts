@@ -210,7 +210,7 @@ test("a hook's cache mark is written, and the caller's own are not doubled", asy
 test('hooks see the model and the request id, whole or streamed', async () => {
   const seen: unknown[] = []
   const list: Middleware[] = [
-    { name: 'watch', afterResponse: (reply) => void seen.push([reply.model, reply.requestId]) },
+    { name: 'watch', streaming: 'hold', afterResponse: (reply) => void seen.push([reply.model, reply.requestId]) },
   ]
   server.script([], { fallback: { text: 'Hi', model: 'm-2027' } })
   for (const call of Object.values(DOORS)) {

@@ -1,9 +1,8 @@
 import { execFileSync } from 'node:child_process'
-import { once } from 'node:events'
 import { mkdirSync, symlinkSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { loadSkills, type SkillWarning, skills } from 'hookline'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { callTool, isWindows, put, tempFolder } from '../filesystem/workspace.js'
 import { library, load, skillFile } from './library.js'
 
@@ -80,13 +79,14 @@ test.skipIf(isWindows)('a SKILL.md that is a pipe or leads outside its folder is
 
 test('by default a warning goes to the process, with path and reason', async () => {
   const missing = join(tempFolder(), 'missing')
-  const warned = once(process, 'warning')
+  const warn = vi.spyOn(process, 'emitWarning').mockImplementationOnce(() => {})
   skills({ skillPaths: [missing] })
-  expect((await warned)[0]).toMatchObject({
-    name: 'HooklineWarning',
-    code: 'SKILL_SKIPPED',
-    message: `Skills: skipped ${JSON.stringify(missing)}, which does not exist`,
-  })
+  expect(warn.mock.calls).toEqual([
+    [
+      `Skills: skipped ${JSON.stringify(missing)}, which does not exist`,
+      { type: 'HooklineWarning', code: 'SKILL_SKIPPED' },
+    ],
+  ])
 })
 
 test('the default path is ./skills', () => {
