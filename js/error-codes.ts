@@ -38,6 +38,7 @@ export type ErrorCode =
   | 'CIRCUIT_OPEN'
   | 'TIMEOUT'
   | 'LOOP_DETECTED'
+  | 'BLOCKED'
   | 'UNKNOWN_PLACEHOLDER'
   | 'REPORT_TOO_LARGE'
   | 'STORE_UNAVAILABLE'

@@ -116,10 +116,21 @@ export class LoopError extends HooklineError {
   }
 }
 
+/** `BLOCKED`: a guardrail's check has refused a text, or has given no verdict. `cause` is what the check threw. */
+export class GuardrailError extends HooklineError {
+  override name = 'GuardrailError'
+  declare readonly code: 'BLOCKED'
+  /** The guardrail's name. */
+  declare readonly guardrail: string
+  declare readonly stage: 'input' | 'output' | 'toolResult'
+  declare readonly reason: string
+}
+
 const CLASSES: Partial<Record<ErrorCode, typeof HooklineError>> = {
   RATE_LIMITED: RateLimitError,
   REQUEST_TOO_LARGE: RateLimitError,
   BUDGET_EXCEEDED: BudgetExceededError,
+  BLOCKED: GuardrailError,
   CIRCUIT_OPEN: CircuitOpenError,
   TIMEOUT: TimeoutError,
   STORE_UNAVAILABLE: StoreError,

@@ -16,6 +16,7 @@ export { type CacheMiddleware, type CacheOptions, type CacheStats, createCacheMi
 export { type CircuitBreakerOptions, createCircuitBreakerMiddleware } from './builtins/circuit-breaker.js'
 export { type ContextOptions, countTokens, createContextMiddleware } from './builtins/context/index.js'
 export { createFallbackMiddleware, type FallbackOptions } from './builtins/fallback.js'
+export * from './builtins/guardrail/index.js'
 export type { Limit, LimitStatus, Standing, StatusContext } from './builtins/limits.js'
 export { createLoggingMiddleware, type Logger, type LoggingOptions, loggingMiddleware } from './builtins/logging.js'
 export { type LoopGuardOptions, loopGuard } from './builtins/loop-guard.js'
@@ -40,6 +41,7 @@ export {
   BudgetExceededError,
   CircuitOpenError,
   ConfigurationError,
+  GuardrailError,
   HooklineError,
   InvalidOutputError,
   LoopError,

@@ -4,6 +4,9 @@ import type { Effect, Later, Wire } from './wire.js'
 
 export const PACKET_CAPACITY = 20
 
+export const AnswerKindValues = ['pass', 'replace', 'block', 'threw', 'invalid'] as const
+export type AnswerKind = (typeof AnswerKindValues)[number]
+
 export const ApprovalStatusValues = ['pending', 'approved', 'settled'] as const
 export type ApprovalStatus = (typeof ApprovalStatusValues)[number]
 
@@ -57,6 +60,11 @@ export interface Batch {
   principal?: string | undefined
 }
 
+export interface Brief {
+  errand: Errand
+  principal?: string | undefined
+}
+
 export const BudgetUnitValues = ['cost', 'tokens'] as const
 export type BudgetUnit = (typeof BudgetUnitValues)[number]
 
@@ -89,6 +97,16 @@ export interface CallRecord {
   /** Only an embedding call has this. */
   embeddings?: Embeddings | undefined
 }
+
+export interface CheckAnswer {
+  id: number
+  kind: AnswerKind
+  /** The replacement, the reason, or what is wrong with the answer. */
+  text: string
+}
+
+export const CheckStageValues = ['input', 'output', 'toolResult'] as const
+export type CheckStage = (typeof CheckStageValues)[number]
 
 /** A threshold that a key has reached. */
 export interface Crossing {
@@ -124,6 +142,9 @@ export interface Ending {
   /** How many inputs, if it is an embedding call. */
   inputs?: number | undefined
 }
+
+export const ErrandValues = ['texts', 'request', 'parallel', 'stream'] as const
+export type Errand = (typeof ErrandValues)[number]
 
 /** What a call brings to the question of whether it may run unasked. */
 export interface Exposure {
@@ -250,6 +271,9 @@ export interface Order {
   screensTools: boolean
   /** Whether any other built-in stands between the `handle` layers and the tool. */
   guardsTools: boolean
+  /** Whether one of those does more than check results. */
+  governsTools: boolean
+  checksToolResults: boolean
   /** Whether a tool call is more than its `handle` layers. */
   surroundsTools: boolean
   /** Whether a provider call can outlive its caller, for the sake of followers. */
@@ -272,6 +296,9 @@ export interface Order {
   /** Whether chunks may change on their way out. */
   rewritesChunks: boolean
   redacts: boolean
+  hasGuardrails: boolean
+  /** Whether a guardrail may refuse or replace messages. */
+  checksRequests: boolean
   /** Whether a conversation may be longer than what is sent of it. */
   editsContext: boolean
   /** Whether anyone reads the record of a model call. */
@@ -301,6 +328,8 @@ export interface Progress {
   silenceMs?: number | undefined
   /** How long the reader has kept the provider waiting, in all. */
   readerMs: number
+  /** Whether a guardrail has blocked the call, in a task beside it. */
+  halted: boolean
 }
 
 /** A provider as policies know it. */
@@ -470,6 +499,19 @@ export interface StoredRun {
   why?: Why | undefined
   /** Which of the `toolApproval`s that were searched holds it. */
   holder: number
+}
+
+export interface Streamed {
+  text: string
+  isLast: boolean
+}
+
+export interface Subject {
+  stage: CheckStage
+  text: string
+  tool?: string | undefined
+  /** Whether it has just been written, so that no earlier verdict on the same words counts. */
+  isNew: boolean
 }
 
 /** All that a plan depends on besides the conversation. */
@@ -684,6 +726,40 @@ export interface FallbackEffects<Call> {
   isSameObject(call: Call, one: number, other: number): Later<boolean>
 }
 
+export interface GuardrailEffects<Call> {
+  /** Inspects the request's messages, and puts replacements in. It throws if input is blocked, and answers with the error's message if a new tool result is. */
+  checkRequest(call: Call, isParallel: boolean): Later<string | undefined>
+  /** Starts to inspect the request's input. No chunk goes out until that has passed, and a block halts the call. */
+  startParallelChecks(call: Call): Later<void>
+  /** From now on, text goes out only when an inspection has released it, and a block halts the call. */
+  holdText(call: Call): Later<void>
+  /** Waits for the inspections under way, and throws if one has blocked. */
+  awaitChecks(call: Call): Later<void>
+  /** Inspects what no stream's inspection has covered of the reply, and puts replacements in. */
+  checkReply(call: Call): Later<void>
+  /** Inspects the tool's result, or its error. It throws if that is blocked, or if an error is replaced. */
+  checkToolResult(call: Call, failure: { error: unknown } | undefined): Later<void>
+  /** Inspects a result that the caller got by hand, and answers with the error's message if it is blocked. */
+  checkReportedResult(call: Call): Later<string | undefined>
+}
+
+export interface InspectionEffects {
+  describeInspection(): Later<Brief>
+  /** The next of the texts to inspect. They are numbered from 0. */
+  takeSubject(): Later<Subject | undefined>
+  /** What a stream has brought, once that is `at_least` so long or the stream has ended. */
+  takeStreamed(atLeast: number): Later<Streamed>
+  /** Calls a check of the guardrail `at` that place, and answers nothing if that gives a promise. */
+  startCheck(id: number, at: number, subject: number, stage: CheckStage, text: string): Later<CheckAnswer | undefined>
+  /** The answer of the next check whose promise settles. */
+  awaitAnswer(): Later<CheckAnswer>
+  replaceSubject(subject: number, text: string): Later<void>
+  /** `cause` is the id of the check that threw. */
+  blockSubject(subject: number, refusal: string, cause: number | undefined): Later<void>
+  /** Of the oldest text that is held back, lets some out, replaces some, and lets some more out. */
+  releaseText(kept: number, dropped: number, replacement: string, keptAfter: number): Later<void>
+}
+
 export interface LimitEffects<Call> {
   /** Calls the user's function for that option, and checks what it gives. */
   readLimit(call: Call, option: LimitOption): Later<number>
@@ -836,7 +912,7 @@ export interface VectorEffects {
   closeBatch(sources: Array<number>): Later<Reply>
 }
 
-export function putProgress(wire: Wire, value: Progress): void { wire.putNumber(value.delivered ? 1 : 0); if (value.generatedTokens == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.generatedTokens); } if (value.silenceMs == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.silenceMs); } wire.putNumber(value.readerMs); }
+export function putProgress(wire: Wire, value: Progress): void { wire.putNumber(value.delivered ? 1 : 0); if (value.generatedTokens == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.generatedTokens); } if (value.silenceMs == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.silenceMs); } wire.putNumber(value.readerMs); wire.putNumber(value.halted ? 1 : 0); }
 
 export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [2792203, {
@@ -986,6 +1062,66 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [440488, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as FallbackEffects<unknown>).isSameObject(task, wire.number(), wire.number()),
     answer(task, wire, value: boolean) { wire.putNumber(value ? 1 : 0); },
+  }],
+  [2828984, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).checkRequest(task, wire.number() !== 0),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [16661513, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).startParallelChecks(task),
+    answer(task, wire, value: void) { },
+  }],
+  [8756086, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).holdText(task),
+    answer(task, wire, value: void) { },
+  }],
+  [15720003, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).awaitChecks(task),
+    answer(task, wire, value: void) { },
+  }],
+  [322818, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).checkReply(task),
+    answer(task, wire, value: void) { },
+  }],
+  [9877428, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).checkToolResult(task, wire.number() === 0 ? undefined : { error: task.errorAt(wire.number()) }),
+    answer(task, wire, value: void) { },
+  }],
+  [6503311, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as GuardrailEffects<unknown>).checkReportedResult(task),
+    answer(task, wire, value: string | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value); } },
+  }],
+  [12089356, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).describeInspection(),
+    answer(task, wire, value: Brief) { wire.putNumber(ErrandValues.indexOf(value.errand)); if (value.principal == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.principal); } },
+  }],
+  [10189392, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).takeSubject(),
+    answer(task, wire, value: Subject | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(CheckStageValues.indexOf(value.stage)); wire.putText(value.text); if (value.tool == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.tool); } wire.putNumber(value.isNew ? 1 : 0); } },
+  }],
+  [3224283, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).takeStreamed(wire.number()),
+    answer(task, wire, value: Streamed) { wire.putText(value.text); wire.putNumber(value.isLast ? 1 : 0); },
+  }],
+  [1709938, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).startCheck(wire.number(), wire.number(), wire.number(), CheckStageValues[wire.number()] as CheckStage, wire.text()),
+    answer(task, wire, value: CheckAnswer | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(value.id); wire.putNumber(AnswerKindValues.indexOf(value.kind)); wire.putText(value.text); } },
+  }],
+  [1795477, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).awaitAnswer(),
+    answer(task, wire, value: CheckAnswer) { wire.putNumber(value.id); wire.putNumber(AnswerKindValues.indexOf(value.kind)); wire.putText(value.text); },
+  }],
+  [10280376, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).replaceSubject(wire.number(), wire.text()),
+    answer(task, wire, value: void) { },
+  }],
+  [12287487, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).blockSubject(wire.number(), wire.text(), wire.number() === 0 ? undefined : wire.number()),
+    answer(task, wire, value: void) { },
+  }],
+  [11135207, {
+    perform: (task, wire) => (task as unknown as InspectionEffects).releaseText(wire.number(), wire.number(), wire.text(), wire.number()),
+    answer(task, wire, value: void) { },
   }],
   [15590479, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as LimitEffects<unknown>).readLimit(task, LimitOptionValues[wire.number()] as LimitOption),

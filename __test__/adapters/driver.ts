@@ -14,6 +14,7 @@ export const CAPABILITIES = {
   cache: 'Cache',
   limits: 'Limits, budgets and timeouts',
   redaction: 'Redaction',
+  guardrails: 'Guardrails',
   fallback: 'Fallback',
   retry: 'Retries do not multiply at default settings',
   streaming: 'Streaming',

@@ -4,6 +4,7 @@ import {
   createRedactionMiddleware,
   createRetryMiddleware,
   createSpendMiddleware,
+  guardrail,
   type Middleware,
 } from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
@@ -52,6 +53,27 @@ export const POLICY_CASES: Cases = {
       expect(cities).toEqual([EMAIL])
       expect(sent(server, 1) + sent(server, 2)).not.toContain(EMAIL)
       expect(sent(server, 2)).toContain(PNG)
+    },
+  },
+  guardrails: {
+    async 'replaced text reaches the caller by no way'({ server, connect }) {
+      const text = ['The plan for the spring is ', 'fal', 'con', ', and it starts in May, ', 'if all goes well.']
+      server.script([{ text, reasoning: [{ text: 'I know falcon.' }] }])
+      const output = (seen: string) => ({ replace: seen.replaceAll('falcon', '***') })
+      const outcome = await connect([guardrail({ output, holdChars: 8 })])()
+      expect(outcome.text).toBe(text.join('').replace('falcon', '***'))
+      expect(shown(outcome.visible)).not.toMatch(/falcon|'fal'|'con'/)
+    },
+    async 'a run with reasoning and a tool that passes is the same run'({ server, connect }) {
+      const bodies = []
+      for (const list of [[], [guardrail({ input() {}, async output() {}, toolResult() {}, holdChars: 4 })]]) {
+        const reasoning = [{ text: 'I should look.', signature: 'signed' }]
+        server.script([{ ...callTo('weather'), text: 'Let me look that up.', reasoning }, 'It is sunny in Paris.'])
+        expect((await connect(list, { tools: weatherTool().tools })()).text).toBe('It is sunny in Paris.')
+        const { stream_options, ...body } = server.requests[1]?.body ?? {}
+        bodies.push(JSON.stringify(body).replace(/(msg|rs|fc)_\d+/g, '$1'))
+      }
+      expect(bodies[1]).toBe(bodies[0])
     },
   },
   fallback: {

@@ -108,11 +108,11 @@ export class Adapter {
     this.redacts = order.redacts
     this.actsOnTools =
       onToolCall.length + onToolResult.length > 0 ||
-      order.guardsTools ||
+      order.governsTools ||
       order.screensTools ||
       !layers.every(isBystander)
-    this.seesTools = layers.length > 0 || order.surroundsTools || this.actsOnTools
-    this.changesToolResults = layers.length + onToolResult.length > 0
+    this.seesTools = layers.length > 0 || order.surroundsTools || order.checksToolResults || this.actsOnTools
+    this.changesToolResults = layers.length + onToolResult.length > 0 || order.checksToolResults
     this.cancelsTools = order.cancelsTools
     this.asksApproval = asksApproval(plan)
     this.#askers = new Askers(plan, this.actsOnTools || plan.tools.length > 0)

@@ -97,7 +97,7 @@ export async function executeOwn(tool: Tool, args: unknown): Promise<unknown> {
 }
 
 export function checkAhead({ layers, order }: Plan, schema: Schema | undefined): FrameworkTool['check'] {
-  if (schema === undefined || (layers.length === 0 && !order.guardsTools)) return undefined
+  if (schema === undefined || (layers.length === 0 && !order.governsTools)) return undefined
   return async (args) => {
     let problem: string | undefined
     try {

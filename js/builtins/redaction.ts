@@ -136,8 +136,12 @@ export function redactorFor(plans: readonly Plan[], principal: string | undefine
 }
 
 /** For data in a vendor's shape, such as a search query. */
-export async function redactAlone<T>(plan: Plan, principal: string | undefined, value: T): Promise<T> {
-  const placeholders = new Placeholders()
+export async function redactAlone<T>(
+  plan: Plan,
+  principal: string | undefined,
+  value: T,
+  placeholders = new Placeholders(),
+): Promise<T> {
   let redacted = value
   for (const redaction of redactionsOf([plan])) {
     const found = await redaction.detectors?.find(textsOf(redacted, rewriteNative), { principal, signal: undefined })

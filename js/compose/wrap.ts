@@ -66,6 +66,10 @@ export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
       }, options.signal)
     },
   }
-  distinguish(wrapper, provider, plan.hasModelHooks || plan.alternatives.length > 0 || plan.tools.length > 0)
+  distinguish(
+    wrapper,
+    provider,
+    plan.hasModelHooks || plan.order.hasGuardrails || plan.alternatives.length > 0 || plan.tools.length > 0,
+  )
   return wrapper
 }

@@ -145,6 +145,19 @@ class ManualCall extends RequestCall<MiddlewareContext | CompletionResponse> imp
     }
   }
 
+  rewriteMessages(rewrite: (messages: Message[]) => Message[]): void {
+    const { context } = this
+    const given = context.request.messages ?? []
+    const isSame = sameItems(given, context.messages)
+    const problem = messagesProblem(context.messages) ?? (isSame ? undefined : messagesProblem(given))
+    if (problem !== undefined) throw invalidRequest(problem)
+    this.isBorrowed ??= true
+    const messages = rewrite(context.messages)
+    const others = isSame ? messages.slice() : rewrite(given)
+    if (messages === context.messages) return
+    this.current = { ...context, messages, request: { ...context.request, messages: others } }
+  }
+
   replaceTools(tools: Tool[]): void {
     const { context } = this
     const request = context.request.tools === undefined ? context.request : { ...context.request, tools: tools.slice() }

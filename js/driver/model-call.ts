@@ -1,5 +1,6 @@
 /** A model call in which the driver calls the provider, streamed or not. */
 
+import type { Abortable } from '../abort.js'
 import type { Entry } from '../binding.js'
 import { copy } from '../data.js'
 import { native } from '../native.js'
@@ -7,7 +8,7 @@ import { type Draft, snapshot } from '../pipeline/draft.js'
 import { runRequestLayers } from '../pipeline/layers.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import { withoutRefusedTools } from '../pipeline/routes.js'
-import type { Ending, ModelEffects, Reply } from '../protocol.js'
+import type { Ending, ModelEffects, Progress, Reply } from '../protocol.js'
 import { chunksOf } from '../stream/assembly.js'
 import { leftEarly, type Sink } from '../stream/channel.js'
 import { alreadyStreaming, Feed, type Reader } from '../stream/feed.js'
@@ -40,6 +41,16 @@ const { Complete, Stream, InnerComplete, InnerStream, Report } = native.Entry
 /** How a leader's call ended. Nothing means that its followers must try for themselves. */
 type Landing = { reply: CompletionResponse } | { error: unknown } | undefined
 
+/** What a guardrail keeps beside a call. Chunks go to it, and it passes them on when they may go out. */
+export interface Watch extends Abortable {
+  /** Set once it has blocked the call. */
+  readonly failure: { error: unknown } | undefined
+  hold(chunk: StreamChunk): void
+  /** Passes on all that it holds, and tells whether it has had the stream. */
+  flush(): boolean
+  reset(): void
+}
+
 export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rewritable, Writer {
   provider: Provider
   readonly setting: Setting
@@ -50,6 +61,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   private withheldNames: string[] | undefined
   feed: Feed | undefined
   screen: Rewritable['screen']
+  guard: Watch | undefined
   private leader: ModelCall | undefined
   private followers: Map<ModelCall, (landing: Landing) => void> | undefined
   /** What an `onChunk` hook threw. */
@@ -146,6 +158,13 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   }
 
   read(chunk: StreamChunk): boolean {
+    if (this.guard === undefined) return this.pass(chunk)
+    if (this.isLive()) this.guard.hold(chunk)
+    return false
+  }
+
+  /** Sends a chunk on to the outlet, and tells whether it went. */
+  pass(chunk: StreamChunk): boolean {
     if (!this.isLive() || !this.setting.outlet?.claim(this)) return false
     const screened = this.screen && chunk.delta.toolCalls ? { ...chunk, delta: this.screen(chunk.delta) } : chunk
     const marked = this.leader ? { ...screened, cached: true } : screened
@@ -153,9 +172,33 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     return true
   }
 
+  /** A chunk that a guardrail held has gone out. */
+  noteDelivery(): void {
+    if (this.feed !== undefined) this.feed.delivered = true
+  }
+
+  /** The chunks that end the stream which it has read, if it has read one. */
+  get rest(): StreamChunk[] | undefined {
+    return this.isLive() ? this.feed?.rest?.map((chunk) => copy(chunk)) : undefined
+  }
+
+  forget(): void {
+    this.guard?.reset()
+  }
+
+  /** A guardrail has blocked the call. */
+  halt(): void {
+    this.report()
+  }
+
+  protected override progress(): Progress {
+    const progress = super.progress()
+    return this.guard?.failure === undefined ? progress : { ...progress, halted: true }
+  }
+
   wants(nudge: () => void): boolean {
     const { outlet } = this.setting
-    return !this.stopped && (outlet?.writer !== this || outlet.wants(nudge))
+    return !(this.stopped || this.guard?.failure) && (outlet?.writer !== this || outlet.wants(nudge))
   }
 
   interrupt(error: unknown): void {
@@ -256,6 +299,16 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     this.final = { ...this.request, messages }
   }
 
+  rewriteMessages(rewrite: (messages: Message[]) => Message[]): void {
+    const { messages } = this.request
+    const rewritten = rewrite(messages)
+    if (rewritten !== messages) this.replaceMessages(rewritten)
+  }
+
+  noteChecked(messages: Message[]): void {
+    this.setting.draft.checked = messages
+  }
+
   replaceTools(tools: Tool[]): void {
     const { request } = this
     this.tools ??= request.tools
@@ -269,6 +322,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
   protected override ended(): void {
     this.placeholders?.close()
     if (this.tools !== undefined) this.final = { ...this.request, tools: this.tools }
+    this.guard?.abort(undefined)
     this.feed?.leave(this)
     this.land(undefined)
   }
@@ -315,9 +369,9 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
       if (this.parent === undefined && !outlet.finished) throw alreadyStreaming()
       return undefined
     }
-    const rest = this.isLive() ? this.feed?.rest : undefined
+    const rest = this.guard?.flush() ? [] : this.rest
     if (rest === undefined) for (const chunk of chunksOf(this.reply)) outlet.write(chunk)
-    else for (const chunk of rest) this.read(copy(chunk))
+    else for (const chunk of rest) this.pass(chunk)
     return this.whenDone(outlet.drain(this.reply), this.replace)
   }
 
@@ -345,6 +399,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
     if (this.setting.outlet?.writer === this) return false
     this.feed?.leave(this)
     this.feed = this.leader = undefined
+    this.forget()
     return true
   }
 

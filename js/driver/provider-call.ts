@@ -129,9 +129,9 @@ export abstract class ProviderCall extends RequestCall<CompletionResponse> imple
     const { feed } = this
     if (feed === undefined) return NO_PROGRESS
     const { delivered, silenceMs, readerMs, received } = feed
-    if (received === undefined || !this.plan.order.readsUsage) return { delivered, silenceMs, readerMs }
+    if (received === undefined || !this.plan.order.readsUsage) return { delivered, silenceMs, readerMs, halted: false }
     const generatedTokens = (received.begun ? native.estimateTokens(textOf(received.reply)) : 0) + received.unseen
-    return { delivered, silenceMs, readerMs, generatedTokens }
+    return { delivered, silenceMs, readerMs, generatedTokens, halted: false }
   }
 
   private attempting<T>(options: CallOptions, work: () => T): T {

@@ -36,6 +36,10 @@ export interface Rewritable extends RequestCall<unknown> {
   readonly anchor: object | undefined
   /** Gives the request other messages. Its hooks still see their own. */
   replaceMessages(messages: Message[]): void
+  /** Does that to each list of messages that may be sent. */
+  rewriteMessages(rewrite: (messages: Message[]) => Message[]): void
+  /** The guardrails have passed these. */
+  noteChecked?(messages: Message[]): void
   /** Offers the model other tools. Those that it had can still be called. */
   replaceTools(tools: Tool[]): void
   /** Sees each chunk's tool calls on their way out, ahead of redaction. */

@@ -11,7 +11,7 @@ const { Wait, Done, Failed, Aborted } = native.Op
 const { OpMask, TimerChanged, TasksWoken, IdShift } = native.Word
 const { resume, resumeWithTexts } = native
 
-export const NO_PROGRESS: Progress = { delivered: false, readerMs: 0 }
+export const NO_PROGRESS: Progress = { delivered: false, readerMs: 0, halted: false }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1
 
@@ -119,6 +119,17 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
   /** A wake for a task that has never waited was meant for its slot's last task, and brings a stranger's context. */
   wake(): void {
     if (!this.advancing && (this.asyncContext !== undefined || this.aborted)) this.inContext(this.poll)
+  }
+
+  /** Makes `other` part of the effect under way, so that it ends if that is cancelled. */
+  attend<Other extends Abortable>(other: Other): Other {
+    this.cancel = (reason) => other.abort(reason)
+    return other
+  }
+
+  /** Tells the engine that the task's progress has changed. */
+  protected report(): void {
+    if (!this.advancing) this.inContext(this.poll)
   }
 
   /** A new promise for the task's next result. */

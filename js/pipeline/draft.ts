@@ -48,6 +48,8 @@ export class Draft {
   provider: Provider | undefined
   /** When the engine began the call. The times in its record count from then. */
   startedAt: number | undefined
+  /** The messages as the guardrails have passed them. */
+  checked: Message[] | undefined
   readonly plan: Plan
   private system: Message | undefined
   /** The messages after the system prompt, as hooks got them. */

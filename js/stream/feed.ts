@@ -16,6 +16,8 @@ export interface Reader {
   read(chunk: StreamChunk): boolean
   /** Whether it wants another chunk. If not, it calls `nudge` when that may have changed. */
   wants(nudge: () => void): boolean
+  /** Drops what it has taken and not let out, because the attempt has ended. */
+  forget(): void
   abort(reason: unknown): void
 }
 
@@ -86,6 +88,7 @@ export class Feed {
     this.history &&= []
     this.rest = this.waitingSince = undefined
     this.begun = false
+    for (const reader of this.readers) reader.forget()
     this.pacing.stop()
   }
 

@@ -24,7 +24,7 @@ export class ToolCallTask extends Call<ToolCallTask> implements ToolEffects {
   toolResult: ToolResult | undefined
   /** What the tool or a layer threw, of which `toolResult.error` is the text. */
   cause: unknown
-  private readonly site: ToolSite
+  readonly site: ToolSite
   private readonly id: string
   private readonly givenReview: Review | undefined
   private readonly calledAs: string

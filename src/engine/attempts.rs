@@ -147,6 +147,13 @@ fn charge_of_error(causes: &[Cause], generated_tokens: Option<u64>) -> Charge {
     let is_timeout = |cause: &Cause| cause.name.ends_with("TimeoutError");
     if has_code(&["REPLY_FAILED"]) {
         Charge::Unreported { generated_tokens: Some(0) }
+    } else if let Some(block) = causes.iter().find(|cause| cause.name == "GuardrailError") {
+        // Of a pipeline that stands in for the provider.
+        if block.message.contains("\" blocked the reply: ") {
+            Charge::Unreported { generated_tokens }
+        } else {
+            Charge::Nothing
+        }
     } else if causes.iter().any(|cause| cause.status.is_some_and(|status| status >= 400))
         || has_code(&["UND_ERR_CONNECT_TIMEOUT", "ETIMEDOUT"])
     {

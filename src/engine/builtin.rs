@@ -1,5 +1,6 @@
 //! The parts that a built-in can play in a call.
 
+use std::any::Any;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -61,6 +62,12 @@ bitflags::bitflags! {
         const EDITS = 1 << 17;
         /// To have a stream that nobody reads ended soon, because it holds a place that others may be waiting for.
         const PROMPT_READERS = 1 << 11;
+        /// To have the last word on a call's text, so that no reply gets round it.
+        const CHECKS = 1 << 29;
+        /// To refuse or replace messages, which logs and traces must then not have quoted.
+        const CHECKED_REQUESTS = 1 << 30;
+        /// To hold chunks back, and to replace their text.
+        const CHECKED_REPLIES = 1 << 31;
     }
 }
 
@@ -105,6 +112,8 @@ pub enum ModelStage {
     ToolSearch,
     /// Outside the cache, so that no store holds what was redacted.
     Redaction,
+    /// Inside redaction, so that a check can be kept from what that hides. Outside the cache, so that it sees hits.
+    Guardrail,
     /// Inside redaction, so that no cut splits what it would find and no summariser sees it. Limits count what is sent.
     Context,
     Cache,
@@ -127,7 +136,7 @@ pub enum ModelStage {
 }
 
 #[async_trait(?Send)]
-pub trait ModelPolicy {
+pub trait ModelPolicy: Any {
     fn stage(&self) -> ModelStage;
 
     /// Answers, refuses, or runs `next` any number of times. `at` is the policy's place in the user's list.
@@ -149,6 +158,9 @@ pub trait ModelPolicy {
 pub enum ToolStage {
     /// It needs only a name, so it also acts among the layers, and on the tools that a model is offered.
     Access,
+    /// Outside all that can answer for a tool. It only reads results, so a tool that runs without it escapes nothing:
+    /// the next request has the result too.
+    Guardrail,
     Approval,
     /// Inside approval, so that a saved result is given only where the tool could have run.
     Cache,
@@ -169,11 +181,20 @@ pub trait ToolPolicy {
 
     /// Answers, refuses, or runs `next` any number of times. `at` is the policy's place in the user's list.
     async fn around(&self, call: &Call, at: Position, run: &ToolRun, next: NextTool<'_>) -> ToolOutcome;
+
+    /// Sees a result that the caller got by hand.
+    async fn adopt(&self, _call: &Call, _at: Position) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     Request,
+    /// The guardrails have passed the request's messages.
+    RequestChecked,
+    /// A guardrail has blocked a tool's result, with this message. The run goes on.
+    Blocked(&'a str),
     /// A model call has ended, however it did.
     Settled(&'a CallRecord),
     Failed(Failure),

@@ -70,5 +70,7 @@ record! {
         silence_ms: Option<Millis>,
         /// How long the reader has kept the provider waiting, in all.
         reader_ms: Millis,
+        /// Whether a guardrail has blocked the call, in a task beside it.
+        halted: bool,
     }
 }

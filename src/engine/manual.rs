@@ -3,7 +3,7 @@
 use super::attempts::Sending;
 use super::effects::HandOver;
 use super::model_call::{after_response, before_request, policies};
-use super::{Call, Failure, OWN_PROVIDER, Origin, Outcome, Reply, record};
+use super::{Call, Failure, Needs, OWN_PROVIDER, Origin, Outcome, Reply, record};
 
 /// Runs up to the provider, and on from there when the caller reports back. A hit or a refusal ends it early.
 pub async fn run(call: &Call) -> Result<(), Failure> {
@@ -25,8 +25,9 @@ pub async fn report_back(call: &Call, request_is_final: bool) -> Result<(), Fail
         sending.end(outcome).await;
         let reply = outcome?;
         is_hit = reply.cached;
-        if request_is_final || call.plan.order.before_request.is_empty() {
-            for step in call.plan.policies.iter().rev() {
+        let knows_request = request_is_final || call.plan.order.before_request.is_empty();
+        for step in call.plan.policies.iter().rev() {
+            if knows_request || step.needs.contains(Needs::CHECKS) {
                 step.policy.adopt(call, step.at, reply).await?;
             }
         }

@@ -3,7 +3,7 @@
 //! ```text
 //! beforeRequest hooks, first → last
 //!   wrapRequest layers, first is outermost
-//!     redaction → context → cache → tenant quota → fallback → retry → pool
+//!     redaction → guardrails → context → cache → tenant quota → fallback → retry → pool
 //!       wrapAttempt layers → circuit breaker → budget and rate limit → timeout → provider
 //! afterResponse hooks, last → first                  onError hooks, first → last
 //! onSettled hooks

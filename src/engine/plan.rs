@@ -1,5 +1,6 @@
 //! Fixes the order of a list of middleware, once, when it is composed.
 
+use std::any::Any;
 use std::rc::Rc;
 
 use super::attempt_layers::AttemptLayers;
@@ -122,6 +123,9 @@ record! {
         screens_tools: bool,
         /// Whether any other built-in stands between the `handle` layers and the tool.
         guards_tools: bool,
+        /// Whether one of those does more than check results.
+        governs_tools: bool,
+        checks_tool_results: bool,
         /// Whether a tool call is more than its `handle` layers.
         surrounds_tools: bool,
         /// Whether a provider call can outlive its caller, for the sake of followers.
@@ -144,6 +148,9 @@ record! {
         /// Whether chunks may change on their way out.
         rewrites_chunks: bool,
         redacts: bool,
+        has_guardrails: bool,
+        /// Whether a guardrail may refuse or replace messages.
+        checks_requests: bool,
         /// Whether a conversation may be longer than what is sent of it.
         edits_context: bool,
         /// Whether anyone reads the record of a model call.
@@ -211,6 +218,8 @@ impl Plan {
             restraints: positions(list, |item| item.needs(Needs::TOOL_RUNS)),
             screens_tools: tool_policies.iter().any(|(_, policy)| policy.stage() == ToolStage::Access),
             guards_tools: tool_policies.iter().any(|(_, policy)| policy.stage() != ToolStage::Access),
+            governs_tools: tool_policies.iter().any(|(_, policy)| policy.stage() > ToolStage::Guardrail),
+            checks_tool_results: tool_policies.iter().any(|(_, policy)| policy.stage() == ToolStage::Guardrail),
             surrounds_tools: !(observers.is_empty() && with(Hooks::ON_TOOL_CALL | Hooks::ON_TOOL_RESULT).is_empty()),
             shares_attempts: needs.contains(Needs::SHARED_ATTEMPTS),
             cancels_attempts: needs.contains(Needs::CANCELLED_ATTEMPTS),
@@ -225,8 +234,11 @@ impl Plan {
             read_ahead_ms: decides_model.then_some(READ_AHEAD_MS),
             unread_ms: needs.contains(Needs::PROMPT_READERS).then_some(UNREAD_MS),
             redacts: needs.contains(Needs::REDACTION),
+            has_guardrails: needs.contains(Needs::CHECKS),
+            checks_requests: needs.contains(Needs::CHECKED_REQUESTS),
             edits_context: needs.contains(Needs::EDITS),
-            rewrites_chunks: needs.intersects(Needs::REDACTION | Needs::EDITS) || !with(Hooks::ON_CHUNK).is_empty(),
+            rewrites_chunks: needs.intersects(Needs::REDACTION | Needs::EDITS | Needs::CHECKED_REPLIES)
+                || !with(Hooks::ON_CHUNK).is_empty(),
         };
 
         // A gate listed ahead of a hook refuses before that hook runs, unless a cache is listed ahead of the gate.
@@ -283,6 +295,11 @@ impl Plan {
     /// Each provider that a built-in brings, with the place of that built-in.
     pub fn alternatives(&self) -> impl Iterator<Item = (Position, ProviderId, &Provider)> {
         self.alternatives.iter().zip(1..).map(|((at, provider), id)| (*at, id, &**provider))
+    }
+
+    /// The policies of one type, in their listed order.
+    pub fn policies_of<T: ModelPolicy>(&self) -> impl Iterator<Item = (Position, &T)> {
+        self.policies.iter().filter_map(|step| Some((step.at, (&*step.policy as &dyn Any).downcast_ref()?)))
     }
 
     pub(super) fn alternative(&self, id: ProviderId) -> Option<&Rc<Provider>> {

@@ -4,7 +4,8 @@
 //! onToolCall hooks, first → last                                       run
 //!   role, access, validation                                           route
 //!     handle layers, first is outermost; a new name is routed anew
-//!       access → approval → cache → retry → limit → timeout → the tool   inner
+//!       access → guardrails → approval → cache → retry → limit →       inner
+//!       timeout → the tool
 //! onToolResult hooks, first → last
 //! ```
 //!
@@ -172,7 +173,18 @@ impl NextTool<'_> {
     }
 }
 
-pub async fn on_tool_result(call: &Call, end: ToolEnd) -> Result<(), Failure> {
+/// The caller has run the tool by hand.
+pub async fn report_back(call: &Call) -> Result<(), Failure> {
+    call.unless_abandoned(async {
+        for (at, policy) in &call.plan.tool_policies {
+            policy.adopt(call, *at).await?;
+        }
+        on_tool_result(call, ToolEnd::Returned).await
+    })
+    .await
+}
+
+async fn on_tool_result(call: &Call, end: ToolEnd) -> Result<(), Failure> {
     if end != ToolEnd::Paused && !call.plan.order.on_tool_result.is_empty() {
         call.perform(RunOnToolResult {}).await?;
     }

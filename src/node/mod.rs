@@ -8,6 +8,7 @@ pub mod custom_store;
 pub mod delegation;
 pub mod executor;
 pub mod filesystem;
+pub mod guardrail;
 mod host;
 pub mod jobs;
 pub mod limits;

@@ -11,7 +11,7 @@ use napi_derive::napi;
 use super::executor::{Executor, Op, Step, Task};
 use super::json;
 use crate::engine::{
-    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Refusal, Streaming, ToolEnd, attempt_layers, manual,
+    Builtin, Call, Failure, Hooks, Middleware, Mode, Origin, Plan, Refusal, Streaming, attempt_layers, manual,
     model_call, tool_call,
 };
 use crate::store::Registration;
@@ -103,7 +103,7 @@ pub fn start(
         Entry::Tool => Box::pin(async move { end(tool_call::run(&call).await) }),
         Entry::InnerTool => Box::pin(async move { end(tool_call::inner(&call).await) }),
         Entry::OnToolCall => Box::pin(async move { end(tool_call::on_tool_call(&call).await) }),
-        Entry::OnToolResult => Box::pin(async move { end(tool_call::on_tool_result(&call, ToolEnd::Returned).await) }),
+        Entry::OnToolResult => Box::pin(async move { end(tool_call::report_back(&call).await) }),
     };
     executor.spawn(env, Task { host, call: shared, future })
 }

@@ -8,6 +8,7 @@ pub mod circuit_breaker;
 pub mod fallback;
 pub mod fault;
 mod forecast;
+pub mod guardrail;
 pub mod limit_value;
 pub mod logging;
 pub mod pool;
@@ -27,6 +28,7 @@ pub const KINDS: &[BuiltinKind] = &[
     cache::KIND,
     circuit_breaker::KIND,
     fallback::KIND,
+    guardrail::KIND,
     logging::KIND,
     pool::KIND,
     rate_limit::KIND,
@@ -39,8 +41,8 @@ pub const KINDS: &[BuiltinKind] = &[
 /// What a failure says of the provider. A refusal says nothing, even if it comes from a pipeline that stands in for
 /// the provider: it may concern one principal alone.
 async fn provider_fault(call: &Call, failure: Failure) -> Option<fault::Fault> {
-    const REFUSALS: [&str; 5] =
-        ["RATE_LIMITED", "REQUEST_TOO_LARGE", "BUDGET_EXCEEDED", "PRINCIPAL_REQUIRED", "STORE_UNAVAILABLE"];
+    const REFUSALS: [&str; 6] =
+        ["BLOCKED", "RATE_LIMITED", "REQUEST_TOO_LARGE", "BUDGET_EXCEEDED", "PRINCIPAL_REQUIRED", "STORE_UNAVAILABLE"];
     if !failure.is_attempt() {
         return None;
     }

@@ -3,6 +3,7 @@
 import { DOORS } from '../doors/index.mjs'
 import { KINDS } from '../middleware/index.mjs'
 import { approval } from './approval.mjs'
+import { guardrails } from './guardrails.mjs'
 import { isolation } from './isolation.mjs'
 import { redaction } from './redaction.mjs'
 import { service } from './service.mjs'
@@ -22,7 +23,7 @@ function* release({ world, turns, leftovers }) {
   }
 }
 
-const INVARIANTS = { approval, redaction, isolation, limits, service, release }
+const INVARIANTS = { approval, redaction, guardrails, isolation, limits, service, release }
 
 /** Gives the first breach of each invariant. @param {World} world @param {Journal} journal */
 export function judge(world, journal) {

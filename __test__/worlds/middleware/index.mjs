@@ -8,6 +8,7 @@ import * as hookline from 'hookline'
 import { toolApproval } from './approval.mjs'
 import { budget } from './budget.mjs'
 import { cache } from './cache.mjs'
+import { guardrail } from './guardrail.mjs'
 import { hook } from './hook.mjs'
 import { pool } from './pool.mjs'
 import { rateLimit } from './rate-limit.mjs'
@@ -52,6 +53,7 @@ export const KINDS = {
     draw: (random) => ({ secret: random.pick([undefined, 'the same in every process of a world']) }),
     make: ({ secret }) => hookline.createRedactionMiddleware({ secret }),
   },
+  guardrail,
   context: {
     draw: (random) => ({ maxTokens: random.pick([undefined, 20_000]) }),
     make: ({ maxTokens }, { store }) => hookline.createContextMiddleware({ maxTokens, store }),

@@ -20,6 +20,7 @@ export async function checkResult(command: Command | undefined, returned: unknow
 
 const REFUSALS: ErrorCode[] = [
   'APPROVAL_DENIED',
+  'BLOCKED',
   'RATE_LIMITED',
   'REQUEST_TOO_LARGE',
   'BUDGET_EXCEEDED',

@@ -2,12 +2,11 @@
 
 import type { Attributes } from '@opentelemetry/api'
 import {
+  type CompletionRequest,
   type CompletionResponse,
   describeSchema,
   type Message,
-  type MiddlewareContext,
   type Part,
-  requestOf,
 } from '../../internal.js'
 import type { Recorder } from './recorder.js'
 
@@ -27,8 +26,7 @@ function partsOf({ content, parts = [], toolCalls = [], toolCallId }: Omit<Messa
   return [...others, ...(content === '' ? [] : [{ type: 'text', content }]), ...calls]
 }
 
-export function requestContent(context: MiddlewareContext, recorder: Recorder): Attributes {
-  const { messages, tools } = requestOf(context) ?? context.request
+export function requestContent({ messages, tools }: CompletionRequest, recorder: Recorder): Attributes {
   const system = messages[0]?.role === 'system' ? messages[0] : undefined
   const history = messages.slice(system ? 1 : 0).map((message) => ({ role: message.role, parts: partsOf(message) }))
   const definitions = tools?.map(({ name, description, parameters }) => {

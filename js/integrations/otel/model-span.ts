@@ -1,13 +1,14 @@
 /** The span and the measurements of one model call. Its figures are those of the engine's record. */
 
 import { type Attributes, type Span, SpanKind, SpanStatusCode } from '@opentelemetry/api'
-import type {
-  CallRecord,
-  CompletionRequest,
-  CompletionResponse,
-  Draft,
-  MiddlewareContext,
-  Plan,
+import {
+  type CallRecord,
+  type CompletionRequest,
+  type CompletionResponse,
+  type Draft,
+  type MiddlewareContext,
+  type Plan,
+  requestOf,
 } from '../../internal.js'
 import { describeAttempt, describeCall, identify, type Named, type Operation, present } from './attributes.js'
 import { replyContent, requestContent } from './content.js'
@@ -58,8 +59,17 @@ export class ModelSpan {
     // The conventions give an embedding's span no content.
     if (this.operation === 'embeddings') return within(span, next)
     span.setAttributes(settingsOf(context.request))
-    if (content && span.isRecording()) span.setAttributes(requestContent(context, recorder))
-    const reply = await within(span, next)
+    const request = content && span.isRecording() ? (requestOf(context) ?? context.request) : undefined
+    const { plan, draft } = this.call
+    // A trace has only the messages that the guardrails have passed.
+    const waits = plan.order.checksRequests
+    if (request && !waits) span.setAttributes(requestContent(request, recorder))
+    let reply: CompletionResponse
+    try {
+      reply = await within(span, next)
+    } finally {
+      if (request && waits) span.setAttributes(requestContent({ ...request, messages: draft?.checked ?? [] }, recorder))
+    }
     if (span.isRecording()) {
       span.setAttributes({ 'gen_ai.response.id': reply.id, ...(content && replyContent(reply, recorder)) })
     }

@@ -70,6 +70,10 @@ impl Fault {
 
     /// The body counts before the status, the status before a code, and the message only when there is nothing else.
     pub fn classify(chain: &[Link], now: Millis) -> Self {
+        // The block of a pipeline that stands in for the provider is final, whatever its reason or its cause says.
+        if chain.iter().any(|link| link.name == "GuardrailError") {
+            return Self { kind: Kind::Invalid, wait_hint_ms: None };
+        }
         let kind = rules::RULES.into_iter().find_map(|rule| chain.iter().find_map(rule));
         Self { kind: kind.unwrap_or(Kind::Unknown), wait_hint_ms: chain.iter().find_map(|link| link.wait_hint(now)) }
     }

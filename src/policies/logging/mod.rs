@@ -159,7 +159,7 @@ impl Logging {
 fn level_of(event: Event<'_>) -> Level {
     match event {
         Event::Failed(_) => Level::Error,
-        Event::Retry { .. } | Event::Fallback(_) | Event::Degraded(_) => Level::Warn,
+        Event::Retry { .. } | Event::Fallback(_) | Event::Degraded(_) | Event::Blocked(_) => Level::Warn,
         _ => Level::Info,
     }
 }
@@ -170,8 +170,13 @@ impl Observer for Logging {
         if level_of(event) < self.level {
             return;
         }
+        // A line that quotes the request waits until the guardrails have passed it.
+        let waits = self.content && call.plan.order.checks_requests;
         let line = match event {
-            Event::Request => self.request(call).await,
+            Event::Request if !waits => self.request(call).await,
+            Event::RequestChecked if waits => self.request(call).await,
+            Event::Request | Event::RequestChecked => return,
+            Event::Blocked(message) => self.line(call, || warn!(error = scrub(message), "blocked")),
             Event::Settled(record) => match self.settled(call, record).await {
                 Some(line) => line,
                 None => return,
