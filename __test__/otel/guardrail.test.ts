@@ -11,7 +11,10 @@ it('a trace with content shows each block, and not its text', async () => {
   const agent = new Agent({
     provider: scriptedProvider([{ toolCalls: [{ name: 'lookup' }] }, 'It is falcon.']),
     tools: [defineTool({ name: 'lookup', description: 'Looks up', parameters: {}, execute: () => 'falcon' })],
-    middleware: [createTracingMiddleware({ content: true }), guardrail({ input: check, output: check, toolResult: check })],
+    middleware: [
+      createTracingMiddleware({ content: true }),
+      guardrail({ input: check, output: check, toolResult: check }),
+    ],
   })
   await failureOf(agent.run('What is falcon?'))
   await failureOf(agent.run('Hello'))

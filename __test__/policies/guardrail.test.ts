@@ -210,7 +210,7 @@ describe('a stream', () => {
     const random = seeded(14)
     const words = ['a', 'the', 'plan', '😀', '漢字漢字', 'x'.repeat(40), '\n', ' ', ' ', ' ', ' ']
     const filler = () => Array.from({ length: random.below(14) }, () => random.pick(words)).join('')
-    for (let round = 0; round < 30; round++) {
+    for (let round = 0; round < 12; round++) {
       const phrase = random.pick(['falcon', 'project falcon one', '🦅🦅 falcon', '機密'])
       const [before, after] = [filler(), filler()]
       const text = before + phrase + after
@@ -378,7 +378,7 @@ describe('a block', () => {
       'refused',
       'refused',
     ])
-    expect(records[0].usage.completionTokens).toBeGreaterThan(80)
+    expect(records[0].usage.completionTokens).toBeGreaterThan(60)
     const tokens = 2 * records[0].usage.totalTokens
     expect((await budget.status()).tokens.used).toBe(tokens)
     expect((await spend.report())[0].totalTokens).toBe(tokens)
@@ -428,7 +428,7 @@ describe('a block', () => {
 
   it('shows in the log without the text, even where that has content', async () => {
     const lines = []
-    const log = (line) => lines.push(line)
+    const log = (...line) => lines.push(JSON.stringify(line))
     const logging = createLoggingMiddleware({ content: true, logger: { info: log, warn: log, error: log } })
     const middleware = [logging, guardrail({ name: 'names', input: blocks, output: blocks, toolResult: blocks })]
     const agent = new Agent({

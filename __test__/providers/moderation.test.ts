@@ -36,7 +36,10 @@ it('passes what is not flagged', async () => {
 
 it('blocks a stream, names the categories, and hangs up on the model', async () => {
   serve({ text: [`${THREAT} ${'word '.repeat(30)}`, 'more'], cut: { after: 1, by: 'hang' } })
-  expect(await failureOf(collect(agent.stream('Hello')))).toMatchObject({ stage: 'output', reason: 'harassment, violence' })
+  expect(await failureOf(collect(agent.stream('Hello')))).toMatchObject({
+    stage: 'output',
+    reason: 'harassment, violence',
+  })
   const request = server.requests.find(({ protocol }) => protocol === 'chat')
   await request.closed
   expect(request.disconnected).toBe(true)

@@ -59,5 +59,8 @@ for (const chunks of [10, 1000, 100_000]) {
     }),
     { rounds: 3, warmUpRounds: 1 },
   )
-  note(`what a regular expression as \`output\` adds to each of ${chunks} chunks`, formatMicros((guarded - bare) / chunks))
+  note(
+    `what a regular expression as \`output\` adds to each of ${chunks} chunks`,
+    formatMicros((guarded - bare) / chunks),
+  )
 }

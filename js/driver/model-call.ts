@@ -188,7 +188,7 @@ export class ModelCall extends ProviderCall implements ModelEffects, Reader, Rew
 
   /** A guardrail has blocked the call. */
   halt(): void {
-    this.report()
+    this.tellProgress()
   }
 
   protected override progress(): Progress {

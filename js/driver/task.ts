@@ -128,7 +128,7 @@ export abstract class Task<T> implements Abortable, Performer, TaskEffects {
   }
 
   /** Tells the engine that the task's progress has changed. */
-  protected report(): void {
+  protected tellProgress(): void {
     if (!this.advancing) this.inContext(this.poll)
   }
 

@@ -1,7 +1,7 @@
 /** The conformance suite for adapters, as a list that any test runner can take. */
 
 import { aFunction, aListOf, checkOptions, oneOf, required } from '../internal.js'
-import { REPLY_CHECKS, STREAM_CHECKS, TOOL_CHECKS } from './guardrail-cases.js'
+import { REPLY_CHECKS, STREAM_CHECKS, STREAMED_TOOL_CHECKS, TOOL_CHECKS } from './guardrail-cases.js'
 import * as model from './model-cases.js'
 import { type AdapterFeature, type AdapterUnderTest, type Cases, Scene } from './scene.js'
 import { APPROVAL, TOOLS } from './tool-cases.js'
@@ -23,6 +23,7 @@ const TOPICS: [topic: string, cases: Cases, ...needs: AdapterFeature[]][] = [
   ['guardrails', REPLY_CHECKS],
   ['guardrails', STREAM_CHECKS, 'streaming'],
   ['guardrails', TOOL_CHECKS, 'tools'],
+  ['guardrails', STREAMED_TOOL_CHECKS, 'streaming', 'tools'],
   ['fallback', model.FALLBACK],
   ['retry', model.RETRY],
   ['abort', model.ABORT],

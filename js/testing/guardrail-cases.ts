@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict'
 import { createCacheMiddleware, createRetryMiddleware, type GuardrailCheck, guardrail } from '../index.js'
-import { type Cases, callTo, failsWith, gate, hanging, USUAL_TEXT } from './scene.js'
+import { type Cases, callTo, failsWith, gate, hanging, type TestReply, USUAL_TEXT } from './scene.js'
 
 const blocks: GuardrailCheck = (text) => (/falcon|Sunny/.test(text) ? { block: 'a codename' } : undefined)
 const masks: GuardrailCheck = (text) => ({ replace: text.replace(/falcon|Sunny/g, '***') })
@@ -80,6 +80,20 @@ export const TOOL_CHECKS: Cases = {
     assert.match(scene.sent[1] ?? '', /\*\*\* in Paris/)
     assert.doesNotMatch(scene.sent.join(), /falcon|Sunny/)
   },
+  async 'no tool runs until a parallel check has passed'(scene) {
+    const { opened, open } = gate()
+    const answer = (): Partial<TestReply> => {
+      setTimeout(open, 20)
+      return callTo('weather')
+    }
+    scene.script = [answer]
+    const input = () => opened.then(() => ({ block: 'off topic' }))
+    await failsWith(scene.connect([guardrail({ input, parallel: true })], scene.weather)(), 'BLOCKED')
+    assert.deepEqual(scene.cities, [])
+  },
+}
+
+export const STREAMED_TOOL_CHECKS: Cases = {
   async 'the tools of a blocked reply do not run'(scene) {
     scene.script = [{ text: FRAGMENTS, ...callTo('weather') }]
     await failsWith(scene.connect([guardrail({ output: blocks })], scene.weather)(), 'BLOCKED')

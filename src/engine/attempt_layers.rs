@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::effects::{GetChosenProvider, RunWrapAttempt};
-use super::{Activity, Call, Charge, Failure, ModelPolicy, ModelStage, Next, Origin, Outcome, Position};
+use super::{Activity, Call, Charge, ModelPolicy, ModelStage, Next, Origin, Outcome, Position};
 
 pub(super) struct AttemptLayers;
 
@@ -35,12 +35,8 @@ impl ModelPolicy for AttemptLayers {
         let _cut = CutOff { call, attempts_before: call.attempts.count() };
         call.state.attempts_begun.update(|begun| begun + 1);
         let layers = RunWrapAttempt { number: call.state.attempts_begun.get(), provider: next.provider };
-        // What a layer throws is a failed attempt. What it lets through from beneath stays what it was.
-        call.perform_as(Origin::Provider, layers).await.map_err(|failure| {
-            let beneath = call.state.failures_beneath.borrow();
-            let origin = beneath.iter().rfind(|inner| inner.error == failure.error).map(|inner| inner.origin);
-            Failure { origin: origin.unwrap_or(failure.origin), ..failure }
-        })
+        // What a layer throws is a failed attempt.
+        call.perform_as(Origin::Provider, layers).await.map_err(|failure| call.as_beneath(failure))
     }
 }
 
@@ -51,7 +47,5 @@ pub async fn inner(call: &Call) -> Outcome {
         let provider = call.perform(GetChosenProvider {}).await?;
         Next::inside(call, ModelStage::AttemptLayers).run_on(call, provider).await
     });
-    let outcome = outcome.await;
-    call.state.failures_beneath.borrow_mut().extend(outcome.err().filter(|failure| failure.origin != Origin::Aborted));
-    outcome
+    call.beneath_layers(outcome.await)
 }

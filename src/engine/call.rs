@@ -36,9 +36,9 @@ pub struct CallState {
     pub skipped_wait: Cell<bool>,
     /// Each task that a layer has started holds one of these.
     pub(super) inner_tasks: Rc<Holds>,
-    /// How often the `wrapAttempt` layers have run, and what failed beneath them.
+    /// How often the `wrapAttempt` layers have run.
     pub(super) attempts_begun: Cell<u32>,
-    pub(super) failures_beneath: RefCell<Vec<Failure>>,
+    failures_beneath: RefCell<Vec<Failure>>,
     /// The call inside whose attempt this one was made, if both lists have [`super::Needs::ENCLOSING_CALL`].
     pub enclosing: Option<Rc<CallState>>,
     pub enclosing_attempt: Option<Rc<Attempt>>,
@@ -281,6 +281,20 @@ impl Call {
 
     fn was_reported(&self, error: ErrorId) -> bool {
         self.state.reported.borrow().contains(&error)
+    }
+
+    /// Notes how a task has ended that a layer started.
+    pub(super) fn beneath_layers<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+        let failure = result.as_ref().err().filter(|failure| failure.origin != Origin::Aborted);
+        self.state.failures_beneath.borrow_mut().extend(failure);
+        result
+    }
+
+    /// What layers let through from beneath stays what it was.
+    pub(super) fn as_beneath(&self, failure: Failure) -> Failure {
+        let beneath = self.state.failures_beneath.borrow();
+        let origin = beneath.iter().rfind(|inner| inner.error == failure.error).map(|inner| inner.origin);
+        Failure { origin: origin.unwrap_or(failure.origin), ..failure }
     }
 
     /// Runs a whole call: its failure is reported, and an abort ends it at once.

@@ -27,7 +27,11 @@ pub async fn run(call: &Call) -> Outcome {
     let outcome = call.supervise(async {
         before_request(call).await?;
         let layered = !call.plan.order.wrap_request.is_empty();
-        let reply = if layered { hooks(call, RunWrapRequest {}).await } else { policies(call).await }?;
+        let reply = if layered {
+            hooks(call, RunWrapRequest {}).await.map_err(|failure| call.as_beneath(failure))
+        } else {
+            policies(call).await
+        }?;
         after_response(call).await?;
         if call.mode == Mode::Stream && (layered || call.plan.order.holds_stream) {
             call.perform(Deliver {}).await?;
@@ -42,7 +46,7 @@ pub async fn run(call: &Call) -> Outcome {
 /// What the innermost `wrapRequest` layer runs with each call of `next`.
 pub async fn inner(call: &Call) -> Outcome {
     let _time = call.time(Activity::InsideLayers);
-    call.unless_abandoned(call.reporting(policies(call))).await
+    call.beneath_layers(call.unless_abandoned(call.reporting(policies(call))).await)
 }
 
 /// Makes the record of a call whose caller gave up before it began.

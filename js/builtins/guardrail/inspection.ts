@@ -32,7 +32,7 @@ export class Inspection extends Task<Findings> implements InspectionEffects {
   private readonly answers: CheckAnswer[] = []
   private waiter: ((answer: CheckAnswer) => void) | undefined
   private unanswered = 0
-  private readonly thrown = new Map<number, unknown>()
+  private readonly causes = new Map<number, unknown>()
   private controller: AbortController | undefined
   private ending: { reason: unknown } | undefined
 
@@ -81,7 +81,7 @@ export class Inspection extends Task<Findings> implements InspectionEffects {
       },
     }
     const threw = (error: unknown): CheckAnswer => {
-      this.thrown.set(id, error)
+      this.causes.set(id, error)
       return { id, kind: 'threw', text: '' }
     }
     try {
@@ -114,7 +114,7 @@ export class Inspection extends Task<Findings> implements InspectionEffects {
 
   blockSubject(subject: number, refusal: string, cause: number | undefined): void {
     const error = fromRefusal(refusal) as GuardrailError
-    if (cause !== undefined) Object.defineProperty(error, 'cause', { value: this.thrown.get(cause), writable: true })
+    if (cause !== undefined) Object.defineProperty(error, 'cause', { value: this.causes.get(cause), writable: true })
     if (error.stage === 'toolResult') this.findings.set(subject, error)
     else this.block = error
   }

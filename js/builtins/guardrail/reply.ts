@@ -1,7 +1,7 @@
 /** The texts of a reply as subjects of an inspection, and the way back. */
 
 import type { Rewritable } from '../../driver/request-call.js'
-import { mapList, withFields } from '../../driver/texts.js'
+import { withFields } from '../../driver/texts.js'
 import type { Subject } from '../../protocol.js'
 import type { Part } from '../../types.js'
 import { Inspection } from './inspection.js'
@@ -23,14 +23,12 @@ export function inspectOutput(call: Rewritable, texts: string[], passed: Passed)
   return [inspection, run]
 }
 
-/** Reasoning that has changed loses its provider's data, which is signed and may repeat the text. */
+/** If any of it has changed, the reasoning loses its provider's data, which is signed and may repeat the text. */
 export function withPassedReasoning<T extends { parts?: Part[] }>(body: T, passed: Passed): T {
-  const rewrite = (part: Part): Part => {
-    if (part.type !== 'reasoning') return part
-    const text = passed.get(part.text) ?? part.text
-    return text === part.text ? part : { type: 'reasoning', text }
-  }
-  return withFields<{ parts?: Part[] }>(body, { parts: body.parts && mapList(body.parts, rewrite) }) as T
+  const textFor = (text: string): string => passed.get(text) ?? text
+  if (reasoningIn(body.parts).every((text) => textFor(text) === text)) return body
+  const bare = (part: Part): Part => (part.type === 'reasoning' ? { type: part.type, text: textFor(part.text) } : part)
+  return { ...body, parts: body.parts?.map(bare) }
 }
 
 /** `passed` has what went through a stream's inspections. */

@@ -56,8 +56,19 @@ function readUsage({ usage_metadata: usage, response_metadata }: AIMessage): Usa
   )
 }
 
+/** Some packages keep the reasoning in `additional_kwargs`, and not in the content. Its part has this provider. */
+const ASIDE = `${NAME}:additional_kwargs`
+
+function reasoningAside({ additional_kwargs: kwargs }: AIMessage): string | undefined {
+  const { summary } = recordAt(kwargs, 'reasoning')
+  const summaries = Array.isArray(summary) ? summary.map((each: Content | null) => each?.text ?? '').join('\n\n') : ''
+  return firstText(kwargs.reasoning_content, kwargs.reasoning, summaries)
+}
+
 function read(message: AIMessage): CompletionResponse {
   const { native, ...body } = Blocks.read(BLOCKS, blocksOf(message))
+  const aside = reasoningAside(message)
+  if (aside !== undefined) body.parts = [...(body.parts ?? []), { type: 'reasoning', text: aside, provider: ASIDE }]
   const metadata = message.response_metadata as Content
   const usage = readUsage(message)
   const model = firstText(metadata.model, metadata.model_name, message.additional_kwargs.model)
@@ -87,7 +98,11 @@ export const CODEC: ReplyCodec<AIMessage> = {
   read,
   write(response, template) {
     const fields = writeFields(withRefusals(response, template), template, '')
-    const { usage, finishReason } = response
+    const { usage, finishReason, parts } = response
+    if (template && reasoningAside(template) && !parts?.some((part) => 'provider' in part && part.provider === ASIDE)) {
+      fields.additional_kwargs =
+        Data.restOf(fields.additional_kwargs as Content, 'reasoning_content', 'reasoning') ?? {}
+    }
     if (template === undefined || read(template).finishReason !== finishReason) {
       const normalized_finish_reason = finishReason === 'tool_calls' ? 'tool_call' : finishReason
       Object.assign(fields.response_metadata as Content, { finish_reason: finishReason, normalized_finish_reason })
@@ -121,7 +136,7 @@ export async function* readStream(
   for await (const event of await chunks) {
     whole = whole?.concat(event) ?? event
     const { content, parts } = Blocks.read(BLOCKS, blocksOf(event))
-    const partial = Boolean(parts ?? (event.tool_call_chunks?.length || event.additional_kwargs.reasoning_content))
+    const partial = Boolean(parts ?? (event.tool_call_chunks?.length || reasoningAside(event)))
     yield { event, delta: { content }, partial, echo: partial || hasEchoes(event) }
   }
   // A model that cannot stream gives a whole message as its only chunk.
