@@ -39,7 +39,7 @@ export interface AgentsOptions {
   historyLength?: number
   /** With `'session'`, the model gets only the names of artifacts. Default `'inline'`. */
   artifactStrategy?: 'inline' | 'session'
-  /** Whether sub-agents also run under their parent's redaction, budgets and spend record. Default true. */
+  /** Whether sub-agents also run under their parent's redaction, guardrails, budgets and spend record. Default true. */
   inherit?: boolean
   /**
    * What a sub-agent's call that needs approval does. With `'pause'`, it is among the `interrupts` of the parent's run,
