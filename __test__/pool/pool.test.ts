@@ -320,6 +320,41 @@ describe('a sick member', () => {
     },
   )
 
+  it.each([
+    [300, 250],
+    [2000, 1000],
+  ])(
+    'whose replies took %i ms and slow tenfold gets under 1 in 100 calls that come every %i ms',
+    async (usualMs, gapMs) => {
+      let delayMs = usualMs
+      const slow = member('slow', () => sleep(delayMs))
+      const provider = pooled([slow, ...[...'bcd'].map((name) => member(name, () => sleep(usualMs)))])
+      const usual = share(await steadily(provider, 100, gapMs), 'slow')
+      delayMs *= 10
+      slow.calls.length = 0
+      await steadily(provider, 1200, gapMs)
+      expect(slow.calls.length).toBeLessThan(12)
+      delayMs = usualMs
+      await advance(300_000)
+      expect(share(await steadily(provider, 100, gapMs), 'slow')).toBeCloseTo(usual, 1)
+    },
+  )
+
+  it.each([
+    ['one long reply moves no call', 1, 0],
+    ['two long replies at once move calls for 5 s', 2, 5],
+  ])('is not shunned for long: %s', async (_, count, moved) => {
+    const writer = member('a', async ({ maxTokens = 10 }) => {
+      await sleep(100 + 10 * maxTokens)
+      return reply('a', { usage: usage(10, maxTokens) })
+    })
+    const provider = pooled([writer, standby(member('b', () => sleep(200)))])
+    await steadily(provider, 5, 1000)
+    for (const _ of range(count)) track(provider.complete(ask('An essay', { maxTokens: 6000 })))
+    await advance(10_000)
+    expect(await steadily(provider, 70, 1000)).toEqual(range(70).map((at) => (at < moved ? 'b' : 'a')))
+  })
+
   it('that hangs is avoided although its callers come one at a time, and each gives up', async () => {
     const own = member('a', (_, { signal }, number) => (number === 1 ? sleep(50) : untilAborted(signal)))
     const provider = pooled([own, standby(member('b'))])
@@ -330,7 +365,7 @@ describe('a sick member', () => {
       await advance(1000)
       controller.abort()
     }
-    expect(calls.map(({ value }) => value?.content)).toEqual(['a', undefined, undefined, undefined, 'b'])
+    expect(calls.map(({ value }) => value?.content)).toEqual(['a', undefined, undefined, 'b', 'b'])
   })
 
   it('is not made of long replies, nor of a slow reader', async () => {

@@ -8,7 +8,11 @@ use crate::store::Millis;
 
 /// One stray failure must not move a member's conversations away from their prompt cache.
 const FAILURES_IN_A_ROW: u32 = 2;
-const SLOW_IN_A_ROW: usize = 3;
+const SLOW_IN_A_ROW: u32 = 3;
+/// Two replies in a row are proof enough if each takes this many times as long as is usual.
+const VERY_SLOW_FACTOR: f64 = 6.0;
+/// A trial costs its caller a slow reply, so a slow member is shunned for this many times as long as its last one took.
+const REPLIES_BETWEEN_TRIALS: Millis = 10;
 /// A reply is slow if it takes this many times as long as is usual in the pool, and this much longer.
 const SLOW_FACTOR: f64 = 3.0;
 const SLOW_EXCESS_MS: f64 = 100.0;
@@ -49,6 +53,11 @@ impl Ailment {
         }
     }
 
+    /// A slow member is still used when the others are full, so a long wait for its trial loses little.
+    fn max_shun_ms(self) -> Millis {
+        if self == Self::Slow { 5 * MAX_SHUN_MS } else { MAX_SHUN_MS }
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Slow => "is much slower than the others",
@@ -77,8 +86,13 @@ impl Speed {
     }
 }
 
-fn is_slow(taken_ms: f64, usual_ms: f64) -> bool {
-    taken_ms > (usual_ms * SLOW_FACTOR).max(usual_ms + SLOW_EXCESS_MS)
+fn exceeds(taken_ms: f64, factor: f64, usual_ms: f64) -> bool {
+    taken_ms > (usual_ms * factor).max(usual_ms + SLOW_EXCESS_MS)
+}
+
+/// The two longest of three waits. The longest is first.
+fn longest_with([longest_ms, second_ms]: [Millis; 2], wait_ms: Millis) -> [Millis; 2] {
+    [longest_ms.max(wait_ms), second_ms.max(wait_ms.min(longest_ms))]
 }
 
 #[derive(Debug, Default)]
@@ -91,11 +105,12 @@ pub struct Health {
     pub speed: Option<Speed>,
     shun: Option<(Ailment, Span)>,
     failures: u32,
-    slow_replies: usize,
+    slow_replies: u32,
+    was_very_slow: bool,
     /// When the requests were sent that are under way, and that no later one has overtaken.
     unanswered: BTreeMap<u64, Millis>,
     /// The longest that callers have waited before they gave up, since its last reply. The longest is first.
-    given_up_ms: [Millis; SLOW_IN_A_ROW],
+    given_up_ms: [Millis; 2],
 }
 
 impl Health {
@@ -107,8 +122,8 @@ impl Health {
     /// `ticket` grows with each request. A trial shuns the member again at once, so there is one at a time.
     pub fn sending(&mut self, ticket: u64, now: Millis) {
         self.unanswered.insert(ticket, now);
-        if let Some((_, span)) = self.shun.as_mut().filter(|(_, span)| span.left_ms(now) == 0) {
-            *span = Span { since: now, for_ms: (span.for_ms * 2).min(MAX_SHUN_MS) };
+        if let Some((ailment, span)) = self.shun.as_mut().filter(|(_, span)| span.left_ms(now) == 0) {
+            *span = Span { since: now, for_ms: (span.for_ms * 2).min(ailment.max_shun_ms()) };
         }
     }
 
@@ -119,17 +134,16 @@ impl Health {
     /// A member that hangs must be found out even if its callers come one at a time, and each gives up.
     pub fn given_up(&mut self, ticket: u64, now: Millis) {
         if let Some(sent_at) = self.unanswered.remove(&ticket) {
-            let shortest_ms = &mut self.given_up_ms[SLOW_IN_A_ROW - 1];
-            *shortest_ms = now.saturating_sub(sent_at).max(*shortest_ms);
-            self.given_up_ms.sort_unstable_by(|one, other| other.cmp(one));
+            self.given_up_ms = longest_with(self.given_up_ms, now.saturating_sub(sent_at));
         }
     }
 
-    /// Finds a member slow whose replies are overdue, without waiting for them. Like the next two, it gives the
-    /// ailment if that is news.
+    /// Finds a member slow whose replies are overdue, without waiting for them. One may only be long, so a second has
+    /// to be late too. Like the next two, it gives the ailment if that is news.
     pub fn check_overdue(&mut self, usual: Speed, now: Millis) -> Option<Ailment> {
-        let oldest = self.unanswered.values().take(SLOW_IN_A_ROW).map(|sent_at| now.saturating_sub(*sent_at));
-        if oldest.chain(self.given_up_ms).filter(|ms| is_slow(*ms as f64, usual.longest_ms)).count() < SLOW_IN_A_ROW {
+        let oldest = self.unanswered.values().take(2).map(|sent_at| now.saturating_sub(*sent_at));
+        let [longest_ms, second_ms] = oldest.fold(self.given_up_ms, longest_with).map(|wait_ms| wait_ms as f64);
+        if !(exceeds(longest_ms, SLOW_FACTOR, usual.longest_ms) && exceeds(second_ms, 1.0, usual.longest_ms)) {
             return None;
         }
         (self.unanswered, self.given_up_ms) = Default::default();
@@ -159,10 +173,19 @@ impl Health {
             pace: old.pace + SMOOTHING * (taken_ms / length - old.pace),
             longest_ms: taken_ms.max(old.longest_ms * FADING),
         });
-        let is_slow = usual.is_some_and(|usual| is_slow(taken_ms, usual.pace * length));
+        let [is_slow, is_very_slow] = [SLOW_FACTOR, VERY_SLOW_FACTOR]
+            .map(|factor| usual.is_some_and(|usual| exceeds(taken_ms, factor, usual.pace * length)));
         self.shun.take_if(|(ailment, _)| !is_slow || *ailment != Ailment::Slow);
         self.slow_replies = if is_slow { self.slow_replies + 1 } else { 0 };
-        (self.slow_replies >= SLOW_IN_A_ROW).then(|| self.shun(Ailment::Slow, now))?
+        let was_very_slow = std::mem::replace(&mut self.was_very_slow, is_very_slow);
+        if self.slow_replies < SLOW_IN_A_ROW && !(was_very_slow && is_very_slow) {
+            return None;
+        }
+        let news = self.shun(Ailment::Slow, now);
+        let (_, span) = self.shun.as_mut()?;
+        let for_ms = (taken_ms as Millis * REPLIES_BETWEEN_TRIALS).min(MAX_SHUN_MS).max(span.for_ms);
+        *span = Span { since: now, for_ms };
+        news
     }
 
     fn shun(&mut self, ailment: Ailment, now: Millis) -> Option<Ailment> {
