@@ -8,6 +8,8 @@ use std::task::{Wake, Waker};
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Status, check_status, sys};
 
+use crate::store::io::{after_gathering, is_gathering};
+
 /// Calls the driver from any thread. It is weak, so it keeps no process alive by itself.
 pub type Bell = ThreadsafeFunction<(), (), (), Status, false, true>;
 
@@ -65,8 +67,13 @@ impl Wake for TaskWaker {
             tasks.extend(self.task);
             self.wakes.any.swap(true, Ordering::AcqRel)
         };
-        if !already_told && !STEPPING.get() {
-            self.wakes.bell.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        if already_told || STEPPING.get() {
+            return;
         }
+        let wakes = self.wakes.clone();
+        let ring = move || {
+            wakes.bell.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        };
+        if is_gathering() { after_gathering(ring) } else { ring() }
     }
 }

@@ -68,7 +68,9 @@ impl Workload {
         };
         // The first fills a window past its exact entries.
         let wide = Quota { space: key(0), max_requests: Some(1000), max_tokens: Some(44_000), ..Quota::default() };
-        let quotas = vec![wide, quota(1), quota(2), quota(3)];
+        // Redis has a script of its own for the last.
+        let requests = Quota { space: key(1), max_requests: Some(40), ..Quota::default() };
+        let quotas = vec![wide, quota(1), quota(2), quota(3), requests];
         Self { rng, quotas, leases: Vec::new(), reservations: Vec::new() }
     }
 
@@ -104,7 +106,7 @@ impl Workload {
         let period_ms = period_ms.filter(|_| calendar.is_none());
         let allowance = Allowance { space, max: max[usize::from(which)], period_ms, calendar };
         let amount = Amount { tokens: rng.i64(0..200), cost: rng.i64(0..200_000_000_000) };
-        match rng.u32(0..210) {
+        match rng.u32(0..235) {
             0..50 => self.admission(0, key(0)),
             50..90 => {
                 let quota = rng.usize(1..4);
@@ -139,7 +141,11 @@ impl Workload {
                 Operation::Replace { space, key: one_of_few, replacement: Replacement { expected, next, ttl_ms } }
             }
             200..205 => Operation::Gauge { space: key(rng.u8(0..4)), key: one_of_few },
-            205.. => {
+            210.. => {
+                let Operation::Admit(quota, demand) = self.admission(4, key(2 + which)) else { unreachable!() };
+                Operation::Admit(quota, Demand { waiter: None, ..demand })
+            }
+            205..210 => {
                 let none = Amount::default();
                 Operation::Adjust {
                     allowance,

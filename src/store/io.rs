@@ -52,23 +52,30 @@ thread_local! {
     static RELEASES: RefCell<Vec<Box<dyn FnOnce()>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Runs `work`, and holds back the operations that it starts until it ends, so that each store sends them as one batch.
-/// `work` must not unwind, nor wait for an operation.
+/// Runs `work`, and holds back what it has for other threads until it ends. So each store sends a step's operations as one
+/// batch, and the host is woken once for a batch's answers. `work` must not wait for an operation.
 pub fn gathering<T>(work: impl FnOnce() -> T) -> T {
     IS_GATHERING.set(true);
-    let result = work();
-    IS_GATHERING.set(false);
-    if HAS_GATHERED.take() {
-        RELEASES.take().into_iter().for_each(|release| release());
+    let _end = EndOfGathering;
+    work()
+}
+
+struct EndOfGathering;
+
+impl Drop for EndOfGathering {
+    fn drop(&mut self) {
+        IS_GATHERING.set(false);
+        if HAS_GATHERED.take() {
+            RELEASES.with_borrow_mut(|releases| releases.drain(..).for_each(|release| release()));
+        }
     }
-    result
 }
 
 pub fn is_gathering() -> bool {
     IS_GATHERING.get()
 }
 
-/// For a store that is holding operations back.
+/// For whoever is holding something back.
 pub fn after_gathering(release: impl FnOnce() + 'static) {
     HAS_GATHERED.set(true);
     RELEASES.with_borrow_mut(|releases| releases.push(Box::new(release)));

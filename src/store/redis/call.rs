@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use redis::{Cmd, Script, Value};
 
 use crate::store::meter::{EXACT_ENTRIES, GRACE_MS, GRAIN_MS, WINDOW_MS};
 use crate::store::shared::{Operation, Output};
 use crate::store::{
-    Admission, Allowance, Amount, Balance, Estimate, Gauge, Key, LEASE_MS, Limit, Millis, Quota, Record, Settlement,
-    Spending,
+    Admission, Allowance, Amount, Balance, Demand, Estimate, Gauge, Key, LEASE_MS, Limit, Millis, Quota, Record,
+    Settlement, Spending,
 };
 
 /// Part of every key, so that another layout never meets this one.
@@ -46,8 +46,16 @@ pub fn subject_of(operation: &Operation) -> Subject {
     }
 }
 
-/// The source and the digest of each kind's script.
-pub struct Scripts([(String, String); 5]);
+/// The most requests in a minute, if that is all that an operation asks about.
+fn request_limit_of(operation: &Operation) -> Option<u64> {
+    let Operation::Admit(quota, Demand { waiter: None, reserved_tokens: 0, .. }) = operation else { return None };
+    quota.max_requests.filter(|_| quota.max_tokens.or(quota.max_concurrent).is_none() && quota.burst.is_none())
+}
+
+/// The source and the digest of each kind's script, and then of requests.lua.
+pub struct Scripts([(String, String); 6]);
+
+const REQUESTS_SCRIPT: usize = 5;
 
 impl Scripts {
     pub fn new(clock: &str) -> Self {
@@ -57,10 +65,11 @@ impl Scripts {
         );
         let bodies = [
             include_str!("cache.lua"),
-            include_str!("limit.lua"),
+            concat!(include_str!("meter.lua"), include_str!("limit.lua")),
             include_str!("budget.lua"),
             include_str!("ledger.lua"),
             include_str!("values.lua"),
+            concat!(include_str!("meter.lua"), include_str!("requests.lua")),
         ];
         Self(bodies.map(|body| {
             let source = [clock, &constants, include_str!("prelude.lua"), body, include_str!("call.lua")].join("\n");
@@ -75,6 +84,8 @@ pub struct Call<'a> {
     pub subject: Subject,
     /// Each operation's place in the batch.
     pub places: Vec<usize>,
+    /// Whether requests.lua can run them all.
+    counts_only_requests: bool,
     stem: String,
     keys: Vec<String>,
     key_places: HashMap<(Key, &'static str), usize>,
@@ -83,7 +94,7 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(prefix: &str, client: u64, subject: Subject) -> Self {
+    pub fn new(prefix: &str, client: u64, subject: Subject, batch: &'a [Operation], places: Vec<usize>) -> Self {
         let (name, fixed): (_, &[_]) = match subject.0 {
             Kind::Cache => {
                 ("cache", &["entries", "by-use", "by-expiry", "holdings", "by-owner", "entry-ranks", "byte-ranks"])
@@ -94,14 +105,35 @@ impl<'a> Call<'a> {
             Kind::Values => ("value", &[]),
         };
         let stem = format!("{prefix}:{FORMAT}:{name}:{{{}}}:", subject.1);
-        let mut keys = vec![format!("{stem}receipt:{client:x}")];
+        let mut keys = Vec::with_capacity(2 + fixed.len() + places.len());
+        keys.push(format!("{stem}receipt:{client:x}"));
         keys.extend(fixed.iter().map(|name| [&stem, *name].concat()));
-        let (places, key_places, numbers, texts) = Default::default();
-        Self { subject, places, stem, keys, key_places, numbers, texts }
+        let operations = || places.iter().map(|place| &batch[*place]);
+        let counts_only_requests = !places.is_empty() && operations().all(|each| request_limit_of(each).is_some());
+        let key_places = HashMap::with_capacity(1 + places.len());
+        let (numbers, texts) = Default::default();
+        let mut call =
+            Self { subject, places: Vec::new(), counts_only_requests, stem, keys, key_places, numbers, texts };
+        call.numbers.reserve(places.len() * call.operation_size());
+        operations().for_each(|operation| call.add(operation));
+        Self { places, ..call }
+    }
+
+    /// The size of the script's `LAYOUT`: a byte, and some numbers.
+    fn operation_size(&self) -> usize {
+        let width = match self.subject.0 {
+            Kind::Cache => 6,
+            Kind::Limit if self.counts_only_requests => 3,
+            Kind::Limit => 14,
+            Kind::Budget => 15,
+            Kind::Ledger => 3,
+            Kind::Values => 4,
+        };
+        1 + width * size_of::<f64>()
     }
 
     /// An operation is the place of a function in the script's `operations`, and that function's arguments.
-    pub fn add(&mut self, place: usize, operation: &'a Operation) {
+    fn add(&mut self, operation: &'a Operation) {
         let or_none = |limit: Option<u64>| limit.map_or(NONE, |limit| limit as f64);
         let pair = |amount: Amount| [amount.tokens as f64, amount.cost as f64];
         let renewal = |allowance: Allowance| {
@@ -116,11 +148,14 @@ impl<'a> Call<'a> {
                 (2, &[key, value, spec.ttl_ms as f64, spec.max_entries as f64, spec.max_bytes as f64, owner])
             }
             Operation::Clear(spec) => (3, &[spec.owner.map_or(0.0, |owner| self.text(owner.to_string()))]),
+            Operation::Admit(quota, demand) if self.counts_only_requests => {
+                (1, &[self.key(demand.key, ""), self.pause(demand), or_none(quota.max_requests)])
+            }
             Operation::Admit(quota, demand) => {
                 let [meter, permits, reserved, spacing, burst] = self.meter(&quota, demand.key);
                 let [requests, tokens, calls] =
                     [quota.max_requests, quota.max_tokens, quota.max_concurrent].map(or_none);
-                let pause = demand.provider.map_or(0.0, |provider| self.key(provider, ":pause"));
+                let pause = self.pause(demand);
                 let line = demand.waiter.map_or(0.0, |_| self.key(demand.key, ":line"));
                 let [permit, needed, held, waiter] =
                     [demand.permit, demand.needed_tokens, demand.reserved_tokens, demand.waiter.unwrap_or(0)]
@@ -167,18 +202,10 @@ impl<'a> Call<'a> {
                 (2, &[self.key(key, ""), expected, next, replacement.ttl_ms as f64])
             }
         };
-        // As many numbers as the script's `LAYOUT` has.
-        let width = match self.subject.0 {
-            Kind::Cache => 6,
-            Kind::Limit => 14,
-            Kind::Budget => 15,
-            Kind::Ledger => 3,
-            Kind::Values => 4,
-        };
-        self.places.push(place);
+        let end = self.numbers.len() + self.operation_size();
         self.numbers.push(function);
         numbers.iter().for_each(|number| self.numbers.extend_from_slice(&number.to_le_bytes()));
-        self.numbers.resize(self.places.len() * (1 + width * size_of::<f64>()), 0);
+        self.numbers.resize(end, 0);
     }
 
     fn meter(&mut self, quota: &Quota, key: Key) -> [f64; 5] {
@@ -186,6 +213,10 @@ impl<'a> Call<'a> {
         let (spacing, burst) = quota.pacing().map_or((0, 0), |(spacing, burst)| (spacing.as_nanos(), burst.get()));
         let reserved = quota.max_tokens.map_or(0.0, |_| self.key(key, ":reserved"));
         [self.key(key, ""), permits, reserved, spacing as f64, burst.into()]
+    }
+
+    fn pause(&mut self, demand: Demand) -> f64 {
+        demand.provider.map_or(0.0, |provider| self.key(provider, ":pause"))
     }
 
     fn account(&mut self, key: Key) -> [f64; 2] {
@@ -208,13 +239,17 @@ impl<'a> Call<'a> {
 
     /// `deadline` is by the server's clock. Sending the script's source makes the server remember it.
     pub fn command(&self, scripts: &Scripts, with_source: bool, serial: u64, deadline: Millis) -> Cmd {
-        let (source, digest) = &scripts.0[self.subject.0 as usize];
+        let (source, digest) =
+            &scripts.0[if self.counts_only_requests { REQUESTS_SCRIPT } else { self.subject.0 as usize }];
         let (name, script) = if with_source { ("EVAL", source) } else { ("EVALSHA", digest) };
         // A cache's operations can be repeated, and so can reads of values, so they need no receipt.
         let only_gets = self.subject.0 == Kind::Values && self.texts.is_empty();
         let serial = if self.subject.0 == Kind::Cache || only_gets { 0 } else { serial };
-        let mut command = redis::cmd(name);
-        command.arg(script).arg(self.keys.len()).arg(&self.keys).arg(serial).arg(deadline).arg(&self.numbers);
+        let texts = self.keys.iter().map(String::as_str).chain(self.texts.iter().map(AsRef::as_ref));
+        // With room for the name and the three numbers.
+        let size = 64 + script.len() + self.numbers.len() + texts.map(str::len).sum::<usize>();
+        let mut command = Cmd::with_capacity(6 + self.keys.len() + self.texts.len(), size);
+        command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys).arg(serial).arg(deadline).arg(&self.numbers);
         for text in &self.texts {
             command.arg(text.as_bytes());
         }

@@ -56,17 +56,16 @@ impl Redis {
     }
 
     fn calls_for<'a>(&mut self, batch: &'a Batch) -> Vec<Call<'a>> {
-        let new_call = |subject| Call::new(&self.prefix, self.client, subject);
+        let new_call = |(subject, places)| Call::new(&self.prefix, self.client, subject, &batch.operations, places);
         if batch.operations.is_empty() {
-            return self.subjects.iter().copied().map(new_call).collect();
+            return self.subjects.iter().map(|subject| new_call((*subject, Vec::new()))).collect();
         }
-        let mut calls = HashMap::default();
+        let mut places = HashMap::<Subject, Vec<usize>>::default();
         for (place, operation) in batch.operations.iter().enumerate() {
-            let subject = subject_of(operation);
-            calls.entry(subject).or_insert_with(|| new_call(subject)).add(place, operation);
+            places.entry(subject_of(operation)).or_default().push(place);
         }
-        self.subjects = calls.keys().copied().collect();
-        calls.into_values().collect()
+        self.subjects = places.keys().copied().collect();
+        places.into_iter().map(new_call).collect()
     }
 
     /// Gives the server's time, and its reply.

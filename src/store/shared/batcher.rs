@@ -1,13 +1,15 @@
 //! The task that takes a store's operations to its backend. One batch is under way at a time, which keeps them in
 //! order, and whatever arrives meanwhile makes the next.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{Sleep, sleep, sleep_until, timeout, timeout_at};
 
 use super::operation::Caller;
 use super::{Backend, Batch, Inbox, Operation, Outcome, Reading};
+use crate::store::io::gathering;
 use crate::store::{LEASE_MS, StoreError};
 
 /// A batch stops growing at either size, so that it never holds the backend's other users up for long.
@@ -23,6 +25,8 @@ pub(super) struct Batcher<B> {
     backend: B,
     timeout: Duration,
     renewed_at: Instant,
+    /// One timer serves every batch. Putting it off is free, while setting a new one wakes the runtime.
+    alarm: Option<Pin<Box<Sleep>>>,
 }
 
 #[derive(Default)]
@@ -34,7 +38,7 @@ struct Load {
 
 impl<B: Backend> Batcher<B> {
     pub fn new(inbox: Arc<Inbox>, backend: B, timeout: Duration) -> Self {
-        Self { inbox, backend, timeout, renewed_at: Instant::now() }
+        Self { inbox, backend, timeout, renewed_at: Instant::now(), alarm: None }
     }
 
     pub async fn run(mut self) {
@@ -128,19 +132,26 @@ impl<B: Backend> Batcher<B> {
             queue.has_answered |= outcome.is_ok();
         }
         drop(queue);
-        for (caller, outcome) in callers.into_iter().zip(outcomes) {
-            match outcome {
-                Ok(output) => caller.complete(output),
-                Err(cause) => caller.fail(self.inbox.unavailable(&cause)),
+        gathering(|| {
+            for (caller, outcome) in callers.into_iter().zip(outcomes) {
+                match outcome {
+                    Ok(output) => caller.complete(output),
+                    Err(cause) => caller.fail(self.inbox.unavailable(&cause)),
+                }
             }
-        }
+        });
         result
     }
 
     async fn apply(&mut self, operations: Vec<Operation>, reading: Option<Reading>) -> Outcome<Vec<Outcome>> {
         let deadline = Instant::now() + self.timeout;
-        let applied = timeout_at(deadline.into(), self.backend.apply(Batch { operations, reading, deadline })).await;
-        applied.unwrap_or_else(|_| Err(format!("no answer within {} ms", self.timeout.as_millis())))
+        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(deadline.into())));
+        alarm.as_mut().reset(deadline.into());
+        let late = async {
+            alarm.await;
+            Err(format!("no answer within {} ms", self.timeout.as_millis()))
+        };
+        futures_lite::future::or(self.backend.apply(Batch { operations, reading, deadline }), late).await
     }
 
     /// Fails every operation at once until a stalled backend answers again, or the store is closed.
