@@ -1,19 +1,18 @@
-// Many calls in flight, with provider faults, aborts, abandoned streams and hooks that throw.
+// Many calls in flight through every built-in, with provider faults, aborts, abandoned streams and hooks that throw.
 
 import { getEventListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import * as hookline from 'hookline'
 import { seeded } from '../../__test__/support/random.mjs'
 import { runningTasks } from '../../dist/core.cjs'
+import { PlannedError, soakTools } from './tools.mjs'
 
 const PRINCIPALS = 200
 const HANG_MS = 120_000
 
-class PlannedError extends Error {}
-
 /** The provider, which is also the witness: it sees every attempt, and so whether a limit was exceeded. */
-function witness(random) {
-  const seen = { attempts: 0, open: 0, mostOpen: 0, mostInAMinute: 0 }
+function witness(random, tools) {
+  const seen = { attempts: 0, open: 0, mostOpen: 0, mostInAMinute: 0, masked: 0, leaked: 0 }
   /** The times of the attempts of the principal with the tightest limit. */
   const greedy = []
   async function* stream({ messages }, { principal, signal }) {
@@ -24,6 +23,9 @@ function witness(random) {
       while (greedy[0] <= Date.now() - 59_900) greedy.shift()
       seen.mostInAMinute = Math.max(seen.mostInAMinute, greedy.length)
     }
+    const question = messages.findLast(({ role }) => role === 'user').content
+    if (question.includes(' from ')) seen.masked++
+    if (messages.some(({ content }) => content.includes('@example.com'))) seen.leaked++
     let isOpen = true
     const close = () => {
       seen.open -= Number(isOpen)
@@ -32,13 +34,13 @@ function witness(random) {
     signal?.addEventListener('abort', close)
     try {
       if (random.chance(0.0005)) await sleep(HANG_MS, undefined, { signal })
-      for (const content of [`${principal}: `, messages.findLast(({ role }) => role === 'user').content]) {
+      for (const content of [`${principal}: `, question]) {
         await sleep(random.below(20))
         if (random.chance(0.03))
           throw Object.assign(new PlannedError('fault'), { status: random.pick([400, 429, 500, 529]) })
         yield { id: 'r', delta: { content } }
       }
-      const toolCalls = messages.length === 1 && random.chance(0.2) ? [{ id: 'c', name: 'look', arguments: {} }] : []
+      const toolCalls = messages.at(-1).role === 'user' && random.chance(0.2) ? [tools.anyCall()] : []
       const usage = { promptTokens: 9, completionTokens: 9, totalTokens: 18 }
       if (random.chance(0.99)) yield { id: 'r', delta: { toolCalls }, finishReason: 'stop', usage }
     } finally {
@@ -68,16 +70,18 @@ function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
   const hooks = ['beforeRequest', 'afterResponse', 'onChunk', 'onToolCall', 'onToolResult', 'onError']
   return [
     hookline.createLoggingMiddleware({ logger: { info() {} } }),
-    { name: 'flaky', ...Object.fromEntries(hooks.map((hook) => [hook, sometimesThrow])) },
+    { name: 'flaky', streaming: 'live', ...Object.fromEntries(hooks.map((hook) => [hook, sometimesThrow])) },
     hookline.createSpendMiddleware({ prices: { inputPerMillion: 1, outputPerMillion: 1 } }),
+    hookline.createRedactionMiddleware(),
     hookline.createContextMiddleware(),
     hookline.createCacheMiddleware({ maxSize: 1000 }),
     hookline.createBudgetMiddleware({ maxTokens: 1e12, per: 'principal', periodMs: 1000 }),
+    hookline.createFallbackMiddleware({ providers: [{ ...provider, name: 'spare' }] }),
+    hookline.createCircuitBreakerMiddleware({ resetTimeoutMs: 50 }),
     hookline.createRetryMiddleware({ baseDelayMs: 2, maxRetries: 2 }),
     hookline.createRateLimitMiddleware({ maxRequestsPerMinute: greedyLimit, per: 'principal', counts: 'attempts' }),
     hookline.createRateLimitMiddleware({ maxConcurrent, wait: { maxQueue: 100_000 } }),
     hookline.createPoolMiddleware({ providers: [{ provider: { ...provider }, maxTokensPerMinute: 1e12 }] }),
-    hookline.toolSearch(),
     hookline.loopGuard(),
     hookline.createTimeoutMiddleware({ requestMs: 3000, toolMs: 3000 }),
   ]
@@ -94,14 +98,10 @@ async function residentMb() {
 export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   const random = seeded(1)
   const limits = { maxConcurrent: inFlight / 2, greedyLimit: total / 100 }
-  const { seen, provider } = witness(random)
-  const look = hookline.defineTool({
-    name: 'look',
-    description: '',
-    parameters: {},
-    execute: () => sleep(random.below(5)),
-  })
-  const agent = new hookline.Agent({ provider, tools: [look], middleware: middlewareFor(random, provider, limits) })
+  const tools = soakTools(random)
+  const { seen, provider } = witness(random, tools)
+  const middleware = [...middlewareFor(random, provider, limits), ...tools.middleware]
+  const agent = new hookline.Agent({ provider, tools: tools.list, middleware })
   const shared = new AbortController().signal
   const counts = { started: 0, answered: 0, failed: 0, left: 0, dropped: 0, wrong: 0, unexpected: 0 }
 
@@ -121,17 +121,20 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
 
   async function call() {
     const principal = random.chance(0.1) ? 'greedy' : `p${random.below(PRINCIPALS)}`
-    const prompt = `question ${random.below(random.chance(0.3) ? 3 : 1e9)}`
+    const number = random.below(random.chance(0.3) ? 3 : 1e9)
+    const prompt = `question ${number}${number % 10 === 1 ? ` from user${number}@example.com` : ''}`
     const controller = random.chance(0.1) ? new AbortController() : undefined
     const timer = controller && setTimeout(() => controller.abort(new PlannedError('abort')), random.below(200))
     const options = { principal, signal: controller?.signal ?? (random.chance(0.5) ? shared : undefined) }
     try {
-      const result = await (random.chance(0.4) ? streamed(prompt, options) : agent.run(prompt, options))
+      const run = (input, more) =>
+        (random.chance(0.4) ? streamed : agent.run.bind(agent))(input, { ...options, ...more })
+      const result = await tools.followUp(await run(prompt), principal, run)
       counts[result === undefined ? 'left' : result.content === `${principal}: ${prompt}` ? 'answered' : 'wrong']++
     } catch (error) {
       const isPlanned =
         error instanceof PlannedError ||
-        ['RATE_LIMITED', 'TIMEOUT', 'INCOMPLETE_STREAM', 'INVALID_REPLY'].includes(error.code)
+        ['RATE_LIMITED', 'TIMEOUT', 'INCOMPLETE_STREAM', 'INVALID_REPLY', 'CIRCUIT_OPEN'].includes(error.code)
       if (counts[isPlanned ? 'failed' : 'unexpected']++ === 0 && !isPlanned) console.error(error)
     }
     clearTimeout(timer)
@@ -158,6 +161,7 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   const growthMb = (await runUntil(total)) - warm
   const seconds = (performance.now() - start) / 1000
   const settled = counts.answered + counts.failed + counts.left
+  tools.remove()
   const listeners = getEventListeners(shared, 'abort').length
   return [
     [
@@ -165,6 +169,8 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
       `${settled} of ${total} calls settled as planned, in ${seconds.toFixed(0)} s: ${JSON.stringify(counts)}`,
     ],
     [counts.wrong === 0, `${counts.wrong} replies reached the wrong principal or question`],
+    [seen.masked > 0 && seen.leaked === 0, `${seen.leaked} of ${seen.masked} email addresses reached the provider`],
+    ...tools.checks(),
     [
       seen.mostOpen <= limits.maxConcurrent,
       `at most ${seen.mostOpen} attempts at once, of ${limits.maxConcurrent} allowed`,
