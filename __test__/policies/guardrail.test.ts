@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { inspect } from 'node:util'
 import {
   Agent,
@@ -418,6 +419,16 @@ describe('a block', () => {
     await advance(20)
     expect(heard.map(({ error }) => error?.code)).toEqual(Array(3).fill('BLOCKED'))
     expect(provider.calls.map(({ options }) => options.signal.aborted)).toEqual([true])
+  })
+
+  it("comes from a check that runs in its own caller's async context", async () => {
+    const names = new AsyncLocalStorage()
+    const output = () => (names.getStore() === 'bob' ? { block: 'not for Bob' } : undefined)
+    const wrapped = through([createCacheMiddleware(), guardrail({ output })], saying([FILLER, FILLER], 10))
+    const heard = ['ada', 'bob'].map((name) => names.run(name, () => listen(wrapped.stream(ask()))))
+    await advance(20)
+    expect(heard.map(({ text, error }) => error?.reason ?? text)).toEqual([FILLER + FILLER, 'not for Bob'])
+    expect(heard[1].text).toBe('')
   })
 
   it('is not got round by a cache outside that also serves the bare provider', async () => {

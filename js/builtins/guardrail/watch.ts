@@ -1,5 +1,6 @@
 /** The inspections that run beside one model call, and the chunks that wait for them. */
 
+import { AsyncResource } from 'node:async_hooks'
 import type { ModelCall, Watch } from '../../driver/model-call.js'
 import { Valve } from '../../stream/valve.js'
 import type { StreamChunk } from '../../types.js'
@@ -13,6 +14,8 @@ export class CallWatch implements Watch {
   /** Whether text waits for an inspection of the stream. */
   holdsText = false
   private readonly call: ModelCall
+  /** Chunks of a shared stream arrive in another caller's async context. */
+  private readonly asyncContext = new AsyncResource('hookline')
   private valve: Valve | undefined
   private readonly running = new Map<Inspection, Promise<void>>()
   private ofInput: Inspection | undefined
@@ -86,7 +89,10 @@ export class CallWatch implements Watch {
       this.abort()
       this.call.halt()
     }
-    this.running.set(inspection, run().then(passed).then(undefined, failed) as Promise<void>)
+    this.running.set(
+      inspection,
+      this.asyncContext.runInAsyncScope(run).then(passed).then(undefined, failed) as Promise<void>,
+    )
   }
 
   private drop(inspection: Inspection): void {

@@ -74,7 +74,10 @@ fn work_is_linear_whatever_the_text_and_the_check() {
 #[test]
 fn a_longer_phrase_cannot_be_replaced_once_its_start_has_gone_out() {
     let phrase = "one two three four five six";
-    assert_eq!(stream(phrase, 1, 4, |seen| Some(seen.replace(phrase, "-"))).unwrap_err(), TooLate);
+    let check = |seen: &str| Some(seen.replace(phrase, "-").replace("ten", "10"));
+    for rest in ["", " seven eight nine", " seven eight nine ten eleven twelve"] {
+        assert_eq!(stream(&[phrase, rest].concat(), 1, 4, check).unwrap_err(), TooLate, "before {rest:?}");
+    }
 }
 
 #[test]

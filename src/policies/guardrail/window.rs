@@ -36,6 +36,8 @@ pub struct Window {
     released: usize,
     wanted: usize,
     is_complete: bool,
+    /// Whether the next window begins where `text` does.
+    reaches_back: bool,
 }
 
 fn is_space(unit: u16) -> bool {
@@ -49,7 +51,14 @@ fn between_characters(text: &[u16], at: usize) -> usize {
 
 impl Window {
     pub fn new(hold: usize) -> Self {
-        Self { hold, text: Vec::new(), released: 0, wanted: hold.saturating_add(1), is_complete: false }
+        Self {
+            hold,
+            text: Vec::new(),
+            released: 0,
+            wanted: hold.saturating_add(1),
+            is_complete: false,
+            reaches_back: false,
+        }
     }
 
     /// How much more text is worth waiting for.
@@ -63,14 +72,14 @@ impl Window {
         self.wanted = 1;
     }
 
-    /// What to check now, unless that could release nothing. The last window reaches back as far as it can, so that a
-    /// reply is judged as a whole once.
+    /// What to check now, unless that could release nothing. Text is judged as a whole before it is forgotten, which is
+    /// at the reply's end and at each replacement. That finds what is too long for other windows.
     pub fn next(&self) -> Option<Range<usize>> {
         if self.is_complete {
             return Some(0..self.text.len());
         }
         let end = self.word_end(self.text.len());
-        let start = self.word_end(self.released.saturating_sub(self.hold));
+        let start = if self.reaches_back { 0 } else { self.word_end(self.released.saturating_sub(self.hold)) };
         let spaces = self.text[start..self.released].iter().take_while(|unit| start > 0 && is_space(**unit)).count();
         (self.border(end) > self.released).then_some(start + spaces..end)
     }
@@ -83,9 +92,12 @@ impl Window {
     pub fn settle(&mut self, window: Range<usize>, replaced: Option<&[u16]>) -> Result<Settlement, TooLate> {
         let (from, border) = (self.released, self.border(window.end));
         self.wanted = (self.hold / 2).max(1);
-        // A change that lies wholly in the overlap has had its turn. It may also be due to where the window begins.
+        self.reaches_back = false;
+        let is_whole = window.start == 0;
+        // A change that lies wholly in the overlap may be due to where the window begins.
         let change = replaced.and_then(|replaced| self.change(window, replaced));
-        let Some((span, replacement)) = change.filter(|(span, _)| span.end > from || span.start == from) else {
+        let Some((span, replacement)) = change.filter(|(span, _)| is_whole || span.end > from || span.start == from)
+        else {
             self.released = border;
             return Ok(Settlement { kept: border - from, ..Settlement::default() });
         };
@@ -99,6 +111,10 @@ impl Window {
             // More text may change the change. Waiting for half as much again keeps the work linear.
             self.wanted = self.wanted.max((self.text.len() - self.released) / 2);
             return Ok(Settlement { kept: self.released - from, ..Settlement::default() });
+        }
+        if !is_whole {
+            (self.reaches_back, self.wanted) = (true, 0);
+            return Ok(Settlement::default());
         }
         self.text.drain(..border);
         self.released = 0;
