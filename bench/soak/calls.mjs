@@ -8,11 +8,13 @@ import { runningTasks } from '../../dist/core.cjs'
 import { PlannedError, soakTools } from './tools.mjs'
 
 const PRINCIPALS = 200
+/** The guardrail blocks the first in questions, and the second in replies. */
+const [UNASKABLE, UNSAYABLE] = ['unaskable', 'unsayable']
 const HANG_MS = 120_000
 
 /** The provider, which is also the witness: it sees every attempt, and so whether a limit was exceeded. */
 function witness(random, tools) {
-  const seen = { attempts: 0, open: 0, mostOpen: 0, mostInAMinute: 0, masked: 0, leaked: 0 }
+  const seen = { attempts: 0, open: 0, mostOpen: 0, mostInAMinute: 0, masked: 0, leaked: 0, unaskable: 0 }
   /** The times of the attempts of the principal with the tightest limit. */
   const greedy = []
   async function* stream({ messages }, { principal, signal }) {
@@ -24,6 +26,7 @@ function witness(random, tools) {
       seen.mostInAMinute = Math.max(seen.mostInAMinute, greedy.length)
     }
     const question = messages.findLast(({ role }) => role === 'user').content
+    if (question.includes(UNASKABLE)) seen.unaskable++
     if (question.includes(' from ')) seen.masked++
     if (messages.some(({ content }) => content.includes('@example.com'))) seen.leaked++
     let isOpen = true
@@ -67,12 +70,14 @@ function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
   const sometimesThrow = () => {
     if (random.chance(0.002)) throw new PlannedError('hook')
   }
+  const blocking = (word) => (text) => (text.includes(word) ? { block: 'planned' } : undefined)
   const hooks = ['beforeRequest', 'afterResponse', 'onChunk', 'onToolCall', 'onToolResult', 'onError']
   return [
     hookline.createLoggingMiddleware({ logger: { info() {} } }),
     { name: 'flaky', streaming: 'live', ...Object.fromEntries(hooks.map((hook) => [hook, sometimesThrow])) },
     hookline.createSpendMiddleware({ prices: { inputPerMillion: 1, outputPerMillion: 1 } }),
     hookline.createRedactionMiddleware(),
+    hookline.guardrail({ input: blocking(UNASKABLE), output: blocking(UNSAYABLE), toolResult() {}, holdChars: 16 }),
     hookline.createContextMiddleware(),
     hookline.createCacheMiddleware({ maxSize: 1000 }),
     hookline.createBudgetMiddleware({ maxTokens: 1e12, per: 'principal', periodMs: 1000 }),
@@ -104,6 +109,7 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   const agent = new hookline.Agent({ provider, tools: tools.list, middleware })
   const shared = new AbortController().signal
   const counts = { started: 0, answered: 0, failed: 0, left: 0, dropped: 0, wrong: 0, unexpected: 0 }
+  const guarded = { blocked: 0, innocent: 0, passed: 0 }
 
   async function streamed(prompt, options) {
     const events = agent.stream(prompt, options)
@@ -122,7 +128,8 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   async function call() {
     const principal = random.chance(0.1) ? 'greedy' : `p${random.below(PRINCIPALS)}`
     const number = random.below(random.chance(0.3) ? 3 : 1e9)
-    const prompt = `question ${number}${number % 10 === 1 ? ` from user${number}@example.com` : ''}`
+    const word = random.chance(0.02) ? ` ${random.pick([UNASKABLE, UNSAYABLE])}` : ''
+    const prompt = `question ${number}${number % 10 === 1 ? ` from user${number}@example.com` : ''}${word}`
     const controller = random.chance(0.1) ? new AbortController() : undefined
     const timer = controller && setTimeout(() => controller.abort(new PlannedError('abort')), random.below(200))
     const options = { principal, signal: controller?.signal ?? (random.chance(0.5) ? shared : undefined) }
@@ -131,10 +138,14 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
         (random.chance(0.4) ? streamed : agent.run.bind(agent))(input, { ...options, ...more })
       const result = await tools.followUp(await run(prompt), principal, run)
       counts[result === undefined ? 'left' : result.content === `${principal}: ${prompt}` ? 'answered' : 'wrong']++
+      if (result?.content.includes(UNSAYABLE)) guarded.passed++
     } catch (error) {
+      if (error.code === 'BLOCKED') guarded[word ? 'blocked' : 'innocent']++
       const isPlanned =
         error instanceof PlannedError ||
-        ['RATE_LIMITED', 'TIMEOUT', 'INCOMPLETE_STREAM', 'INVALID_REPLY', 'CIRCUIT_OPEN'].includes(error.code)
+        ['RATE_LIMITED', 'TIMEOUT', 'INCOMPLETE_STREAM', 'INVALID_REPLY', 'CIRCUIT_OPEN', 'BLOCKED'].includes(
+          error.code,
+        )
       if (counts[isPlanned ? 'failed' : 'unexpected']++ === 0 && !isPlanned) console.error(error)
     }
     clearTimeout(timer)
@@ -170,6 +181,10 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
     ],
     [counts.wrong === 0, `${counts.wrong} replies reached the wrong principal or question`],
     [seen.masked > 0 && seen.leaked === 0, `${seen.leaked} of ${seen.masked} email addresses reached the provider`],
+    [
+      guarded.blocked > 0 && guarded.innocent + guarded.passed + seen.unaskable === 0,
+      `the guardrail blocked ${guarded.blocked} calls rightly and ${guarded.innocent} wrongly, and missed ${guarded.passed + seen.unaskable}`,
+    ],
     ...tools.checks(),
     [
       seen.mostOpen <= limits.maxConcurrent,
