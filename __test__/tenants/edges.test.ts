@@ -86,7 +86,10 @@ test('a store that hangs does not hold a reply, and loses neither its charge nor
 
 test.each([
   ['charges to budgets', (store) => createBudgetMiddleware({ store, maxTokens: 1000 })],
-  ['"spend" has not saved', (store) => createSpendMiddleware({ store })],
+  [
+    '"spend" has not saved',
+    (store) => createSpendMiddleware({ store, prices: { inputPerMillion: 1, outputPerMillion: 1 } }),
+  ],
 ])('close() rejects when an outage loses writes: %s', async (words, create) => {
   const { gate, store } = gated()
   const failing = billed(() => {
