@@ -21,8 +21,11 @@ const driver: Driver = {
       ),
     )
     const use = middleware && [toGenkitMiddleware(middleware)]
+    // Genkit logs an error if calls that run at once are the first to ask a plugin for a model.
+    const resolved = ai.registry.lookupAction(`/model/local/${model}`)
 
     async function run(input: Input, start: GenerateOptions): Promise<Outcome> {
+      await resolved
       const { streamed, hear } = listener(input)
       const events: unknown[] = []
       const response = await ai.generate({

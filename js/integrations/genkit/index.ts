@@ -153,14 +153,16 @@ function hooksFor(
 export function toGenkitMiddleware(middleware: MiddlewareList, options: AdapterOptions = {}): MiddlewareRef {
   const adapter = new Adapter(WHERE, middleware, options)
   const { id } = options
-  const tools = adapter.tools.map((own) =>
-    tool({ name: own.name, description: own.description, inputJsonSchema: toJsonSchema(own) }, (args) =>
-      Tools.execute(own, args),
-    ),
-  )
+  // Genkit registers them anew for each call, and logs an error for an object that it has registered before.
+  const tools = (): ToolAction[] =>
+    adapter.tools.map((own) =>
+      tool({ name: own.name, description: own.description, inputJsonSchema: toJsonSchema(own) }, (args) =>
+        Tools.execute(own, args),
+      ),
+    )
   // Genkit finds middleware by name, so that two lists with one name would both run the first.
   const name = `hookline-${randomUUID()}`
-  return generateMiddleware({ name }, ({ ai }) => hooksFor(adapter, ai, id, tools, name))()
+  return generateMiddleware({ name }, ({ ai }) => hooksFor(adapter, ai, id, tools(), name))()
 }
 
 /**
