@@ -358,7 +358,10 @@ describe('a block', () => {
     [[{ name: 'layers', streaming: 'live', wrapRequest: (_, next) => next(), wrapAttempt: (_, next) => next() }]],
   ])('aborts the provider, is charged, and is no failure of the provider', async (layers) => {
     const [provider, spare, records, errors] = [endless(), model(), [], []]
-    const [budget, spend] = [createBudgetMiddleware({ maxTokens: 100_000 }), createSpendMiddleware()]
+    const [budget, spend] = [
+      createBudgetMiddleware({ maxTokens: 100_000 }),
+      createSpendMiddleware({ prices: { inputPerMillion: 1, outputPerMillion: 1 } }),
+    ]
     const list = [
       ...layers,
       budget,
