@@ -8,7 +8,8 @@ use frostem::{Algorithm, Stemmer};
 /// The usual length for retrieval by character n-grams in European languages (McNamee and Mayfield, 2004).
 const PIECE_CHARS: usize = 4;
 
-static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| stop_words::get("en").iter().copied().collect());
+static STOP_WORDS: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!(concat!(env!("OUT_DIR"), "/stop-words.txt")).lines().collect());
 
 /// Chinese, Japanese, Korean, Thai and their neighbours, where no space marks the end of each word.
 fn is_unspaced(character: char) -> bool {
