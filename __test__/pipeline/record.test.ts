@@ -115,7 +115,8 @@ describe('onSettled', () => {
     expect(record).toMatchObject({
       provider: 'spare',
       model: 'spare-1',
-      usage: { completionTokens: 55, estimated: true },
+      // In the 100 ms before the timeout, a model writes at most 20 tokens.
+      usage: { completionTokens: 20 + 5, estimated: true },
     })
     expect([record.cost, record.timeline.map(({ outcome }) => outcome)]).toEqual([undefined, ['cut-off', 'ok']])
   })
