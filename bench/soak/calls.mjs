@@ -103,7 +103,7 @@ async function residentMb() {
 export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   const random = seeded(1)
   const limits = { maxConcurrent: inFlight / 2, greedyLimit: total / 100 }
-  const tools = soakTools(random)
+  const tools = soakTools(random, inFlight / 100)
   const { seen, provider } = witness(random, tools)
   const middleware = [...middlewareFor(random, provider, limits), ...tools.middleware]
   const agent = new hookline.Agent({ provider, tools: tools.list, middleware })

@@ -6,7 +6,6 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import * as hookline from 'hookline'
 
-const MAX_LOOKS = 5
 /** How long approvals and delegated tasks are kept. By default it is a day, which would look like a leak. */
 const TTL_MS = 20_000
 
@@ -19,7 +18,7 @@ function makeWorkspace() {
   return folder
 }
 
-export function soakTools(random) {
+export function soakTools(random, maxLooks) {
   const folder = makeWorkspace()
   const seen = { looks: 0, mostLooks: 0, paid: 0, unapproved: 0, strays: 0 }
   /** The approvals that each payment has left. A cached reply asks for the same payment again. */
@@ -93,7 +92,7 @@ export function soakTools(random) {
       hookline.telemetry({ onCall() {} }),
       hookline.toolCache({ tools: ['look'], maxSize: 1000 }),
       hookline.toolRetry({ tools: ['look'], baseDelayMs: 2 }),
-      hookline.toolLimit({ tools: ['look'], maxConcurrent: MAX_LOOKS, wait: true }),
+      hookline.toolLimit({ tools: ['look'], maxConcurrent: maxLooks, wait: true }),
     ],
     anyCall() {
       const name = random.pick(names)
@@ -104,7 +103,7 @@ export function soakTools(random) {
     checks: () => [
       [Object.values(successes).every(Boolean), `each tool gave results: ${JSON.stringify(successes)}`],
       [seen.strays === 0, `${seen.strays} results of a tool reached the wrong principal`],
-      [seen.mostLooks <= MAX_LOOKS, `at most ${seen.mostLooks} runs of a tool at once, of ${MAX_LOOKS} allowed`],
+      [seen.mostLooks <= maxLooks, `at most ${seen.mostLooks} runs of a tool at once, of ${maxLooks} allowed`],
       [
         seen.unapproved === 0,
         `${seen.unapproved} payments were made unapproved or twice, beside ${seen.paid} approved`,
