@@ -1,6 +1,5 @@
 /** Saves a run as it goes, so that the same call can go on with it. See src/toolkit/delegation/checkpoint.rs. */
 
-import { createHash } from 'node:crypto'
 import type { NativeCheckpoint } from '../binding.js'
 import { encodeOptions } from '../builtins/builtin.js'
 import { runJob } from '../driver/job.js'
@@ -52,7 +51,8 @@ export const unknownResult = (toolCallId: string): ToolResult => ({
 
 /** Of what a model is told. A restarted program may give its messages new ids and times. */
 function digestOf(messages: readonly Message[]): string {
-  const hash = createHash('sha256')
+  // Loading it with the package would add a tenth to the time of an import.
+  const hash = process.getBuiltinModule('node:crypto').createHash('sha256')
   for (const { role, content, toolCalls = [], parts = [] } of messages) {
     const media = parts.flatMap((part) => (part.type === 'image' || part.type === 'file' ? part : []))
     const sources = media.map(({ data, url }) =>

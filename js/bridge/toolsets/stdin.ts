@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream'
 import { describeSchema, type Schema, type StandardSchema, type Validation, validate } from '../../tools/schema.js'
 import { ToolError } from '../../tools/tool-error.js'
 
@@ -15,6 +14,7 @@ function streamOf(source: Blob): ReadableStream {
 /** A command gets all of its stdin or fails: on a retry, a stream that has been read would look empty. */
 export function withUnreadStdin(toolName: string, args: Record<string, unknown>): Record<string, unknown> {
   const stdin = args.stdin as ReadableStream
+  const { Readable } = process.getBuiltinModule('node:stream')
   if (!stdin.locked && !Readable.isDisturbed(stdin as never)) return args
   const source = SOURCES.get(stdin)
   if (source !== undefined) return { ...args, stdin: streamOf(source) }
