@@ -158,12 +158,17 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
         await call()
       }
     }
-    const hang = setTimeout(() => {
-      console.error('Calls hang:', counts)
-      process.exit(1)
-    }, HANG_MS + count)
+    let before
+    const hang = setInterval(() => {
+      const now = JSON.stringify(counts)
+      if (now === before) {
+        console.error('Calls hang:', counts)
+        process.exit(1)
+      }
+      before = now
+    }, HANG_MS)
     await Promise.all(Array.from({ length: inFlight }, lane))
-    clearTimeout(hang)
+    clearInterval(hang)
     return residentMb()
   }
 
