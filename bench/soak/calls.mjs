@@ -66,7 +66,7 @@ function witness(random, tools) {
   return { seen, provider: { name: 'flaky', stream, complete } }
 }
 
-function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
+function middlewareFor(random, provider, { maxConcurrent, greedyLimit, timeoutMs }) {
   const sometimesThrow = () => {
     if (random.chance(0.002)) throw new PlannedError('hook')
   }
@@ -88,7 +88,7 @@ function middlewareFor(random, provider, { maxConcurrent, greedyLimit }) {
     hookline.createRateLimitMiddleware({ maxConcurrent, wait: { maxQueue: 100_000 } }),
     hookline.createPoolMiddleware({ providers: [{ provider: { ...provider }, maxTokensPerMinute: 1e12 }] }),
     hookline.loopGuard(),
-    hookline.createTimeoutMiddleware({ requestMs: 3000, toolMs: 3000 }),
+    hookline.createTimeoutMiddleware({ requestMs: timeoutMs, toolMs: timeoutMs }),
   ]
 }
 
@@ -102,7 +102,8 @@ async function residentMb() {
 
 export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   const random = seeded(1)
-  const limits = { maxConcurrent: inFlight / 2, greedyLimit: total / 100 }
+  // The more calls there are in flight, the longer each waits for the event loop.
+  const limits = { maxConcurrent: inFlight / 2, greedyLimit: total / 100, timeoutMs: 3000 + 2 * inFlight }
   const tools = soakTools(random, inFlight / 100)
   const { seen, provider } = witness(random, tools)
   const middleware = [...middlewareFor(random, provider, limits), ...tools.middleware]
@@ -181,8 +182,8 @@ export async function soakCalls({ total, inFlight, maxGrowthMb = Infinity }) {
   const listeners = getEventListeners(shared, 'abort').length
   return [
     [
-      settled === total,
-      `${settled} of ${total} calls settled as planned, in ${seconds.toFixed(0)} s: ${JSON.stringify(counts)}`,
+      settled === total && counts.answered > total / 2,
+      `${settled} of ${total} calls settled as planned, and over half must be answered, in ${seconds.toFixed(0)} s: ${JSON.stringify(counts)}`,
     ],
     [counts.wrong === 0, `${counts.wrong} replies reached the wrong principal or question`],
     [seen.masked > 0 && seen.leaked === 0, `${seen.leaked} of ${seen.masked} email addresses reached the provider`],
