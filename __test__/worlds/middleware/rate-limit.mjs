@@ -70,7 +70,17 @@ function mayBeFull(limiter, { turn, at }, history) {
     : recent.filter((attempt) => mayHold(attempt, at, history))
   const hasFailed = (other) =>
     countsCalls(limiter) && other !== turn && other.error && isInScope(other) && isRecent(other)
-  const unheard = admitsEarly ? history.turns.filter((other) => holders.includes(other) || hasFailed(other)) : []
+  // On a store that takes a round trip, so do those who arrive at the same moment and then queue at another gate.
+  const arrives = (other) =>
+    !limiter.wait &&
+    !['none', 'memory'].includes(world.store) &&
+    other !== turn &&
+    other.at === at &&
+    isInScope(other) &&
+    !recent.some((attempt) => attempt.turn === other.id)
+  const unheard = history.turns.filter((other) =>
+    admitsEarly ? holders.includes(other) || hasFailed(other) : arrives(other),
+  )
   const tokens = sum(recent, (attempt) => mostCharged(attempt, history)) + (holders.length + 1) * mostReserved(world)
   return (
     holders.length >= limiter.maxConcurrent ||

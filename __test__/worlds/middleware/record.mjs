@@ -27,7 +27,10 @@ export const record = {
       // A call whose stream nobody reads or closes has not ended yet.
       if (turns.some(({ manner }) => manner === 'abandons')) continue
       // A request can be given up between the engine and the vendor.
-      const lost = turns.filter(({ manner }) => manner === 'aborts' || manner === 'leaves').length
+      const isParallel = history.world.list.some(({ parallel }) => parallel)
+      const lost = turns.filter(
+        ({ manner, error }) => manner === 'aborts' || manner === 'leaves' || (isParallel && error?.code === 'BLOCKED'),
+      ).length
       if (charges.length < attempts.length || charges.length > attempts.length + lost) {
         yield `${principal}'s record has ${charges.length} attempts, and the vendor ${attempts.length}`
       }
