@@ -21,6 +21,7 @@ export type ErrorCode =
   // Any call
   | 'INVALID_HOOK_RESULT'
   | 'PRINCIPAL_REQUIRED'
+  | 'METADATA_REQUIRED'
   | 'TOO_DEEP'
   | 'INTERNAL'
   // Model calls

@@ -50,6 +50,7 @@ export {
   StoreError,
   TimeoutError,
 } from './errors.js'
+export { withMetadata } from './pipeline/metadata.js'
 export {
   type Attempt,
   createMiddleware,

@@ -4,7 +4,7 @@
  */
 
 import { readdirSync } from 'node:fs'
-import type { Middleware } from 'hookline'
+import type { Metadata, Middleware } from 'hookline'
 import type { ModelServer } from '../support/model-server.mjs'
 
 /** The rows of the support table in docs/integrations/README.md. Every test of the suite is under one of them. */
@@ -55,6 +55,8 @@ export interface Input {
   signal?: AbortSignal
   /** Passed by the framework's own means. */
   principal?: string
+  /** Passed by the means that the framework has for model calls. */
+  metadata?: Metadata
   /** The base64 of a PNG, to send with the prompt. */
   image?: string
   /** Asks for structured output of the form `{ city: string }`. */

@@ -6,6 +6,7 @@ import { isRecord } from '../data.js'
 import type { EmbeddingInput, Vector } from '../driver/embedding-request.js'
 import { ConfigurationError } from '../errors.js'
 import { aName, aProvider, checkOptions, checkValue, type Rule, required } from '../options.js'
+import { currentMetadata } from '../pipeline/metadata.js'
 import { type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { asksApproval } from '../tool-call/approval/approvers.js'
@@ -13,10 +14,11 @@ import type { Resuming } from '../tool-call/approval/outside-loop.js'
 import { WATCHES } from '../tool-call/chain.js'
 import type { Schema } from '../tools/schema.js'
 import type { Tool } from '../tools/tool.js'
-import type { CallOptions, MaybePromise, Provider } from '../types.js'
+import type { CallOptions, MaybePromise, Metadata, Provider } from '../types.js'
 import { Askers, promptOf } from './askers.js'
 import { type Embed, type Embedded, type EmbeddingExchange, embed } from './embeddings.js'
 import { complete, type Exchange, type Hear, type Send } from './exchange.js'
+import { standInMetadata } from './metadata.js'
 import { Pauses } from './pauses.js'
 import { takePlace } from './sequences.js'
 import { type EventWriter, pump, type Readings, stream } from './stream.js'
@@ -125,10 +127,15 @@ export class Adapter {
     const options = {
       signal: signal ?? undefined,
       principal: given.principal ?? currentPrincipal(),
-      metadata: isRecord(given.metadata) ? given.metadata : undefined,
+      metadata: isRecord(given.metadata) ? given.metadata : currentMetadata(),
     }
     checkCallOptions(this.name, options)
     return options
+  }
+
+  /** The `metadata` for a run whose caller gave none, where the framework lets you tell one run from another. */
+  newMetadata(): Metadata {
+    return standInMetadata()
   }
 
   /** Runs one model call. `send` makes one attempt. */
@@ -164,13 +171,15 @@ export class Adapter {
 
   #hearing({ options, request, thread, threadIsReply, hasOwnCarrier, adapterOf }: Exchange<unknown>): Hear {
     const [ambient, given] = [currentPrincipal(), options.principal]
-    return ({ principal: afterHooks, asker: principal }, toolCalls, replyId) => {
+    const metadata = { ambient: currentMetadata(), given: options.metadata, before: { ...options.metadata } }
+    return ({ principal: afterHooks, asker: principal, metadata: metadataAfterHooks }, toolCalls, replyId) => {
       const asker = {
         ambient,
         given,
         afterHooks,
         principal,
-        isModelsOwn: hasOwnCarrier === true && given !== ambient,
+        metadata: { ...metadata, afterHooks: metadataAfterHooks },
+        hasOwnCarrier: hasOwnCarrier === true,
         thread: threadIsReply ? replyId : thread,
         prompt: promptOf(request.messages),
       }
@@ -233,7 +242,12 @@ export class Adapter {
     )
     const settling = first && this.#askers.settle(first)
     for (const other of others) this.#askers.discard(other)
-    return callTools(this.#plan, { ...request, options: (await settling)?.options ?? options })
+    const settled = await settling
+    return callTools(this.#plan, {
+      ...request,
+      options: settled?.options ?? options,
+      hasMetadata: settled?.hasMetadata,
+    })
   }
 
   /** A `check` for a framework that validates only as it runs a tool, by when layers and approvers have seen the call. */

@@ -1,16 +1,18 @@
 /**
- * Gives a tool call the principal of the model call that asked for it. A framework runs the two apart, and a principal
- * that a hook or the model's own options named is known only to the model's side.
+ * Gives a tool call the principal and the metadata of the model call that asked for it. A framework runs the two apart,
+ * and what a hook or the model's own options gave is known only to the model's side.
  */
 
 import { copy, equalsCopy } from '../data.js'
 import { HooklineError } from '../errors.js'
 import { NEVER_STOPPED, runHooks } from '../pipeline/hooks.js'
 import { runRequestLayers } from '../pipeline/layers.js'
+import { metadataRequired } from '../pipeline/metadata.js'
 import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import type { Message, ToolCall } from '../types.js'
-import { Site, type ToolRequest } from './tools.js'
+import { type AskersMetadata, differingKeys, isCallers, metadataFor } from './metadata.js'
+import { type Settled, Site, type ToolRequest } from './tools.js'
 
 /** A model call's principal, as each of those who can name it has left it. */
 export interface Asker {
@@ -19,8 +21,9 @@ export interface Asker {
   given: string | undefined
   afterHooks: string | undefined
   principal: string | undefined
-  /** Whether `given` came by a means that tool calls do not have. */
-  isModelsOwn: boolean
+  metadata: AskersMetadata
+  /** Whether the model call has a means to be given either that tool calls do not have. */
+  hasOwnCarrier: boolean
   thread: string | undefined
   prompt: string | undefined
 }
@@ -30,17 +33,27 @@ interface Asked {
   toolCall: ToolCall
   /** Set once a call has been taken that may have been this one, or another principal's. */
   isDoubtful?: boolean
+  /** As in `AskersMetadata`. */
+  disputed?: ReadonlySet<string>
 }
 
-/** Which means have named a principal in a list's model calls. */
+/** What a tool call runs with. */
+interface Caller {
+  principal: string | undefined
+  metadata: AskersMetadata | undefined
+}
+
+/** Which means have named a principal, or given metadata, in a list's model calls. */
 interface Namers {
   options: boolean
   hooks: boolean
   layers: boolean
+  metadataOptions: boolean
+  metadataHooks: boolean
 }
 
 /** By middleware, because the model and the tools may be wrapped apart, and anew for each request. */
-const NAMERS = new WeakMap<Middleware, Namers>()
+const NAMERS = new WeakMap<Middleware, Partial<Namers>>()
 
 /** Calls that never run, such as those of an aborted reply, give way to newer ones. */
 const MAX_WAITING = 4096
@@ -52,6 +65,26 @@ const keyOf = ({ id, name }: ToolCall): string => `${name}\n${id}`
 
 const ownerOf = (request: ToolRequest): object => request.turn ?? request.run ?? request.scope ?? request
 
+const principalRequired = (request: ToolRequest): HooklineError =>
+  new HooklineError(
+    'PRINCIPAL_REQUIRED',
+    `The call to "${request.toolCall.name}" did not run: model calls here have principals, and this call's is not known. That happens when a paused run is resumed, or when two runs ask for the very same call at once. Make the call inside \`withPrincipal(id, work)\``,
+  )
+
+/** Notes in each of `fitting` the keys on which they differ, unless they all have one metadata object. */
+function dispute(first: Asked, fitting: readonly Asked[]): ReadonlySet<string> | undefined {
+  const { afterHooks } = first.asker.metadata
+  if (fitting.every(({ asker, disputed }) => !disputed && asker.metadata.afterHooks === afterHooks)) return undefined
+  const keys = new Set(
+    fitting.flatMap(({ asker, disputed }) => [
+      ...(disputed ?? []),
+      ...differingKeys(afterHooks, asker.metadata.afterHooks),
+    ]),
+  )
+  for (const each of fitting) each.disputed = keys
+  return keys
+}
+
 export class Askers {
   private readonly plan: Plan
   /** Whether it matters to the list whose call it is. */
@@ -59,7 +92,7 @@ export class Askers {
   private readonly waiting = new Map<string, Asked[]>()
   private size = 0
   /** A framework may ask about a call before it runs it. */
-  private readonly taken = new WeakMap<object, Map<string, { own?: string; principal: Promise<string | undefined> }>>()
+  private readonly taken = new WeakMap<object, Map<string, { own?: string; caller: Promise<Caller> }>>()
 
   constructor(plan: Plan, isStrict: boolean) {
     this.plan = plan
@@ -67,9 +100,13 @@ export class Askers {
   }
 
   noteNamers(asker: Asker): void {
+    const { ambient, given, before, afterHooks } = asker.metadata
+    const isFilled = differingKeys(before, afterHooks).length > 0
     for (const item of this.plan.list) {
-      const namers = NAMERS.get(item) ?? { options: false, hooks: false, layers: false }
-      namers.options ||= asker.isModelsOwn
+      const namers = NAMERS.get(item) ?? {}
+      namers.metadataOptions ||= asker.hasOwnCarrier && given !== ambient && isCallers(given)
+      namers.metadataHooks ||= isFilled
+      namers.options ||= asker.hasOwnCarrier && asker.given !== asker.ambient
       namers.hooks ||= asker.afterHooks !== asker.given
       namers.layers ||= asker.principal !== asker.afterHooks
       NAMERS.set(item, namers)
@@ -89,15 +126,18 @@ export class Askers {
     this.remove(oldest)
   }
 
-  /** `request`, with the principal that it has to run for. */
-  async settle(request: ToolRequest): Promise<ToolRequest> {
+  /** `request`, with the principal and the metadata that it has to run with. */
+  async settle(request: ToolRequest): Promise<Settled<ToolRequest>> {
     const [owner, key, own] = [ownerOf(request), keyOf(request.toolCall), request.options.principal]
     const calls = this.taken.get(owner) ?? new Map()
     this.taken.set(owner, calls)
-    if (!calls.has(key) || calls.get(key).own !== own) calls.set(key, { own, principal: this.principalOf(request) })
+    if (!calls.has(key) || calls.get(key).own !== own) calls.set(key, { own, caller: this.callerOf(request) })
     try {
-      const principal = await calls.get(key).principal
-      return principal === own ? request : { ...request, options: { ...request.options, principal } }
+      const { principal, metadata: askers }: Caller = await calls.get(key).caller
+      const { options, toolCall } = request
+      const metadata = askers ? metadataFor(toolCall.name, askers, options.metadata) : options.metadata
+      const hasMetadata = isCallers(options.metadata) || isCallers(askers?.given)
+      return { ...request, options: { ...options, principal, metadata }, hasMetadata }
     } catch (error) {
       this.forget(request)
       throw error
@@ -114,22 +154,31 @@ export class Askers {
     this.take(request)
   }
 
-  private async principalOf(request: ToolRequest): Promise<string | undefined> {
+  private async callerOf(request: ToolRequest): Promise<Caller> {
     const asker = this.take(request)
-    const own = request.options.principal
-    if (asker !== undefined && [undefined, asker.given, asker.ambient].includes(own)) return asker.principal ?? own
+    const { principal: own, metadata: given } = request.options
+    if (asker !== undefined && [undefined, asker.given, asker.ambient].includes(own))
+      return { principal: asker.principal ?? own, metadata: asker.metadata }
     const seen = this.plan.list.flatMap((item) => NAMERS.get(item) ?? [])
     const named = (means: keyof Namers): boolean => seen.some((namers) => namers[means])
     // A process that has seen no model call yet cannot know whether hooks name principals.
     const isNewHere = seen.length === 0 && (request.isResumed === true || request.thread !== undefined)
-    const asksHooks = isNewHere || named('hooks') || named('layers')
-    const principal = asksHooks ? await this.askHooks(request, named('layers'), isNewHere) : own
-    if (principal !== undefined || !this.isStrict || !(named('options') || named('hooks') || named('layers')))
-      return principal
-    throw new HooklineError(
-      'PRINCIPAL_REQUIRED',
-      `The call to "${request.toolCall.name}" did not run: model calls here have principals, and this call's is not known. That happens when a paused run is resumed, or when two runs ask for the very same call at once. Make the call inside \`withPrincipal(id, work)\``,
-    )
+    const namesPrincipals = named('hooks') || named('layers')
+    const before = { ...given }
+    const asksHooks = isNewHere || namesPrincipals || named('metadataHooks')
+    const context = asksHooks ? await this.askHooks(request, named('layers'), !namesPrincipals) : undefined
+    const principal = context?.principal ?? own
+    if (this.isStrict && principal === undefined && (named('options') || namesPrincipals))
+      throw principalRequired(request)
+    const isLost =
+      named('metadataOptions') ||
+      (named('metadataHooks') && context === undefined && this.plan.beforeRequest.length > 0)
+    if (this.isStrict && !isCallers(given) && isLost) {
+      const why =
+        "model calls here have metadata, and this call's is not known. That happens when a paused run is resumed"
+      throw metadataRequired(request.toolCall.name, why)
+    }
+    return { principal, metadata: context && { ambient: undefined, given, before, afterHooks: context.metadata } }
   }
 
   /** Ids repeat, so the conversation or the arguments must agree too, and so must all the model calls that fit. */
@@ -144,11 +193,14 @@ export class Askers {
     if (fitting.length === 0) fitting = alike.filter((each) => equalsCopy(toolCall.arguments, each.toolCall.arguments))
     const own = fitting.filter(({ asker }) => options.principal !== undefined && asker.given === options.principal)
     if (own.length > 0) fitting = own
+    const sharing = fitting.filter(({ asker }) => options.metadata && asker.metadata.given === options.metadata)
+    if (sharing.length > 0 && fitting.every(({ asker }) => asker.principal === sharing[0]?.asker.principal))
+      fitting = sharing
     const [first] = fitting
     if (first === undefined) return undefined
     this.remove(first)
     if (fitting.every(({ asker, isDoubtful }) => !isDoubtful && asker.principal === first.asker.principal))
-      return first.asker
+      return { ...first.asker, metadata: { ...first.asker.metadata, disputed: dispute(first, fitting) } }
     for (const each of fitting) each.isDoubtful = true
     return undefined
   }
@@ -162,10 +214,13 @@ export class Askers {
   }
 
   /** Runs the hooks as for the model call that asked, as an `Agent` does when it resumes. No model is called. */
-  private async askHooks(request: ToolRequest, withLayers: boolean, isGuess: boolean): Promise<string | undefined> {
+  private async askHooks(
+    request: ToolRequest,
+    withLayers: boolean,
+    isGuess: boolean,
+  ): Promise<MiddlewareContext | undefined> {
     const { plan } = this
-    const own = request.options.principal
-    if (plan.beforeRequest.length === 0 && !withLayers) return own
+    if (plan.beforeRequest.length === 0 && !withLayers) return undefined
     const messages = (): Message[] => {
       const all = request.messages?.() ?? []
       const at = all.findLastIndex(({ toolCalls }) => toolCalls?.some(({ id }) => id === request.toolCall.id))
@@ -176,7 +231,7 @@ export class Askers {
       context = await runHooks('beforeRequest', plan.beforeRequest, context, undefined, NEVER_STOPPED)
     } catch (error) {
       // Not every framework shows a tool the conversation, and a hook that only reads it may fail for that.
-      if (isGuess && error instanceof TypeError) return own
+      if (isGuess && error instanceof TypeError) return undefined
       throw error
     }
     if (withLayers) {
@@ -185,6 +240,6 @@ export class Askers {
         return { id: '', content: '', toolCalls: [copy(request.toolCall)], finishReason: 'tool_calls', cached: true }
       })
     }
-    return context.principal ?? own
+    return context
   }
 }

@@ -51,7 +51,7 @@ export class Pauses {
     return (await this.#callOf(request)).askForTicket(tag)
   }
 
-  /** Rejects if it cannot be known whom a resumed call is for. */
+  /** Rejects if it cannot be known whom a resumed call is for, or with what metadata. */
   async checkPrincipal(request: ToolRequest): Promise<void> {
     await this.#askers.settle(request)
   }

@@ -111,11 +111,18 @@ export function checkAhead({ layers, order }: Plan, schema: Schema | undefined):
   }
 }
 
+/** A request with the principal and the metadata that it has to run with. */
+export type Settled<Request> = Request & {
+  /** Whether a caller gave that metadata, as opposed to hooks alone. */
+  hasMetadata?: boolean | undefined
+}
+
 export class Site implements ToolSite {
   readonly plan: Plan
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
   readonly metadata: Metadata
+  readonly hasMetadata: boolean | undefined
   readonly scope: object | undefined
   readonly run: object | undefined
   readonly turn: object | undefined
@@ -126,13 +133,14 @@ export class Site implements ToolSite {
   private opened: MiddlewareContext | undefined
   private followed: { conversation: Conversation | undefined } | undefined
 
-  constructor(plan: Plan, request: ToolRequest) {
+  constructor(plan: Plan, request: Settled<ToolRequest>) {
     const { signal, principal, metadata = {} } = request.options
     this.request = request
     this.plan = plan
     this.signal = signal
     this.principal = principal
     this.metadata = metadata
+    this.hasMetadata = request.hasMetadata
     this.scope = request.scope
     this.run = request.run
     this.turn = request.turn
@@ -201,7 +209,7 @@ export class Site implements ToolSite {
 
 export async function callTool(
   plan: Plan,
-  request: ToolRequest,
+  request: Settled<ToolRequest>,
   resuming: Resuming | undefined,
   place: Place | undefined,
 ): Promise<ToolEnd> {
@@ -237,8 +245,9 @@ class TurnSite extends Site {
   private readonly own: readonly Tool[]
   private readonly toolCalls: readonly ToolCall[]
 
-  constructor(plan: Plan, { tools, toolCalls, options, run }: TurnRequest) {
-    super(plan, { toolCall: { id: '', name: '', arguments: {} }, options, scope: options, run, find: () => undefined })
+  constructor(plan: Plan, { tools, toolCalls, options, run, hasMetadata }: Settled<TurnRequest>) {
+    const toolCall = { id: '', name: '', arguments: {} }
+    super(plan, { toolCall, options, hasMetadata, scope: options, run, find: () => undefined })
     this.own = tools
     this.toolCalls = toolCalls
   }
@@ -252,7 +261,7 @@ class TurnSite extends Site {
   }
 }
 
-export async function callTools(plan: Plan, request: TurnRequest): Promise<TurnEnd> {
+export async function callTools(plan: Plan, request: Settled<TurnRequest>): Promise<TurnEnd> {
   const { replyId, toolCalls, resume } = request
   const ends = await runTurn(new TurnSite(plan, request), replyId, toolCalls, resume)
   const interrupts = ends.flatMap(({ interrupt }) => interrupt ?? [])

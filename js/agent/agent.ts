@@ -1,5 +1,5 @@
 import { BUILTIN } from '../brand.js'
-import { withCurrentPrincipal } from '../compose/wrap.js'
+import { withCurrentCaller } from '../compose/wrap.js'
 import { isRecord } from '../data.js'
 import { ConfigurationError, HooklineError, kindOf } from '../errors.js'
 import {
@@ -148,7 +148,7 @@ export class Agent {
       return new Run(
         setupFor(this.#setup, options),
         checkedInput(input),
-        withCurrentPrincipal(options ?? {}),
+        withCurrentCaller(options ?? {}),
       ).execute() as Promise<AgentResult<Output<S>>>
     } catch (error) {
       return Promise.reject(error)
@@ -162,7 +162,7 @@ export class Agent {
   ): AsyncIterableIterator<AgentEvent<Output<S>>> {
     checkOptions('agent.stream', options, RUN_RULES)
     // The run starts at the first pull, which may come from another async context.
-    const settled = withCurrentPrincipal(options)
+    const settled = withCurrentCaller(options)
     return iterate<AgentEvent>(async (events, signal) => {
       const data = await new Run(
         setupFor(this.#setup, options),

@@ -5,6 +5,7 @@ import { copy, isRecord } from '../data.js'
 import { kindOf, messageOf } from '../errors.js'
 import { native } from '../native.js'
 import { PLAN } from '../pipeline/draft.js'
+import { currentMetadata } from '../pipeline/metadata.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
@@ -106,7 +107,7 @@ export class BridgeCall implements ToolSite {
     this.id = options.id ?? newId()
     this.signal = options.signal
     this.principal = options.principal ?? currentPrincipal()
-    this.metadata = options.metadata ?? {}
+    this.metadata = options.metadata ?? currentMetadata() ?? {}
     this.resume = options.resume
     this.role = options.role
     this.audience = options.audience

@@ -2,6 +2,7 @@ import { ModelCall, type Setting } from '../driver/model-call.js'
 import { distinguish } from '../driver/provider.js'
 import { aName, anObject, aProvider, aSignal, checkValue, required } from '../options.js'
 import { Draft } from '../pipeline/draft.js'
+import { currentMetadata } from '../pipeline/metadata.js'
 import type { Plan } from '../pipeline/plan.js'
 import { currentPrincipal } from '../pipeline/principal.js'
 import { invalidRequest, requestProblem } from '../pipeline/shapes.js'
@@ -18,10 +19,12 @@ export function checkCallOptions(where: string, { signal, principal, metadata }:
   if (metadata !== undefined) checkValue(where, 'metadata', metadata, anObject)
 }
 
-/** The options, with the principal from `withPrincipal` if they name none. */
-export function withCurrentPrincipal<T extends CallOptions>(options: T): T {
+/** The options, with what `withPrincipal` and `withMetadata` give where they have none. */
+export function withCurrentCaller<T extends CallOptions>(options: T): T {
   const principal = options.principal ?? currentPrincipal()
-  return principal === options.principal || principal === undefined ? options : { ...options, principal }
+  const metadata = options.metadata ?? currentMetadata()
+  const named = principal === options.principal || principal === undefined ? options : { ...options, principal }
+  return metadata === options.metadata || metadata === undefined ? named : { ...named, metadata }
 }
 
 /** What a model call through `plan` starts from. The request gains the tools that the middleware bring. */
@@ -51,14 +54,14 @@ export function wrapProvider(plan: Plan, provider: Provider): WrappedProvider {
     traits: provider.traits?.bind(provider),
     complete(request, options = {}) {
       try {
-        return new ModelCall(settingFor(plan, provider, request, withCurrentPrincipal(options))).run(options.signal)
+        return new ModelCall(settingFor(plan, provider, request, withCurrentCaller(options))).run(options.signal)
       } catch (error) {
         return Promise.reject(error)
       }
     },
     stream(request, given = {}) {
       // The stream may be read outside the scope in which it was made.
-      const options = withCurrentPrincipal(given)
+      const options = withCurrentCaller(given)
       checkCallOptions(provider.name, options)
       return iterate<StreamChunk>((sink, signal) => {
         const setting = settingFor(plan, provider, { ...request, stream: true }, { ...options, signal })

@@ -17,6 +17,8 @@ export interface ToolSite {
   readonly signal: AbortSignal | undefined
   readonly principal: string | undefined
   readonly metadata: Metadata
+  /** Set by a framework: whether its caller gave `metadata`. */
+  readonly hasMetadata?: boolean | undefined
   readonly context: MiddlewareContext
   /** The role that the host gave the call. */
   readonly role?: Role | undefined

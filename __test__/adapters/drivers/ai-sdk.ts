@@ -32,7 +32,7 @@ const driver = (protocol: Driver['protocol']): Driver => ({
     const adapter = middleware && toAiSdkMiddleware(middleware)
 
     async function run(input: Input, messages: ModelMessage[]): Promise<Outcome> {
-      const { principal, option, hosted, continues } = input
+      const { principal, metadata, option, hosted, continues } = input
       const call = {
         model: adapter ? wrapLanguageModel({ model: bare(), middleware: adapter }) : bare(),
         instructions: system,
@@ -46,7 +46,7 @@ const driver = (protocol: Driver['protocol']): Driver => ({
         providerOptions: {
           openai: { store: false, previousResponseId: continues, ...(option && { user: option }) },
           ...(option && { anthropic: { metadata: { userId: option } } }),
-          ...(principal && { hookline: { principal } }),
+          ...((principal || metadata) && { hookline: { principal, metadata: metadata as never } }),
         },
       }
       const { streamed, hear } = listener(input)

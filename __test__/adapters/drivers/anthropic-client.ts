@@ -15,8 +15,8 @@ const driver: Driver = {
       ? undefined
       : setup.tools?.map(({ name }) => ({ name, description: DESCRIPTION, input_schema }))
     return loop<Anthropic.Message, Anthropic.MessageParam>(setup, (input) => {
-      const { prompt = PROMPT, image = '', signal, principal } = input
-      const runner = principal === undefined ? wrapped : wrapped?.withCaller({ principal })
+      const { prompt = PROMPT, image = '', signal, principal, metadata } = input
+      const runner = (principal ?? metadata) === undefined ? wrapped : wrapped?.withCaller({ principal, metadata })
       const api = (runner ?? bare).messages
       const picture = { type: 'image', source: { type: 'base64', media_type: 'image/png', data: image } } as const
       const cache_control = { type: 'ephemeral' } as const

@@ -34,7 +34,7 @@ const driver: Driver = {
         tools,
         use,
         abortSignal: input.signal,
-        context: { principal: input.principal },
+        context: { principal: input.principal, metadata: input.metadata },
         config: input.option ? { user: input.option } : undefined,
         output: input.structured ? { schema: city } : undefined,
         onChunk: input.stream

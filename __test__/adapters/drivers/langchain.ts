@@ -38,7 +38,11 @@ const driver = (protocol: Driver['protocol']): Driver => ({
       const thread = { thread_id: randomUUID() }
 
       async function run(start: never, configurable: object): Promise<Outcome> {
-        const config = { configurable, signal: input.signal, context: { principal: input.principal } }
+        const config = {
+          configurable,
+          signal: input.signal,
+          context: { principal: input.principal, metadata: input.metadata },
+        }
         const { streamed, hear } = listener(input)
         const events: unknown[] = []
         if (input.stream) {

@@ -37,8 +37,11 @@ const driver = (protocol: Driver['protocol']): Driver => ({
     const tools = middleware ? wrapTools(own, middleware) : own
 
     return (input: Input = {}) => {
-      const { principal, option, signal } = input
-      const providerData = { ...(option && { user: option }), ...(principal && { hookline: { principal } }) }
+      const { principal, metadata, option, signal } = input
+      const providerData = {
+        ...(option && { user: option }),
+        ...((principal || metadata) && { hookline: { principal, metadata } }),
+      }
       const runner = new Runner({ tracingDisabled: true, modelSettings: { providerData } })
       const outputType = (input.structured ? city : 'text') as 'text'
       const agent = new Agent({

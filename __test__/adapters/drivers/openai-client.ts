@@ -13,8 +13,8 @@ function clientsFor(server: ModelServer, setup: Setup) {
   const offers = wrapped
     ? undefined
     : setup.tools?.map(({ name }) => ({ name, description: DESCRIPTION, parameters: CITY_SCHEMA }))
-  return ({ principal }: Input) => {
-    const runner = principal === undefined ? wrapped : wrapped?.withCaller({ principal })
+  return ({ principal, metadata }: Input) => {
+    const runner = (principal ?? metadata) === undefined ? wrapped : wrapped?.withCaller({ principal, metadata })
     return { client: runner ?? bare, runner, offers }
   }
 }

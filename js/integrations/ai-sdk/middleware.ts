@@ -26,6 +26,7 @@ import { memberModel, targetOf } from './identity.js'
 import { withRefusalsTold } from './refusals.js'
 import { CODEC } from './reply.js'
 import { FORM, isWrapped, readRequest, settingsOf, writePrompt, writeRequest } from './request.js'
+import { metadataOf, withRuns } from './runs.js'
 import { PartWriter, readStream } from './stream.js'
 import { RUNNERS } from './tools.js'
 import { optionsFor, vendorOf } from './vendors.js'
@@ -53,6 +54,7 @@ class Call {
     const own = params.tools?.filter((tool) => tool.type === 'function') ?? []
     adapter.checkToolsAreWrapped('wrapAiSdkTools', own, isWrapped)
     const options = adapter.callOptions(params.providerOptions?.hookline, params.abortSignal)
+    options.metadata = metadataOf(given) ?? options.metadata
     const target = targetOf(model, id, params.headers)
     this.exchange = {
       codec: CODEC,
@@ -183,5 +185,5 @@ export function toAiSdkMiddleware(
   })
   const wrapEmbed: EmbeddingModelMiddleware['wrapEmbed'] = ({ model, params }) =>
     embedValues(adapter, model, params, id).catch((error: unknown) => Promise.reject(final(adapter, error)))
-  return { ...forModels, wrapEmbed } as LanguageModelMiddleware & EmbeddingModelMiddleware
+  return { ...withRuns(adapter, forModels), wrapEmbed } as LanguageModelMiddleware & EmbeddingModelMiddleware
 }

@@ -59,9 +59,15 @@ function readHistory(messages: ModelMessage[]): Message[] {
   return readMessages(prompt as Parameters<typeof readMessages>[0])
 }
 
-let hasWarnedOfPrincipal = false
+const WARNED = new Set<string>()
 
-/** Adds the causes that only the AI SDK has. It shows a tool's error to the model alone, hence the warning. */
+/** The AI SDK shows a tool's error to the model alone. */
+function warnOnce(code: string, message: string): void {
+  if (!WARNED.has(code)) process.emitWarning(message, { type: 'HooklineWarning', code: `HOOKLINE_${code}` })
+  WARNED.add(code)
+}
+
+/** Adds the causes that only the AI SDK has. */
 function explained({ code, message }: HooklineError, { toolCall, options }: ToolRequest): HooklineError {
   const causes = [
     `The call to "${toolCall.name}" did not run. ${message}`,
@@ -71,9 +77,7 @@ function explained({ code, message }: HooklineError, { toolCall, options }: Tool
     causes.push(
       'If the run that paused had a principal, resume inside `withPrincipal(id, work)`: `providerOptions` do not reach a resumed call',
     )
-    if (!hasWarnedOfPrincipal)
-      process.emitWarning(causes.join('. '), { type: 'HooklineWarning', code: `HOOKLINE_${code}` })
-    hasWarnedOfPrincipal = true
+    warnOnce(code, causes.join('. '))
   }
   return new HooklineError(code, causes.join('. '))
 }
@@ -156,6 +160,7 @@ class Wrapper {
     const resuming =
       given && this.adapter.pauses.ofTicket(request, given.ticket).then((pause) => ({ answer: given.answer, pause }))
     const end = await this.adapter.callTool(request, resuming).catch((error: unknown) => {
+      if (error instanceof HooklineError && error.code === 'METADATA_REQUIRED') warnOnce(error.code, error.message)
       throw error instanceof HooklineError && error.code === 'APPROVAL_NOT_FOUND' ? explained(error, request) : error
     })
     if (end.kind === 'result') {

@@ -39,6 +39,5 @@ export async function runToolCalls(
   })
   const { resume, run } = given
   const options = wrapping.adapter.callOptions({ ...wrapping.caller, ...Data.restOf(given) }, given.signal)
-  options.metadata ??= {}
   return wrapping.adapter.callTools({ tools: wrapping.tools, replyId, toolCalls, options, run, resume })
 }

@@ -58,7 +58,7 @@ function hooksFor(
   tools: ToolAction[],
   name?: string,
 ): GenerateMiddlewareDef {
-  const metadata = {}
+  const metadata = adapter.newMetadata()
   const once: typeof attempt = adapter.ownsAttempts ? attempt : (_, send) => send()
   let modelName = ''
   let abortSignal: AbortSignal | undefined

@@ -3,6 +3,7 @@
 import { copy } from '../../data.js'
 import { HooklineError } from '../../errors.js'
 import { native } from '../../native.js'
+import { metadataRequired } from '../../pipeline/metadata.js'
 import type { Ticket as StoredTicket } from '../../protocol.js'
 import type { ToolCall, ToolResult } from '../../types.js'
 import { HIDDEN_HISTORY } from '../provenance/watchers.js'
@@ -88,7 +89,7 @@ export class OutsideCall {
   async deny(pause: string): Promise<void> {
     const found = await this.ledgers.find(pause)
     if (found === undefined) return
-    await this.decide(found, [{ approved: false }]).catch((error: unknown) => {
+    await this.record(found, [{ approved: false }]).catch((error: unknown) => {
       if (!(error instanceof HooklineError && error.code.startsWith('APPROVAL_'))) throw error
     })
   }
@@ -140,6 +141,12 @@ export class OutsideCall {
   }
 
   async decide(found: FoundPause, answers: readonly (PersonsAnswer | Interrupt)[]): Promise<Review> {
+    if (found.paused?.hadMetadata && !this.site.hasMetadata)
+      throw metadataRequired(this.toolCall.name, 'the run that paused had metadata, and this one has none')
+    return this.record(found, answers)
+  }
+
+  private async record(found: FoundPause, answers: readonly (PersonsAnswer | Interrupt)[]): Promise<Review> {
     const decisions = answers.map((answer) => ({ ...answer, id: answer.id ?? (found.runs[0]?.id as string) }))
     checkDecisions(decisions)
     return (await decide(this.site, this.ledgers, [found], decisions))[0] as Review
@@ -150,7 +157,8 @@ export class OutsideCall {
   }
 
   review(fields: Partial<Review>): Review {
-    return Review.with({ ...fields, call: { toolCall: copy(this.toolCall), replyId: this.replyId } })
+    const hadMetadata = this.site.hasMetadata || undefined
+    return Review.with({ ...fields, call: { toolCall: copy(this.toolCall), replyId: this.replyId, hadMetadata } })
   }
 
   async send(review?: Review, site = this.site): Promise<ToolCallEnd> {

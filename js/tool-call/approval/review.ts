@@ -19,6 +19,8 @@ export interface PausedCall {
   steps?: number
   /** The id of the reply that made it. */
   replyId?: string
+  /** Set if a framework's caller gave its run `metadata`, which is not stored. */
+  hadMetadata?: true | undefined
   /** If the turn's later calls may have to wait for this one: a random name of the turn, and their digests. */
   turn?: string | undefined
   later?: string[] | undefined
