@@ -21,6 +21,9 @@ const CASES = {
     ),
     'card «4242 4242  4242-4242» 12/28',
     '{"cardNumber":"«675900000018»"}',
+    'card:\n«4242 4242\n4242 4242» 12/28',
+    '> Please use «4242 4242 4242\r\n> 4242».',
+    '{"body":"My Amex is «3782\\n822463 10005»"}',
   ],
   PHONE: [
     '«+1\u00a0415\u00a0555\u00a00134» «+33\u202f6\u202f12\u202f34\u202f56\u202f78»',
@@ -31,6 +34,7 @@ const CASES = {
     'Phones: «555 0134», «555 0199» or «555 0177»',
     'You can reach me at «91 234 56 78».',
     'my number is «6123 4567»',
+    'WhatsApp «9876543210»',
     '«555 0134» (office)',
     '«(11) 91234-5678», «0470 12 34 56», «415-555-0134 ext. 12», «415-555-0135x7»',
     '我的手机号是«13812345678»',
@@ -54,12 +58,30 @@ const CASES = {
     '**Password:** «hunter22»',
     'The API key is «9f86d081884c7d659a2feaa0c55ad015».',
     'Here you go: «xK9#mPq2$vL»',
+    '<password>«hunter2222»</password> <wsse:Password Type="text">«swordfish»</wsse:Password>',
+    '<apiKey><![CDATA[«9f86d081884c7d659a2feaa0»]]></apiKey>',
+    '<td>Password:</td><td>«Winter2026!»</td> <b>Password:</b> «hunter22»',
+    '<th>Password</th>\n  <td class="a">«Winter2026»</td>',
+    '<input type="password" value="«hunter22»"> {"name":"DB_PASSWORD","value":"«hunter23»"}',
+    '- name: DB_PASSWORD\n  value: «hunter22»',
+    'pw: «Tr0ub4dor3»\nDB_PW=«swordfish»',
+    'User: ann\nPassword: «sunshine»\n',
+    'my password is "«correct horse battery»", and the passphrase was “«open sesame»”',
+    'Cookie: theme=dark; session=«9f8b7c6d5e4f3a2b1c0d9e8f7a6b5c4d»; PHPSESSID=«abcd1234»',
+    'Set-Cookie: connect.sid=«s%3AaB3dE5fG7hJ9kL1mN3pQ.xYz»; Domain=a1b2c3.d4e5f6.example.com; HttpOnly',
+    '{"set-cookie":["id=«aB3dE5fG7hJ9kL1mN3pQ»; Path=/"]}',
+    'curl -u admin:«s3cretpw9» https://x.test',
+    'curl https://x.test \\\n  --user "admin:«swordfish»"',
+    "mysql -uroot -p«S3cretpw9» db; mysqldump -u app -p'«swordfish»' db",
+    'sshpass -p «swordfish» ssh a; login --password «hunter22» -password=«hunter23»',
+    'exp 12/28 cvv «737», {"cvc":"«8123»"}, CVV2: «044»',
+    'my PIN is «482913», {"pin":"«4821»"}',
   ],
 }
 
 describe.each(Object.entries(CASES))('%s', (label, lines) => {
   it.each(lines)('%s', async (line) => {
-    expect(await seen(line.replace(/[«»]/g, ''))).toBe(line.replace(/«.*?»/g, `<${label}>`))
+    expect(await seen(line.replace(/[«»]/g, ''))).toBe(line.replace(/«.*?»/gs, `<${label}>`))
   })
 })
 
@@ -70,16 +92,35 @@ it.each([
   'Call me on 2024-05-06. The office: 1 200 000. Order 555 0134, 000-12-3456, A1-219-09-9999',
   '4111  1111  1111  1111  4112  3050',
   'The password is hashed with sha256. Log in with OAuth2. I like my iPhone15! Array2D#get x1*Width2',
+  'login <user> <password> now, <password>{{env.PW}}</password>, List<Token>parse1(a)</b>',
+  '<td>password</td><td>Uint8Array</td> <th>Password</th><th>Created</th> <code>password</code> utf8mb4',
+  'Password: changed\npassword: boolean\nThe password is "incorrect". log("password is " + typed + " here")',
+  'Cookie: theme=dark; lang=en-GB; session=$SESSION_ID2',
+  'curl -u user:password a; curl -u "$USER:$PASS" a && docker run -u 1000:1000 --name mysql -p3306:3306 a',
+  'find mysql -print; mysql -u root -p shop; mkdir -p build2024; --password   Sets it, --password string',
+  'pin 1234 of the chip, spin: 2000, a CVV has 3 digits',
+  '4242 4242\n4242 4242\n1881 5120',
 ])('leaves %s alone', async (line) => {
   expect(await seen(line)).toBe(line)
 })
 
-it.each(['1.', '1  ', '2abc:', 'a1!', 'tel 1234567 ', 'de12 ', 'key\0', 'SG.'])(
-  'ends on 200 kB of %j',
-  async (unit) => {
-    expect(await seen(unit.repeat(200_000 / unit.length))).toBeTypeOf('string')
-  },
-)
+it.each([
+  '1.',
+  '1  ',
+  '2abc:',
+  'a1!',
+  'tel 1234567 ',
+  'de12 ',
+  'key\0',
+  'SG.',
+  'cookie=',
+  ' -pabcd',
+  '<pwd>',
+  'pwd:<a ',
+  '4242\n',
+])('ends on 200 kB of %j', async (unit) => {
+  expect(await seen(unit.repeat(200_000 / unit.length))).toBeTypeOf('string')
+})
 
 it('hides what a reply has restored from a process that never saw its source', async () => {
   const tools = [

@@ -34,23 +34,29 @@ const PATTERNS = [
   ],
   ['EMAIL', /[A-Za-z0-9_À-ÖØ-öø-ɏ][A-Za-z0-9._%+'À-ÖØ-öø-ɏ-]*(?:@|%40)(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{2,}/g],
   ['IBAN', /\b[A-Z]{2}\d{2}(?:[ \u00a0\u202f]?[A-Z0-9]){11,30}\b/gi, mod97],
-  ['CARD', /\b(?:[3-6]\d{3}|2[1-7]\d\d|1800)(?:[ .\u00a0\u202f-]{0,2}\d){8,15}\b/g, luhn],
+  ['CARD', /\b(?:[3-6]\d{3}|2[1-7]\d\d|1800)(?:[ .\n\u00a0\u202f-]{0,2}\d){8,15}\b/g, luhn],
   ['SSN', /\b\d{3}-\d\d-\d{4}\b|\b(?:ssn|social security)\D{1,20}\d{3}[ .]?\d\d[ .]?\d{4}\b/gi],
   ['IP_ADDRESS', /\b(?:\d{1,3}\.){3}\d{1,3}\b|\b[0-9a-f]{4}(?::[0-9a-f]{0,4}){3,7}\b/gi],
   [
     'PHONE',
     /\b(?:(?:tele)?phone|tel|mobile|cell|fax|call|text|reach|contact|office)\b\D{1,20}\d(?:[ .()-]{0,2}\d){6,14}\b/gi,
   ],
-  ['SECRET', /\b(?:password|token|key|secret|log in)\b[a-z ]{0,40} (?:is|was|to|with):? \S*\d\S*/gi],
+  [
+    'SECRET',
+    /\b(?:password|token|key|secret|log in)\b[a-z ]{0,40} (?:is|was|to|with):? (?:\S*\d\S*|"[\w ]{6,80}")|\b(?:cv[vc]|pin)(?: is)?\W{1,7}\d{3,8}\b/gi,
+  ],
   [
     'PHONE',
     /(?:\B\+[1-9](?:[ .-]?\(?\d\)?){7,14}|(?:\b1[ .-])?(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}|\b0[1-9]\d{0,3}[ -]\d{3,4}[ -]?\d{3,4}|\b0[1-9](?:[ .]\d\d){4})\b/g,
   ],
   [
     'SECRET',
-    /(?:secret|pass(?:word|wd|phrase)?|pwd|token|key(?:_base)?|credentials?|sig(?:nature)?)(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}\S{6,}/gi,
+    /(?:secret|pass(?:word|wd|phrase)?|pwd?|token|key(?:_base)?|credentials?|sig(?:nature)?)(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=>]|value=|<\/t[dh]>)[ \t]{0,16}\S{6,}/gi,
   ],
-  ['SECRET', /:\/\/[\w.%+-]{0,64}:[^\s/"\\`]{4,200}@|(?:Bearer|bearer|Basic) [\w.~+/-]{16,}=*/g],
+  [
+    'SECRET',
+    /:\/\/[\w.%+-]{0,64}:[^\s/"\\`]{4,200}@|(?:Bearer|bearer|Basic) [\w.~+/-]{16,}=*|[Cc]ookie: .+|curl .{0,512}-u \S+|mysql.{0,512} -p\S+/g,
+  ],
 ]
 
 const provider = { name: 'instant', complete: async () => ({ id: 'r', content: 'Done', finishReason: 'stop' }) }

@@ -55,7 +55,9 @@ impl<'a> Iterator for Words<'a> {
         let end = self.at;
         while self.at > self.limit && is_letter(self.at - 1) {
             self.at -= 1;
-            if texts[self.at].is_ascii_uppercase() && texts[..self.at].last().is_some_and(u8::is_ascii_lowercase) {
+            let is_hump =
+                texts[self.at].is_ascii_uppercase() && texts[..self.at].last().is_some_and(u8::is_ascii_lowercase);
+            if is_hump && !texts[..end].ends_with(b"WhatsApp") {
                 break;
             }
         }
@@ -175,6 +177,7 @@ pub fn given_as(texts: &[u8], at: usize) -> Option<Given> {
             b"password" | b"passphrase" | b"passcode" | b"passwort" if !means && (is_linked || place == 0) => {
                 Some(Some(Given::Password))
             }
+            b"pw" if is_linked => Some(Some(Given::Password)),
             b"log" | b"login" | b"sign" | b"logged" | b"authenticate" if means => Some(Some(Given::Password)),
             b"token" | b"key" | b"secret" if is_linked => Some(Some(Given::Token)),
             _ if place > 0 || is_linked => None,

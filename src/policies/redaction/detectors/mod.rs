@@ -8,6 +8,8 @@ mod emails;
 mod groups;
 mod ibans;
 mod keys;
+mod logins;
+mod markup;
 mod numbers;
 mod phones;
 mod private_keys;

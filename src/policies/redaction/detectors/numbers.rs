@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::context::{Cue, cue_before, is_mentioned};
 use super::groups::{self, Gap, Groups, Number, value};
-use super::{Kind, Kinds, addresses, ibans, phones, secrets};
+use super::{Kind, Kinds, addresses, ibans, pattern, phones, secrets};
 use crate::policies::redaction::escapes::{ends_in_escape, starts_word};
 
 /// A local phone number has so many.
 const FEWEST_DIGITS: usize = 7;
+const LONGEST_PIN: usize = 8;
 
 /// `starts` are where runs of digits begin.
 pub fn find(texts: &[u8], starts: &[u32], kinds: Kinds, found: &mut impl FnMut(Range<usize>, Kind)) {
@@ -29,14 +30,26 @@ pub fn find(texts: &[u8], starts: &[u32], kinds: Kinds, found: &mut impl FnMut(R
             && let Some(start) = start_of_number(texts, at)
         {
             let digits = groups::read(texts, start, &mut groups);
-            if digits < FEWEST_DIGITS && groups.len() < 4 {
+            if let [only] = &groups[..]
+                && kinds.has(Kind::Secret)
+                && digits <= LONGEST_PIN
+                && secrets::is_short_code(texts, &(start..only.end))
+            {
+                found(start..only.end, Kind::Secret);
+            }
+            finding = kinds
+                .has(Kind::Card)
+                .then(|| wrapped_card(texts, start, &groups, digits))
+                .flatten()
+                .map(|span| (span, Kind::Card));
+            if finding.is_none() && digits < FEWEST_DIGITS && groups.len() < 4 {
                 from = groups.last().map_or(from, |group| group.end);
                 continue;
             }
             let is_listed = last_phone.is_some_and(|end| {
                 matches!(texts.get(end..start), Some(b", " | b"; " | b" or " | b" and " | b"\",\"" | b"\", \""))
             });
-            finding = longest(texts, start, &groups, digits, kinds, is_listed);
+            finding = finding.or_else(|| longest(texts, start, &groups, digits, kinds, is_listed));
         }
         if let Some((span, kind)) = finding {
             from = span.end;
@@ -100,6 +113,32 @@ fn longest(
         }
     }
     None
+}
+
+/// A card that a line break cuts in two. The rows of a table look the same, so words must lead up to it.
+fn wrapped_card(texts: &[u8], start: usize, first_line: &Groups<'_>, mut digits: usize) -> Option<Range<usize>> {
+    let end = first_line.last()?.end;
+    let ends_line = matches!(texts[end..], [b'\r' | b'\n' | b'\\', ..] | [b' ' | b'-', b'\r' | b'\n' | b'\\', ..]);
+    if !ends_line || !(4..=12).contains(&digits) {
+        return None;
+    }
+    let line_break = pattern!(r"^[ -]?(?:\r?\n|(?:\\r)?\\n)[ \t>]{0,8}\d").find(&texts[end..])?;
+    let mut second_line = Groups::new();
+    groups::read(texts, end + line_break.end() - 1, &mut second_line);
+    let mut groups = first_line.clone();
+    groups.last_mut()?.gap = first_line[0].gap.or(second_line.first()?.gap).or(Some(Gap::Space));
+    for group in second_line {
+        if digits < 15 {
+            digits += group.digits.len();
+            groups.try_push(group).ok()?;
+        }
+    }
+    let number = Number { texts, span: start..groups.last()?.end, groups: &groups, digits };
+    let is_in_sentence = matches!(texts[..start], [.., b'a'..=b'z' | b':', b' '])
+        && number.has_lengths(&[4; 4])
+        && number.stands_alone();
+    let is_whole = matches!(digits, 15 | 16) && !texts.get(number.span.end).is_some_and(u8::is_ascii_alphanumeric);
+    (is_whole && is_card(&number) && (is_in_sentence || is_mentioned(texts, start, Kind::Card))).then_some(number.span)
 }
 
 fn is_card(number: &Number<'_>) -> bool {

@@ -1,9 +1,9 @@
-//! Secrets that have no shape of their own, and are known by where they stand: after a name, in a URL, or in a sentence.
+//! Secrets that have no shape of their own, and are known by where they stand: after a name, or in a sentence.
 
 use std::ops::Range;
 
 use super::context::{Given, given_as, key_before};
-use super::{before, pattern};
+use super::{before, logins, markup, pattern};
 use crate::policies::redaction::escapes::{ends_in_escape, starts_word};
 
 const LONGEST_NAME: usize = 64;
@@ -11,17 +11,30 @@ const LONGEST_NAME: usize = 64;
 const LONG_VALUE: usize = 200;
 
 pub fn find(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
-    // Few literals, and so one vectorised search. Ignoring case would make too many of them.
+    // One vectorised search, which is fastest with up to 32 literals. Ignoring case would make too many of them.
     let cue = pattern!(concat!(
         "://|Bearer |bearer |Basic |secret|Secret|SECRET|pass|Pass|PASS|pwd|Pwd|PWD|token|Token|TOKEN|key|Key|KEY",
-        "|credential|Credential|CREDENTIAL|sig=|Sig=|signature=|Signature="
+        "|credential|Credential|CREDENTIAL|sig=|Sig=|signature=|Signature=",
+        "|PW=|Cookie|cookie| -u| --user| -p"
     ));
-    let mut from = 0;
+    let (mut from, mut next_cookies) = (0, 0);
     while let Some(hit) = cue.find_at(texts, from) {
         from = hit.end();
         let secret = match hit.as_bytes() {
-            b"://" => url_password(texts, from),
-            [.., b' '] => bearer_token(texts, from),
+            b"://" => logins::url_password(texts, from),
+            b" -u" | b" --user" => logins::curl_password(texts, from),
+            b" -p" => logins::flag_password(texts, from).or_else(|| {
+                // The letter may begin another cue, as in `-password=…`.
+                from -= 1;
+                None
+            }),
+            b"Cookie" | b"cookie" => {
+                if from > next_cookies {
+                    next_cookies = logins::cookies(texts, from, found);
+                }
+                None
+            }
+            [.., b' '] => logins::bearer_token(texts, from),
             _ => assigned_secret(texts, hit.start(), &mut from),
         };
         if let Some(span) = secret {
@@ -31,39 +44,44 @@ pub fn find(texts: &[u8], found: &mut impl FnMut(Range<usize>)) {
     }
 }
 
-fn url_password(texts: &[u8], start: usize) -> Option<Range<usize>> {
-    let login = pattern!(r#"^[\w.%+-]{0,64}:[^\s\x00/"\\`]{4,200}@"#).find(&texts[start..])?.as_bytes();
-    let (user, rest) = login.split_at(memchr::memchr(b':', login)?);
-    let password = &rest[1..rest.len() - 1];
-    // In a list without spaces, a port may be followed by somebody's address.
-    let is_port = pattern!(r"^\d+[,;?#'<>)]").is_match(password);
-    (!is_port && password != user && !is_stand_in(password)).then(|| start + user.len() + 1..start + login.len() - 1)
-}
-
-fn bearer_token(texts: &[u8], start: usize) -> Option<Range<usize>> {
-    let token = pattern!(r"^[\w.~+/-]{16,}=*").find(&texts[start..])?.as_bytes();
-    ((token.ends_with(b"=") || looks_random(token)) && !is_stand_in(token)).then(|| start..start + token.len())
-}
-
 /// The value of the name that holds the place `cue`. It moves `from` past what need not be searched again.
 fn assigned_secret(texts: &[u8], cue: usize, from: &mut usize) -> Option<Range<usize>> {
     let name_end = cue + texts[cue..].iter().take_while(|byte| is_in_name(**byte)).count();
     *from = name_end;
     match texts.get(name_end)? {
         0 => return secret_under_key(texts, name_end),
-        b' ' | b'\t' | b'\\' | b'"' | b'\'' | b':' | b'=' => {}
+        b' ' | b'\t' | b'\r' | b'\n' | b'\\' | b'"' | b'\'' | b':' | b'=' | b'<' | b'>' => {}
         _ => return None,
     }
-    let operator = pattern!(r#"^(?:\\{0,7}["'])?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"#).find(&texts[name_end..])?;
     let is_named = |at: &usize| is_in_name(texts[*at]) && !ends_in_escape(&texts[..=*at]);
-    let earlier = (cue.saturating_sub(LONGEST_NAME)..cue).rev().take_while(is_named).count();
-    let assignment = Assignment { texts, name: cue - earlier..name_end, value_start: name_end + operator.len() };
+    let name = cue - (cue.saturating_sub(LONGEST_NAME)..cue).rev().take_while(is_named).count()..name_end;
+    // An operator, or what leads from a setting's name to its `value` in XML, JSON or YAML.
+    let operator = pattern!(concat!(
+        r#"^(?:\\{0,7}["'])?(?:,?(?:\s|\\n){0,24}(?:\\{0,7}")?value(?:\\{0,7}")?[:=]|[ \t]{0,16}(?::=|=>|[:=]))"#,
+        r"[ \t]{0,16}"
+    ));
+    let is_flag = texts[name.clone()].starts_with(b"--") && texts[name_end] == b' ';
+    let length = operator.find(&texts[name_end..]).map(|operator| operator.end()).or(is_flag.then_some(1));
+    // Most names in prose end here.
+    if length.is_none()
+        && !matches!(texts[name_end..], [b'<' | b'>', ..] | [b' ', b'i' | b'w', b's' | b'a', ..])
+        && !matches!(texts[..name.start], [.., b'<' | b':'])
+    {
+        return None;
+    }
+    let assignment = Assignment { texts, name, value_start: name_end + length.unwrap_or(0) };
     let class = assignment.class()?;
+    if let Some(span) = assignment.marked_value(class) {
+        return Some(span);
+    }
+    length?;
     let (span, is_quoted) = assignment.value();
     if span.len() > LONG_VALUE {
         *from = span.end;
     }
-    assignment.is_secret(class, &span, is_quoted).then_some(span)
+    // A flag is as often followed by its description.
+    let is_described = assignment.operator() == b" " && !texts[span.clone()].iter().any(u8::is_ascii_digit);
+    (!is_described && assignment.is_secret(class, &span, is_quoted)).then_some(span)
 }
 
 /// An object's key is the text before its value, as in the arguments of a tool call.
@@ -125,6 +143,25 @@ pub fn in_prose(texts: &[u8], at: usize, next_word: &mut usize) -> Option<Range<
         None => has_sign && has_password_shape(word),
     };
     (is_secret && !is_stand_in(word)).then_some(span)
+}
+
+/// Whether the words before a short number call it a PIN or a card's security code.
+pub fn is_short_code(texts: &[u8], span: &Range<usize>) -> bool {
+    let near = &texts[span.start.saturating_sub(40)..span.start];
+    // The last letters of the words below. Most numbers end here.
+    let last = near.iter().rev().take(8).find(|byte| byte.is_ascii_alphabetic()).map(u8::to_ascii_lowercase);
+    if !matches!(last, Some(b'v' | b'c' | b'e' | b'n' | b'r' | b's'))
+        || texts.get(span.end).is_some_and(u8::is_ascii_alphanumeric)
+    {
+        return false;
+    }
+    let card_code =
+        pattern!(r#"(?i)(?:\b|_|\\n)(?:cv[vc]2?|security[ _]?code)(?: code| number)?(?: is)?[\\"':=#* \x00]{1,7}$"#);
+    // In lower case, a pin is as often a chip's or a version's.
+    let pin = pattern!(
+        r#"(?:\b|_|\\n)(?:PIN(?: code| number)?(?: is)?|[Pp]in(?: code| number)? is|[Pp]in[\\"]*[:\x00])[\\"':=#* \x00]{0,7}$"#
+    );
+    (matches!(span.len(), 3 | 4) && card_code.is_match(near)) || (matches!(span.len(), 4..=8) && pin.is_match(near))
 }
 
 /// Such as `ISO-8859-1` or `get_v2_hash`.
@@ -189,7 +226,7 @@ impl Assignment<'_> {
             r"(?i)(?:token|credentials?|key_base|(?:api|secret|access|private|auth|signing|encryption|master",
             r"|licen[cs]e|account|app|client|session|subscription|service|admin)[_-]?key)$"
         ));
-        let class = if pattern!(r"(?i)(?:secret|pass(?:word|wd|phrase)|[_-](?:pass|pwd)|^pwd)$").is_match(name) {
+        let class = if pattern!(r"(?i)(?:secret|pass(?:word|wd|phrase)|[_-](?:pass|pwd?)|^pwd?)$").is_match(name) {
             Class::Password
         } else if token.is_match(name) || (self.is_in_query() && pattern!(r"(?i)(?:key|sig|signature)$").is_match(name))
         {
@@ -202,6 +239,38 @@ impl Assignment<'_> {
         // Cursors, the ids of contracts, and the shell's folder.
         let harmless = pattern!(r"(?i:public|publishable|page|next|continuation|sync|cursor|idempotency|cache)|^PWD$");
         (!harmless.is_match(name)).then_some(class)
+    }
+
+    /// A secret that tags or a sentence's quotation marks set off.
+    fn marked_value(&self, class: Class) -> Option<Range<usize>> {
+        let Self { texts, name, .. } = self;
+        let labelled = || markup::labelled_word(texts, name.end).filter(|span| !is_expression(&texts[span.clone()]));
+        let quoted = || {
+            let phrase = pattern!(
+                r#"^ (?:is|was):? (?:\\{0,7}["']|\xe2\x80[\x98\x9c])(\w[\w !#$%&*?@^.-]{4,80}?[\w!?.])(?:\\{0,7}["']|\xe2\x80[\x99\x9d])(?:\W|$)"#
+            );
+            let phrase = phrase.captures(&texts[name.end..])?.get(1).filter(|_| self.is_password())?;
+            Some(name.end + phrase.start()..name.end + phrase.end())
+        };
+        let span = markup::element_text(texts, name).or_else(labelled).or_else(quoted)?;
+        let value = &texts[span.clone()];
+        let is_secret =
+            if class == Class::Password { value.len() >= 6 && !is_state(value) } else { looks_random(value) };
+        (is_secret && !is_stand_in(value)).then_some(span)
+    }
+
+    fn is_password(&self) -> bool {
+        pattern!(r"(?i)^pass(?:word|phrase)$").is_match(self.name())
+    }
+
+    /// A line that has only `Password: sunshine`, as in a message or in YAML.
+    fn is_plain_password(&self, span: &Range<usize>) -> bool {
+        let value = &self.texts[span.clone()];
+        self.operator() == b": "
+            && self.is_password()
+            && value.iter().all(u8::is_ascii_lowercase)
+            && matches!(self.texts[span.end..], [] | [0 | b'\r' | b'\n' | b'"', ..] | [b'\\', b'r' | b'n', ..])
+            && !is_state(value)
     }
 
     /// Where the value is, and whether it is in quotes. Within JSON, the quotes and line breaks are escaped.
@@ -246,7 +315,13 @@ impl Assignment<'_> {
         let is_only_words = pattern!(r"^[A-Za-z_./:\x80-\xff -]*$").is_match(value);
         let is_chosen = !is_only_words && !value.contains(&b' ');
         match class {
-            Class::Password => is_setting || is_chosen || (self.is_variable() && !is_quoted) || self.is_in_query(),
+            Class::Password => {
+                is_setting
+                    || is_chosen
+                    || (begins_line && self.is_plain_password(span))
+                    || (self.is_variable() && !is_quoted)
+                    || self.is_in_query()
+            }
             Class::Token => looks_random(value) || (is_setting && value.len() >= 8),
             Class::AnyKey => looks_random(value),
         }
@@ -255,20 +330,33 @@ impl Assignment<'_> {
     /// A call, a member, a type or another variable, where a literal would have had quotes.
     fn is_code(&self, span: &Range<usize>) -> bool {
         let value = &self.texts[span.clone()];
-        let expression = pattern!(concat!(
-            r"^(?:[!(\[{/=:]|[*&][A-Za-z_.]+$|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.|::)[A-Za-z_$#][\w$]{0,30})*(?:[(\[]|\|\||\?\?)",
-            r"|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.#?|::|->)[A-Za-z_$][\w$]{0,30})+!?$",
-            r"|[A-Za-z][a-z]+\d{0,3}(?:[A-Z][a-z]+\d{0,3})+$|[A-Z]+(?:_[A-Z0-9]+)+$)"
-        ));
         let ends_statement =
             self.operator() != b"=" && matches!(self.texts.get(span.end), Some(b',' | b';' | b')' | b'<'));
         let is_type = self.operator().contains(&b':') && self.texts[span.end..].starts_with(b" =");
-        ends_statement || is_type || expression.is_match(value) || !starts_word(self.texts, self.name.start)
+        ends_statement || is_type || is_expression(value) || !starts_word(self.texts, self.name.start)
     }
 }
 
+fn is_expression(value: &[u8]) -> bool {
+    pattern!(concat!(
+            r"^(?:[!(\[{/=:]|[*&][A-Za-z_.]+$|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.|::)[A-Za-z_$#][\w$]{0,30})*(?:[(\[]|\|\||\?\?)",
+            r"|[A-Za-z_$][\w$]{0,30}(?:(?:[!?]?\.#?|::|->)[A-Za-z_$][\w$]{0,30})+!?$",
+            r"|[A-Za-z][a-z]+\d{0,3}(?:[A-Z][a-z]+\d{0,3})+$|[A-Z]+(?:_[A-Z0-9]+)+$)"
+        ))
+.is_match(value)
+}
+
+/// A word that says what type a password has, or what became of it.
+fn is_state(value: &[u8]) -> bool {
+    pattern!(concat!(
+        r"(?i)^(?:[a-z]+ed|boolean|number|object|unknown|callable|(?:in)?correct|invalid|missing|hidden|forgotten",
+        r"|default|mandatory|strong|(?:too|not) [a-z ]+|(?:new|old|user)?pass(?:word|wd|phrase))$"
+    ))
+    .is_match(value)
+}
+
 /// A reference to the secret, a mask, a package's version, or what an example has in its place.
-fn is_stand_in(value: &[u8]) -> bool {
+pub fn is_stand_in(value: &[u8]) -> bool {
     pattern!(concat!(
         r"(?i)^(?:\$[{(]|\$[a-z_]+$|\$(?-i:[A-Z0-9_]+)$|\{.*\}$|\{\{|<.*>$|<[a-z_-]+$|\[.*\]$|%\w+%$|%\(?\w*\)?s$|#\{|\*+$|x+$|\+.*\+$",
         r"|(?:your|my|some|insert|replace|enter|example|dummy|fake)[_ -][a-z_ -]*$|https?://|\.{0,2}/[a-z._/-]+$",
@@ -279,7 +367,7 @@ fn is_stand_in(value: &[u8]) -> bool {
 }
 
 /// Long, without spaces, and changing between letters and digits, or between cases, more often than words do.
-fn looks_random(value: &[u8]) -> bool {
+pub fn looks_random(value: &[u8]) -> bool {
     let changes = |test: fn(&u8, &u8) -> bool| value.windows(2).filter(|pair| test(&pair[0], &pair[1])).count();
     let to_digits = changes(|a, b| {
         a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() && a.is_ascii_digit() != b.is_ascii_digit()
