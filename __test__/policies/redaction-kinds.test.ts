@@ -42,6 +42,7 @@ const CASES = {
   SSN: ['It is «219-09-9999».', 'SSN: «219099999»', 'my social security number is «219 09 9999»'],
   IP_ADDRESS: [
     '«93.184.216.34» - - "GET /"',
+    'host «192.0.2.11» is «192.0.2.11», in 192.0.2.112',
     'from «93.184.216.34»:443, host «5.6.7.8».',
     'at «2606:2800:220:1:248:1893:25c8:1946», [«2a03:2880::1»]:80',
   ],
@@ -98,6 +99,8 @@ it.each([
   'Cookie: theme=dark; lang=en-GB; session=$SESSION_ID2',
   'curl -u user:password a; curl -u "$USER:$PASS" a && docker run -u 1000:1000 --name mysql -p3306:3306 a',
   'find mysql -print; mysql -u root -p shop; mkdir -p build2024; --password   Sets it, --password string',
+  '[queryid=6133553607493706416] [unique_id "Urf@f12qgHIAACrF"] Chrome/39.0.2171.59 Mobile Safari',
+  'Message-ID: <3469A91.D10AF4C@example.com>',
   'pin 1234 of the chip, spin: 2000, a CVV has 3 digits',
   '4242 4242\n4242 4242\n1881 5120',
 ])('leaves %s alone', async (line) => {

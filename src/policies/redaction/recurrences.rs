@@ -6,7 +6,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use foldhash::{HashMap, HashSet};
 
-use super::detectors::DetectorId;
+use super::detectors::{DetectorId, Kind};
 use super::escapes::{json_escape, needs_json_escapes, starts_word, url_encode};
 use super::findings::{Spans, covers, is_sought};
 
@@ -55,7 +55,9 @@ impl<'a> Spellings<'a> {
         let mut add = |start: usize, (spelling, detector, is_encoded): &(Cow<'_, str>, DetectorId, bool)| {
             let end = start + spelling.len();
             let is_word = || starts_word(texts, start) && !texts.get(end).is_some_and(u8::is_ascii_alphanumeric);
-            if spelling.len() >= DISTINCTIVE_LENGTH || is_word() {
+            // With another digit, an IP address is somebody else's.
+            let is_distinctive = spelling.len() >= DISTINCTIVE_LENGTH && *detector != Kind::IpAddress as usize;
+            if is_distinctive || is_word() {
                 found.push((start..end, *detector, *is_encoded));
             }
         };

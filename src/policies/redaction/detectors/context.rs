@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Kind;
+use super::{Kind, before, pattern};
 
 /// How far before a value a word can say what it is.
 const NEAR: usize = 80;
@@ -138,6 +138,11 @@ pub fn cue_before(texts: &[u8], at: usize) -> Option<Cue> {
 /// Whether a name of the kind is among the last few words, whatever the others are.
 pub fn is_mentioned(texts: &[u8], at: usize, kind: Kind) -> bool {
     Words::before(texts, at).take(8).any(|word| lowered(word, cue_of) == Some(Cue::Names(kind)))
+}
+
+/// Whether a name such as `trace_id` or `queryId` stands right before a place.
+pub fn follows_id(texts: &[u8], at: usize) -> bool {
+    pattern!(r#"(?:(?:\b|_)(?i:id)|[a-z]I[dD])[\\"':= ]{1,6}$|id=$"#).is_match(before(texts, at, 16))
 }
 
 /// As on a business card: "555 0134 (office)".

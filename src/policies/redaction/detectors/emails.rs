@@ -34,9 +34,15 @@ fn address(sign: &str) -> Regex {
     Regex::new(&format!(r"{name}{sign}(?:[A-Za-z0-9À-ÖØ-öø-ɏ-]+\.)+[A-Za-z]{{2,}}")).expect("the pattern is valid")
 }
 
-/// An image's scale (`icon@2x.png`), a package's version, Git's SSH user, or the password and host of a URL.
+/// An image's scale (`icon@2x.png`), a package's version, Git's SSH user, a message's id, or the password and host of a URL.
 fn is_something_else(texts: &[u8], start: usize, at: usize, domain: &[u8]) -> bool {
     (domain[0].is_ascii_digit() && pattern!(r"^(?:\dx\.(?:png|jpe?g|gif|webp|avif|svg)$|\d+\.\d+\.)").is_match(domain))
         || &texts[start..at] == b"git"
+        || is_message_id(&texts[start.saturating_sub(24)..start])
         || (texts[..start].ends_with(b":") && pattern!(r"://[\w.%+-]*:$").is_match(before(texts, start, 80)))
+}
+
+fn is_message_id(lead: &[u8]) -> bool {
+    matches!(lead, [.., b'<' | b'='] | [.., b':', b' '] | [.., b'%', b'3', b'C'])
+        && pattern!(r#"(?i)(?:message-?id|msgid|in-reply-to)[\\"':= ]{1,6}(?:<|%3C)?$"#).is_match(lead)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::context::{Cue, cue_before, is_mentioned};
+use super::context::{Cue, cue_before, follows_id, is_mentioned};
 use super::groups::{self, Gap, Groups, Number, value};
 use super::{Kind, Kinds, addresses, ibans, pattern, phones, secrets};
 use crate::policies::redaction::escapes::{ends_in_escape, starts_word};
@@ -164,7 +164,8 @@ fn is_card(number: &Number<'_>) -> bool {
                 && last.digits.len() <= 6
                 && (is_even || (is_spaced && !number.is_part_of_more()))
         }
-        _ => true,
+        // An id of 64 bits is as long as the longest cards.
+        _ => number.digits <= 16 || !follows_id(number.texts, number.span.start),
     };
     (is_issued && is_grouped())
         || ((is_issued || prefix >= 3000) && is_mentioned(number.texts, number.span.start, Kind::Card))

@@ -116,6 +116,8 @@ fn is_called_one(number: &Number<'_>, span: Range<usize>, is_listed: bool) -> bo
             !is_amount() && !is_assigned && (is_grouped || is_whole || is_led_to())
         }
         _ if is_listed => true,
+        // A browser's version, as in "Chrome/39.0.2171.59 Mobile".
+        _ if texts[..span.start].ends_with(b"/") && number.only_gap() == Some(Gap::Dot) => false,
         _ => has_phone_label_after(texts, span.end) && (is_grouped || digits >= 10) && !is_amount(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::context::{Given, given_as, key_before};
+use super::context::{Given, follows_id, given_as, key_before};
 use super::{before, logins, markup, pattern};
 use crate::policies::redaction::escapes::{ends_in_escape, starts_word};
 
@@ -140,7 +140,7 @@ pub fn in_prose(texts: &[u8], at: usize, next_word: &mut usize) -> Option<Range<
     let is_secret = match given_as(texts, span.start) {
         Some(Given::Password) => !is_name() && !word.starts_with(b"/") && !is_hyphenated(word),
         Some(Given::Token) => looks_random(word) && !is_hyphenated(word),
-        None => has_sign && has_password_shape(word),
+        None => has_sign && has_password_shape(word) && !follows_id(texts, span.start),
     };
     (is_secret && !is_stand_in(word)).then_some(span)
 }
