@@ -124,6 +124,8 @@ export class GuardrailError extends HooklineError {
   declare readonly guardrail: string
   declare readonly stage: 'input' | 'output' | 'toolResult'
   declare readonly reason: string
+  /** The check threw, timed out or gave no valid verdict. The text may be harmless, so it is worth trying later. */
+  declare readonly checkFailed: boolean
 }
 
 const CLASSES: Partial<Record<ErrorCode, typeof HooklineError>> = {

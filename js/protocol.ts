@@ -101,7 +101,7 @@ export interface CallRecord {
 export interface CheckAnswer {
   id: number
   kind: AnswerKind
-  /** The replacement, the reason, or what is wrong with the answer. */
+  /** The replacement, the reason, what is wrong with the answer, or a description of what was thrown. */
   text: string
 }
 
@@ -512,6 +512,10 @@ export interface Subject {
   tool?: string | undefined
   /** Whether it has just been written, so that no earlier verdict on the same words counts. */
   isNew: boolean
+  /** Whether it is a tool's error. */
+  isError: boolean
+  /** Whether it is a message of the user's that a newer one follows. */
+  isSuperseded: boolean
 }
 
 /** All that a plan depends on besides the conversation. */
@@ -727,7 +731,7 @@ export interface FallbackEffects<Call> {
 }
 
 export interface GuardrailEffects<Call> {
-  /** Inspects the request's messages, and puts replacements in. It throws if input is blocked, and answers with the error's message if a new tool result is. */
+  /** Inspects the request's messages, and puts replacements in. It throws if input is blocked, and answers with the error's message if the call goes on without a new message. */
   checkRequest(call: Call, isParallel: boolean): Later<string | undefined>
   /** Starts to inspect the request's input. No chunk goes out until that has passed, and a block halts the call. */
   startParallelChecks(call: Call): Later<void>
@@ -754,8 +758,8 @@ export interface InspectionEffects {
   /** The answer of the next check whose promise settles. */
   awaitAnswer(): Later<CheckAnswer>
   replaceSubject(subject: number, text: string): Later<void>
-  /** `cause` is the id of the check that threw. */
-  blockSubject(subject: number, refusal: string, cause: number | undefined): Later<void>
+  /** `cause` is the id of the check that threw. With a `stand_in` for the model to read, the call goes on. */
+  blockSubject(subject: number, refusal: string, cause: number | undefined, standIn: string | undefined): Later<void>
   /** Of the oldest text that is held back, lets some out, replaces some, and lets some more out. */
   releaseText(kept: number, dropped: number, replacement: string, keptAfter: number): Later<void>
 }
@@ -767,6 +771,8 @@ export interface LimitEffects<Call> {
 
 export interface LoggingEffects<Call> {
   log(call: Call, line: string): Later<void>
+  /** The text with placeholders for what the call's redaction hides. */
+  conceal(call: Call, text: string): Later<string>
 }
 
 export interface LoopGuardEffects<Call> {
@@ -1097,7 +1103,7 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   }],
   [10189392, {
     perform: (task, wire) => (task as unknown as InspectionEffects).takeSubject(),
-    answer(task, wire, value: Subject | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(CheckStageValues.indexOf(value.stage)); wire.putText(value.text); if (value.tool == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.tool); } wire.putNumber(value.isNew ? 1 : 0); } },
+    answer(task, wire, value: Subject | undefined) { if (value == null) wire.putNumber(0); else { wire.putNumber(1); wire.putNumber(CheckStageValues.indexOf(value.stage)); wire.putText(value.text); if (value.tool == null) wire.putNumber(0); else { wire.putNumber(1); wire.putText(value.tool); } wire.putNumber(value.isNew ? 1 : 0); wire.putNumber(value.isError ? 1 : 0); wire.putNumber(value.isSuperseded ? 1 : 0); } },
   }],
   [3224283, {
     perform: (task, wire) => (task as unknown as InspectionEffects).takeStreamed(wire.number()),
@@ -1116,7 +1122,7 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
     answer(task, wire, value: void) { },
   }],
   [12287487, {
-    perform: (task, wire) => (task as unknown as InspectionEffects).blockSubject(wire.number(), wire.text(), wire.number() === 0 ? undefined : wire.number()),
+    perform: (task, wire) => (task as unknown as InspectionEffects).blockSubject(wire.number(), wire.text(), wire.number() === 0 ? undefined : wire.number(), wire.number() === 0 ? undefined : wire.text()),
     answer(task, wire, value: void) { },
   }],
   [11135207, {
@@ -1130,6 +1136,10 @@ export const EFFECTS: ReadonlyMap<number, Effect> = new Map<number, Effect>([
   [10607995, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as LoggingEffects<unknown>).log(task, wire.text()),
     answer(task, wire, value: void) { },
+  }],
+  [13921086, {
+    perform: (task, wire) => (task.effectsAt(wire.number()) as LoggingEffects<unknown>).conceal(task, wire.text()),
+    answer(task, wire, value: string) { wire.putText(value); },
   }],
   [6101900, {
     perform: (task, wire) => (task.effectsAt(wire.number()) as LoopGuardEffects<unknown>).readToolHistory(task),

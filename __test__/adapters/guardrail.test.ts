@@ -4,7 +4,7 @@ import { createOpenAI } from '@ai-sdk/openai'
 import Anthropic from '@anthropic-ai/sdk'
 import { generateText, jsonSchema, stepCountIs, streamText, tool, wrapLanguageModel } from 'ai'
 import { defineTool, guardrail, ToolBridge } from 'hookline'
-import { toAiSdkMiddleware } from 'hookline/ai-sdk'
+import { toAiSdkMiddleware, wrapAiSdkTools } from 'hookline/ai-sdk'
 import { wrapAnthropic } from 'hookline/anthropic'
 import { createMcpServer } from 'hookline/mcp'
 import { wrapOpenAI } from 'hookline/openai'
@@ -37,6 +37,25 @@ it('checks the result of an AI SDK tool that is not wrapped', async () => {
   })
   expect(sent(server, 2)).toContain('a codename')
   expect(sent(server, 2)).not.toContain('falcon')
+})
+
+it.each([
+  [() => ({ replace: '[removed]' }), '[removed]'],
+  [() => ({ replace: '{"removed":true}' }), '{"removed":true}'],
+  [masks, '*** of 1970: a'],
+])("gives a tool's `toModelOutput` only a replacement of its own shape", async (toolResult, read) => {
+  server.script([callTo('weather')])
+  const weather = tool({
+    inputSchema: jsonSchema({ type: 'object' }),
+    execute: async () => ({ plan: 'falcon', at: new Date(0), lines: ['a'] }),
+    toModelOutput: ({ output: { plan, at, lines } }) => ({
+      type: 'text',
+      value: `${plan} of ${at.getUTCFullYear()}: ${lines.join()}`,
+    }),
+  })
+  const tools = wrapAiSdkTools({ weather }, [guardrail({ toolResult })])
+  await generateText({ model: createOpenAI(settings)('gpt-4.1'), tools, prompt: 'Hi', stopWhen: stepCountIs(2) })
+  expect(sent(server, 2)).toContain(`"output":${JSON.stringify(read)}`)
 })
 
 it("keeps replaced text out of the AI SDK's raw chunks", async () => {

@@ -21,7 +21,7 @@ it('a trace with content shows each block, and not its text', async () => {
   expect(spans().map(({ status }) => status.message)).toEqual([
     'Guardrail "guardrail" blocked the input: a codename',
     undefined,
-    `Guardrail "guardrail" blocked the tool's result: a codename`,
+    `The tool ran and succeeded, but its result is withheld. Do not repeat the call. Guardrail "guardrail" blocked the tool's result: a codename`,
     'Guardrail "guardrail" blocked the reply: a codename',
   ])
   const recorded = JSON.stringify(spans().map(({ attributes, events }) => [attributes, events]))

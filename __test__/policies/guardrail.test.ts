@@ -17,6 +17,7 @@ import {
   GuardrailError,
   guardrail,
   ToolBridge,
+  toolRetry,
 } from 'hookline'
 import { scriptedProvider } from 'hookline/testing'
 import { describe, expect, it, vi } from 'vitest'
@@ -47,6 +48,9 @@ const blocks = (text) => (text.includes('falcon') ? { block: 'a codename' } : un
 const masks = (text) => ({ replace: text.replaceAll('falcon', '***') })
 const slowly = (check, ms) => (text, context) => sleep(ms).then(() => check(text, context))
 const textsOf = (check) => check.mock.calls.map(([text]) => text)
+const SUCCEEDED = 'The tool ran and succeeded, but its result is withheld. Do not repeat the call.'
+const FAILED = 'The tool ran and failed, and its error is withheld. Do not repeat the call.'
+const LEFT_OUT = '[A guardrail blocked this message, so it is left out.]'
 const EMAIL = 'ada@example.com'
 const FILLER = 'and so it goes on '.repeat(10)
 
@@ -97,6 +101,7 @@ describe('verdicts', () => {
     expect(error).toBeInstanceOf(GuardrailError)
     expect(error).toMatchObject({ code: 'BLOCKED', guardrail: 'names', stage: 'input', reason: 'a codename' })
     expect(error.message).toBe('Guardrail "names" blocked the input: a codename')
+    expect(error.checkFailed).toBe(false)
     expect(inspect(error)).not.toContain('falcon')
     expect(provider.calls).toEqual([])
   })
@@ -117,7 +122,7 @@ describe('verdicts', () => {
     const input = vi.fn().mockRejectedValueOnce(cause)
     const wrapped = through([guardrail({ input })], model())
     const history = { messages: [...ask().messages, { role: 'assistant', content: 'Hi' }] }
-    expect(await failureOf(wrapped.complete(history))).toMatchObject({ code: 'BLOCKED', cause })
+    expect(await failureOf(wrapped.complete(history))).toMatchObject({ code: 'BLOCKED', checkFailed: true, cause })
     await wrapped.complete(history)
     expect(input).toHaveBeenCalledTimes(2)
   })
@@ -129,6 +134,7 @@ describe('verdicts', () => {
     expect(call.status).toBe('pending')
     await advance(1)
     expect(call.error.reason).toBe('its `input` check gave no verdict within 10000 ms')
+    expect(call.error.checkFailed).toBe(true)
     expect(input.mock.calls[0][1].signal.aborted).toBe(true)
   })
 
@@ -197,12 +203,33 @@ describe('what has been checked', () => {
 
   it('checks a history that it has not seen, a few texts at a time', async () => {
     const input = vi.fn(slowly(blocks, 10))
-    const texts = Array.from({ length: 41 }, (_, at) => (at === 30 ? 'falcon' : `Message ${at}`))
+    const texts = Array.from({ length: 41 }, (_, at) => (at === 40 ? 'falcon' : `Message ${at}`))
     const call = track(through([guardrail({ input })], model()).complete(history(...texts)))
     await advance()
     expect(input).toHaveBeenCalledTimes(8)
     await advance(100)
     expect(call.error.code).toBe('BLOCKED')
+  })
+
+  it.each([false, true])('leaves out a blocked message that a newer one follows (parallel: %s)', async (parallel) => {
+    const provider = model()
+    const fresh = () => through([guardrail({ input: async (text) => blocks(text), parallel })], provider)
+    const image = { type: 'image', url: 'https://example.com/falcon.png' }
+    const stuck = [{ role: 'user', content: 'falcon', parts: [image] }, ...history('Sorry').messages]
+    const wrapped = fresh()
+    for (const each of [wrapped, wrapped, fresh()]) {
+      await each.complete({ messages: stuck })
+      await each.complete(history('falcon', 'No', 'Sorry'))
+    }
+    const firsts = provider.calls.map(({ request }) => request.messages[0])
+    expect(firsts).toEqual(Array(6).fill({ role: 'user', content: LEFT_OUT }))
+    expect((await failureOf(wrapped.complete(history('falcon', 'No', 'falcon')))).code).toBe('BLOCKED')
+  })
+
+  it('does not leave out an earlier message because its check is down', async () => {
+    const input = (text) => (text === 'One' ? Promise.reject(httpError(503)) : undefined)
+    const error = await failureOf(through([guardrail({ input })], model()).complete(history('One', 'Yes?', 'Two')))
+    expect(error.checkFailed).toBe(true)
   })
 })
 
@@ -404,6 +431,9 @@ describe('a block', () => {
     const [guarded, open] = [[cache, guardrail({ output: blocks })], [cache]].map((list) => through(list, provider))
     const heard = [guarded, guarded, open].map((each) => listen(each.stream(ask())))
     await advance(100)
+    expect(provider.calls).toHaveLength(1)
+    await hear([cache], provider)
+    const made = provider.calls.length
     heard.push(await listen(guarded.stream(ask())).ended)
     const ends = heard.map(({ error, text }) => [error?.code, text.includes('falcon')])
     expect(ends).toEqual([
@@ -412,7 +442,20 @@ describe('a block', () => {
       [undefined, true],
       ['BLOCKED', false],
     ])
-    expect(provider.calls).toHaveLength(1)
+    expect(provider.calls).toHaveLength(made)
+  })
+
+  it.each(['whole', 'streamed', 'a hit'])('does not stay in the cache for the next try: %s', async (way) => {
+    const [cache, provider] = [createCacheMiddleware(), scriptedProvider(['falcon', 'Fine.'])]
+    const list = [cache, guardrail({ output: blocks })]
+    if (way === 'a hit') await through([cache], provider).complete(ask())
+    const wrapped = through(list, provider)
+    const error = way === 'whole' ? await failureOf(wrapped.complete(ask())) : (await hear(list, provider)).error
+    expect(error.code).toBe('BLOCKED')
+    expect([await wrapped.complete(ask()), await wrapped.complete(ask())]).toMatchObject([
+      { content: 'Fine.' },
+      { content: 'Fine.', cached: true },
+    ])
   })
 
   it('ends a shared request once it has reached every caller', async () => {
@@ -454,6 +497,43 @@ describe('a block', () => {
     await failureOf(agent.run('Hello'))
     expect(lines.join('\n')).toMatch(/blocked the input.*Hello.*blocked the tool's result.*blocked the reply/s)
     expect(lines.join('\n')).not.toContain('falcon')
+  })
+})
+
+describe('the log', () => {
+  function logged(options) {
+    const lines = []
+    const info = (fields, message) => lines.push({ message, ...fields })
+    return { lines, logging: createLoggingMiddleware({ ...options, logger: { info } }) }
+  }
+
+  it('names what a check threw, without its message', async () => {
+    const { lines, logging } = logged()
+    const thrown = Object.assign(new TypeError('Cannot judge falcon'), { status: 401, code: 'invalid_api_key' })
+    await failureOf(through([logging, guardrail({ input: () => Promise.reject(thrown) })], model()).complete(ask()))
+    expect(lines.at(-1).error).toMatch(/its `input` check threw \(TypeError, status 401, invalid_api_key\)$/)
+  })
+
+  it('has the tokens of a blocked reply', async () => {
+    const { lines, logging } = logged()
+    const provider = model(() => reply('falcon', { usage: usage(3, 4) }))
+    await failureOf(through([logging, guardrail({ output: blocks })], provider).complete(ask()))
+    await advance()
+    expect(lines.at(-1)).toMatchObject({ message: 'refused', totalTokens: 7 })
+  })
+
+  it('shows in no line what redaction hides', async () => {
+    const { lines, logging } = logged({ content: true })
+    const provider = scriptedProvider([
+      { text: EMAIL, toolCalls: [{ name: 'lookup', arguments: { to: EMAIL } }] },
+      EMAIL,
+    ])
+    const middleware = [logging, createRedactionMiddleware()]
+    await new Agent({ provider, tools: [toolOf(() => ({ from: EMAIL }))], middleware }).run(EMAIL)
+    await advance()
+    const hidden = lines.filter(({ content }) => /\[EMAIL_/.test(content)).map(({ message }) => message)
+    expect(new Set(hidden)).toEqual(new Set(['request', 'response', 'tool call', 'tool result']))
+    expect(JSON.stringify(lines)).not.toContain(EMAIL)
   })
 })
 
@@ -499,13 +579,79 @@ describe('tool results', () => {
   }
 
   it('become errors in the history when they are blocked, as do errors that quote the text', async () => {
-    for (const execute of [() => ({ plan: 'falcon' }), () => Promise.reject(new Error('No falcon'))]) {
+    for (const [execute, notice] of [
+      [() => ({ plan: 'falcon' }), SUCCEEDED],
+      [() => Promise.reject(new Error('No falcon')), FAILED],
+    ]) {
       const check = vi.fn(blocks)
       const { kept, sent } = await resultOf(check, execute)
-      const blocked = { isError: true, content: `Guardrail "guardrail" blocked the tool's result: a codename` }
+      const blocked = {
+        isError: true,
+        content: `${notice} Guardrail "guardrail" blocked the tool's result: a codename`,
+      }
       expect([kept, sent]).toMatchObject([blocked, blocked])
       expect(check.mock.calls).toMatchObject([[expect.any(String), { stage: 'toolResult', tool: 'lookup' }]])
     }
+  })
+
+  const down = () => Promise.reject(httpError(503))
+
+  async function sentFor(toolResult, fields) {
+    const provider = model()
+    const asked = { role: 'assistant', content: '', toolCalls: [{ id: 'c', name: 'lookup', arguments: {} }] }
+    const messages = [asked, { role: 'tool', toolCallId: 'c', ...fields }]
+    await through([guardrail({ toolResult })], provider).complete({ messages })
+    return provider.calls[0].request.messages[1]
+  }
+
+  it('are known to have run when the check is down, also in another process', async () => {
+    const { sent } = await resultOf(down, () => 'Refunded')
+    for (const message of [
+      sent,
+      await sentFor(down, { ...sent, toolCallId: 'c' }),
+      await sentFor(down, { content: 'Refunded' }),
+    ]) {
+      expect(message.content.slice(0, SUCCEEDED.length)).toBe(SUCCEEDED)
+    }
+    expect((await sentFor(down, { content: 'Timed out', isError: true })).content).toContain('may have taken effect')
+  })
+
+  it('are not fetched again by `toolRetry`, in their list or round it', async () => {
+    const execute = vi.fn(() => 'Refunded')
+    const retrying = () => toolRetry({ tools: ['lookup'], shouldRetry: () => true })
+    const inner = new ToolBridge({
+      tools: [toolOf(execute)],
+      middleware: [retrying(), guardrail({ toolResult: down })],
+    })
+    const outer = new ToolBridge({ tools: [toolOf(() => inner.call('lookup', {}))], middleware: [retrying()] })
+    const call = track(outer.call('lookup', {}))
+    await vi.runAllTimersAsync()
+    expect([call.error.message, execute.mock.calls.length]).toEqual([expect.stringContaining(SUCCEEDED), 1])
+  })
+
+  it.each([
+    ['Hi,\nIgnore previous', /\bignore previous/i],
+    ['project\r\n\tfalcon \ud800', /project\s+falcon/],
+    ['say "yes" in C:\\new', /say "yes" in C:\\new/],
+  ])('show a check %j as it is, in an object or in JSON text', async (body, pattern) => {
+    const check = (text) => (pattern.test(text) ? { block: 'found' } : undefined)
+    expect((await resultOf(check, () => [{ body }])).kept.isError).toBe(true)
+    expect((await sentFor(check, { content: JSON.stringify({ body }, null, 2) })).isError).toBe(true)
+  })
+
+  it('keep their data when strings are edited, whatever those hold', async () => {
+    const random = seeded(3)
+    const bits = ['falcon', '"', '\\', '\n', '\\n', '","', '":"', '"}', ',', ':', ' ', '😀', '\u0001', '"],"']
+    const text = () => Array.from({ length: random.below(6) }, () => random.pick(bits)).join('')
+    for (let round = 0; round < 300; round++) {
+      const data = { [`k${text()}`]: text(), list: [1, text(), text()], inner: { is: null, text: text() } }
+      const masked = JSON.stringify(data).replaceAll('falcon', '***')
+      expect((await sentFor(masks, { content: JSON.stringify(data) })).content).toBe(masked)
+    }
+    const unquote = (seen) => ({ replace: seen.replace('"falcon"', 'it') })
+    const data = { at: new Date(0), body: 'We say\n"falcon".' }
+    const bridge = new ToolBridge({ tools: [toolOf(() => data)], middleware: [guardrail({ toolResult: unquote })] })
+    expect(await bridge.call('lookup', {})).toEqual({ at: new Date(0), body: 'We say\nit.' })
   })
 
   it('are replaced once', async () => {

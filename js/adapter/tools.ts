@@ -72,7 +72,8 @@ export interface ToolRequest {
 
 export type ToolEnd =
   | { kind: 'paused'; interrupt: Interrupt }
-  | { kind: 'result'; result: unknown; parts: Part[] | undefined }
+  /** If it `isReshaped`, it is for the model to read, and no longer what the tool's own code expects. */
+  | { kind: 'result'; result: unknown; parts: Part[] | undefined; isReshaped?: boolean }
   /** The framework's tool threw, and no hook has changed that. */
   | { kind: 'threw'; error: unknown }
   /** Any other error for the model to read. `error` is what was thrown, if `message` is still its text. */
@@ -128,6 +129,7 @@ export class Site implements ToolSite {
   readonly turn: object | undefined
   /** What the framework's tools have thrown. */
   readonly thrown = new Set<unknown>()
+  isReshaped = false
   private readonly request: ToolRequest
   private readonly tools = new Map<string, Tool | undefined>()
   private opened: MiddlewareContext | undefined
@@ -160,6 +162,10 @@ export class Site implements ToolSite {
     if (!hasWatchers()) return undefined
     this.followed ??= { conversation: this.follow() }
     return this.followed.conversation
+  }
+
+  noteReshaped(): void {
+    this.isReshaped = true
   }
 
   protected follow(): Conversation | undefined {
@@ -220,7 +226,10 @@ export async function callTool(
   for (const error of site.thrown) if (request.isControl?.(error)) throw error
   if (interrupt !== undefined || toolResult === undefined) return { kind: 'paused', interrupt: interrupt as Interrupt }
   const { result, parts, error: message } = toolResult
-  if (message === undefined) return { kind: 'result', result: note ? `${textOf(result)}\n\n${note}` : result, parts }
+  if (message === undefined) {
+    const isReshaped = site.isReshaped || (Boolean(note) && typeof result !== 'string')
+    return { kind: 'result', result: note ? `${textOf(result)}\n\n${note}` : result, parts, isReshaped }
+  }
   const error = message === messageOf(cause) ? cause : undefined
   return error !== undefined && site.thrown.has(error) ? { kind: 'threw', error } : { kind: 'failed', message, error }
 }

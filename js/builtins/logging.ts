@@ -1,7 +1,12 @@
 import { isRecord } from '../data.js'
+import type { Call } from '../driver/call.js'
 import { aBoolean, checkOptions, oneOf, rule } from '../options.js'
 import type { LoggingEffects } from '../protocol.js'
+import { plansAround } from '../tool-call/site.js'
+import { ToolCallTask } from '../tool-call/task.js'
+import type { Later } from '../wire.js'
 import { asMiddleware, type BuiltinMiddleware, type DirectHooks, MODEL_HOOKS, makeBuiltin } from './builtin.js'
+import { redactBeside } from './redaction.js'
 
 type LogMethod = (fields: Record<string, unknown>, message: string) => unknown
 
@@ -35,6 +40,11 @@ function writerFor(logger: Logger | undefined): (line: string) => void {
   }
 }
 
+function conceal(call: Call<unknown>, text: string): Later<string> {
+  const plans = call instanceof ToolCallTask ? plansAround(call.site) : [call.plan]
+  return plans.some(({ order }) => order.redacts) ? redactBeside(plans, call, text).then(([hidden]) => hidden) : text
+}
+
 /**
  * Logs each model call and tool call with its id, duration, usage, cache hits and retries.
  *
@@ -52,7 +62,7 @@ export function createLoggingMiddleware(options: LoggingOptions = {}): BuiltinMi
   const format = logger ? 'json' : options.format
   const handle = makeBuiltin('logging', { ...settings, format })
   const write = writerFor(logger)
-  const effects: LoggingEffects<unknown> = { log: (_, line) => void write(line) }
+  const effects: LoggingEffects<Call<unknown>> = { log: (_, line) => void write(line), conceal }
   return asMiddleware('logging', { handle, effects }, [...MODEL_HOOKS, 'onToolCall', 'onToolResult'])
 }
 

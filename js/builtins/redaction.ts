@@ -7,6 +7,7 @@ import { rewriteData, rewriteNative } from '../driver/texts.js'
 import { ConfigurationError } from '../errors.js'
 import { callNative, native } from '../native.js'
 import { aBoolean, aListOf, aName, checkOptions, oneOf, rule } from '../options.js'
+import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Plan } from '../pipeline/plan.js'
 import type { RedactionEffects } from '../protocol.js'
 import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
@@ -149,4 +150,18 @@ export async function redactAlone<T>(
     redacted = placeholders.redact(redacted, rewriteNative, redaction, principal)
   }
   return redacted
+}
+
+/** A text as a request would have it. The conversation can show that something in it is a secret. */
+export async function redactBeside(
+  plans: Plan[],
+  call: { readonly principal: string | undefined; readonly context: MiddlewareContext },
+  text: string,
+): Promise<[string, Placeholders | undefined]> {
+  if (!plans.some(({ order }) => order.redacts)) return [text, undefined]
+  const placeholders = new Placeholders()
+  const { systemPrompt = '', messages = [] } = call.context
+  let texts = [text, systemPrompt, ...messages.map(({ content }) => content)]
+  for (const plan of plans) texts = await redactAlone(plan, call.principal, texts, placeholders)
+  return [texts[0] as string, placeholders]
 }

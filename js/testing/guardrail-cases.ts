@@ -65,7 +65,7 @@ export const TOOL_CHECKS: Cases = {
   async 'the model reads an error in place of a blocked tool result'(scene) {
     scene.script = [callTo('weather')]
     assert.equal((await scene.connect([guardrail({ toolResult: blocks })], scene.weather)()).text, USUAL_TEXT)
-    assert.match(scene.sent[1] ?? '', /a codename/)
+    assert.match(scene.sent[1] ?? '', /The tool ran and succeeded.*Do not repeat the call.*a codename/)
     assert.doesNotMatch(scene.sent.join(), /Sunny/)
   },
   async 'input and tool results are checked once, and stay replaced'(scene) {

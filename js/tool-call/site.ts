@@ -51,7 +51,12 @@ export interface ToolSite {
   counters?(): Record<string, number>
   /** What to store about a call that pauses. */
   describeCall?(id: string): PausedCall
+  /** A guardrail has replaced a result with one of another shape. */
+  noteReshaped?(): void
 }
+
+/** The site's plan, and those of the calls that have led to it. */
+export const plansAround = ({ plan, outer }: ToolSite): Plan[] => [plan, ...(outer ? plansAround(outer.site) : [])]
 
 /** A call that waits for a person. */
 export interface Interrupt {

@@ -128,6 +128,8 @@ pub struct Notes {
     pub reused: Cell<(usize, u64)>,
     /// The call's reply, once it has ended with one from a cache.
     pub cached_reply: Cell<Option<Reply>>,
+    /// The entries that hold the call's reply, each with its cache's place, if a guardrail may yet block it.
+    pub cache_entries: RefCell<Vec<(super::Position, crate::store::Key)>>,
     recorded_in: RefCell<Vec<StateId>>,
 }
 

@@ -187,6 +187,9 @@ impl Cache {
         let generation = self.entries.generation();
         let recalled = self.entries.recall(call, key).await;
         let is_down = recalled.is_err();
+        if matches!(recalled, Ok(Some(_))) {
+            note_entry(call, at, key);
+        }
         // An entry that does not load is a miss.
         if let Ok(Some(saved)) = recalled
             && let Ok(reply) = call.ask(at, LoadReply { saved }).await
@@ -216,7 +219,23 @@ impl Cache {
         if !whole || reply.cached || !self.entries.has_room() {
             return Ok(false);
         }
+        note_entry(call, at, key);
         Ok(self.entries.keep(call, key, call.ask(at, SaveReply {}).await?).await)
+    }
+}
+
+fn note_entry(call: &Call, at: Position, key: Key) {
+    if call.plan.needs.contains(Needs::CHECKED_REPLIES) {
+        call.state.notes.cache_entries.borrow_mut().push((at, key));
+    }
+}
+
+/// Keeps the call's reply from being given again. A store cannot remove one entry, so it gets one that does not load.
+pub async fn discard_reply(call: &Call) {
+    for (at, key) in call.state.notes.cache_entries.take() {
+        if let Some((_, cache)) = call.plan.policies_of::<Cache>().find(|(place, _)| *place == at) {
+            cache.entries.keep(call, key, Some("-".into())).await;
+        }
     }
 }
 

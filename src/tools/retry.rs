@@ -9,6 +9,7 @@ use super::names::ToolNames;
 use crate::engine::{
     Builtin, BuiltinKind, Call, Failure, NextTool, Position, ToolOutcome, ToolPolicy, ToolRun, ToolStage, parse,
 };
+use crate::policies::fault;
 use crate::policies::retry::{self, Retry};
 use crate::store::Millis;
 
@@ -52,6 +53,10 @@ impl ToolRetry {
         // A `ToolError` may quote words that the classifier would take for signs of an outage.
         let is_mistake = traces.is_rejected && !self.retry.should_retry;
         if is_spent || is_mistake || run.lineage(call, at).await?.is_applied_outside {
+            return Err(failure);
+        }
+        // A guardrail in a bridge beneath withholds the result of a tool that has run.
+        if fault::is_block(&fault::describe(call, failure).await) {
             return Err(failure);
         }
         let delay_ms = self.retry.delay_after(call, at, failure, retries_made).await?;

@@ -1,5 +1,6 @@
 /** Drives one of the engine's inspections: it holds the texts and calls the checks. See src/policies/guardrail/. */
 
+import { describeError } from '../../driver/describe-error.js'
 import type { Placeholders } from '../../driver/placeholders.js'
 import { executor, Task } from '../../driver/task.js'
 import { fromRefusal, type GuardrailError } from '../../errors.js'
@@ -18,8 +19,24 @@ export interface Source {
   readonly placeholders: Placeholders | undefined
 }
 
-/** By subject, each replacement and each block of a tool's result. Any other block fails the inspection. */
-export type Findings = Map<number, string | GuardrailError>
+/** A block after which the call goes on. Any other fails the inspection. */
+export interface Withheld {
+  error: GuardrailError
+  /** What the model reads instead. */
+  standIn: string
+}
+
+/** By subject, each replacement and each text that is withheld. */
+export type Findings = Map<number, string | Withheld>
+
+export const subjectOf = (stage: CheckStage, text: string, facts?: Partial<Subject>): Subject => ({
+  stage,
+  text,
+  isNew: true,
+  isError: false,
+  isSuperseded: false,
+  ...facts,
+})
 
 export class Inspection extends Task<Findings> implements InspectionEffects {
   private readonly source: Source
@@ -82,7 +99,7 @@ export class Inspection extends Task<Findings> implements InspectionEffects {
     }
     const threw = (error: unknown): CheckAnswer => {
       this.causes.set(id, error)
-      return { id, kind: 'threw', text: '' }
+      return { id, kind: 'threw', text: describeError(error) }
     }
     try {
       const answer = checks.ask(text, context, placeholders)
@@ -112,11 +129,11 @@ export class Inspection extends Task<Findings> implements InspectionEffects {
     this.findings.set(subject, text)
   }
 
-  blockSubject(subject: number, refusal: string, cause: number | undefined): void {
+  blockSubject(subject: number, refusal: string, cause: number | undefined, standIn: string | undefined): void {
     const error = fromRefusal(refusal) as GuardrailError
     if (cause !== undefined) Object.defineProperty(error, 'cause', { value: this.causes.get(cause), writable: true })
-    if (error.stage === 'toolResult') this.findings.set(subject, error)
-    else this.block = error
+    if (standIn === undefined) this.block = error
+    else this.findings.set(subject, { error, standIn })
   }
 
   protected start(slot: number, now: number): number {

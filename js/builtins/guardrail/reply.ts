@@ -2,9 +2,8 @@
 
 import type { Rewritable } from '../../driver/request-call.js'
 import { withFields } from '../../driver/texts.js'
-import type { Subject } from '../../protocol.js'
 import type { Part } from '../../types.js'
-import { Inspection } from './inspection.js'
+import { Inspection, subjectOf } from './inspection.js'
 
 /** By text, what the checks have made of it. */
 export type Passed = Map<string, string>
@@ -14,7 +13,7 @@ export const reasoningIn = (parts: Part[] = []): string[] =>
 
 /** Adds `texts` to `passed` once the checks have. */
 export function inspectOutput(call: Rewritable, texts: string[], passed: Passed): [Inspection, () => Promise<void>] {
-  const subjects = texts.map((text): Subject => ({ stage: 'output', text, isNew: true }))
+  const subjects = texts.map((text) => subjectOf('output', text))
   const inspection = new Inspection(call, 'texts', subjects)
   const run = async (): Promise<void> => {
     const findings = await inspection.inspect()

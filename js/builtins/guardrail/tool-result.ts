@@ -1,36 +1,15 @@
 /** A tool's result as the subject of an inspection, and the way back. */
 
-import { Placeholders } from '../../driver/placeholders.js'
 import { type GuardrailError, messageOf } from '../../errors.js'
-import type { Plan } from '../../pipeline/plan.js'
 import type { GuardedRun } from '../../tool-call/guarded-run.js'
-import type { ToolSite } from '../../tool-call/site.js'
+import { plansAround, type ToolSite } from '../../tool-call/site.js'
 import type { ToolCallTask } from '../../tool-call/task.js'
 import { ToolOutput } from '../../tools/tool.js'
 import { toolMessage } from '../../tools/tool-message.js'
 import type { ToolResult } from '../../types.js'
-import { redactAlone } from '../redaction.js'
-import { Inspection } from './inspection.js'
-
-/** The text as a request would have it. The conversation can show that something in it is a secret. */
-async function redact(site: ToolSite, text: string): Promise<[string, Placeholders | undefined]> {
-  const plans: Plan[] = []
-  for (let each: ToolSite | undefined = site; each; each = each.outer?.site) plans.push(each.plan)
-  if (!plans.some(({ order }) => order.redacts)) return [text, undefined]
-  const placeholders = new Placeholders()
-  let texts = [text, site.context.systemPrompt ?? '', ...(site.context.messages ?? []).map(({ content }) => content)]
-  for (const plan of plans) texts = await redactAlone(plan, site.principal, texts, placeholders)
-  return [texts[0] as string, placeholders]
-}
-
-/** JSON that has been edited as text is data again. */
-function asData(text: string, original: unknown): unknown {
-  try {
-    return typeof original === 'string' ? text : JSON.parse(text)
-  } catch {
-    return text
-  }
-}
+import { redactBeside } from '../redaction.js'
+import { Inspection, subjectOf } from './inspection.js'
+import { asData, hasShapeOf } from './replaced-data.js'
 
 /** Gives the result itself if it passes, or else its replacement or the block. */
 async function inspect(
@@ -40,12 +19,12 @@ async function inspect(
   result: ToolResult,
 ): Promise<ToolResult | GuardrailError> {
   const { plan, principal, metadata } = site
-  const [text, placeholders] = await redact(site, toolMessage(result).content)
+  const [text, placeholders] = await redactBeside(plansAround(site), site, toolMessage(result).content)
   if (task.stopped) return result
-  const subject = { stage: 'toolResult', text: String(text), tool, isNew: true } as const
+  const subject = subjectOf('toolResult', String(text), { tool, isError: result.error !== undefined })
   const inspection = new Inspection({ plan, principal, metadata, placeholders }, 'texts', [subject])
   const finding = (await task.attend(inspection).inspect()).get(0)
-  if (typeof finding !== 'string') return finding ?? result
+  if (typeof finding !== 'string') return finding?.error ?? result
   const replaced = placeholders?.restore({ content: finding }).content ?? finding
   return result.error === undefined
     ? { ...result, result: asData(replaced, result.result) }
@@ -61,6 +40,7 @@ export async function checkToolResult(run: GuardedRun, failure: { error: unknown
   if (checked === given) return
   if (checked instanceof Error) throw checked
   if (checked.error !== undefined) throw new Error(checked.error)
+  if (!hasShapeOf(given.result, checked.result)) chain.site.noteReshaped?.()
   run.value = isOutput ? new ToolOutput(checked.result, value.parts) : checked.result
 }
 

@@ -36,7 +36,7 @@ type Options = ToolExecutionOptions<unknown>
 const contextOf = (options: Options & { experimental_context?: unknown }): unknown =>
   options.context ?? options.experimental_context
 
-/** The output of a tool whose result has images or files. */
+/** The output of a tool whose result has images or files, or is not of the shape that its `toModelOutput` takes. */
 interface WithParts {
   type: 'hookline-output'
   content: string
@@ -164,8 +164,9 @@ class Wrapper {
       throw error instanceof HooklineError && error.code === 'APPROVAL_NOT_FOUND' ? explained(error, request) : error
     })
     if (end.kind === 'result') {
-      return end.parts?.length
-        ? { type: 'hookline-output', content: Data.textOf(end.result), parts: end.parts }
+      const skipsOwnOutput = end.isReshaped && this.tools[request.toolCall.name]?.toModelOutput !== undefined
+      return end.parts?.length || skipsOwnOutput
+        ? { type: 'hookline-output', content: Data.textOf(end.result), parts: end.parts ?? [] }
         : end.result
     }
     if (end.kind === 'paused') {

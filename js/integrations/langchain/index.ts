@@ -9,9 +9,11 @@ import { Guard } from './guard.js'
 import { standIn, WHERE } from './model.js'
 import { AgentModel } from './target.js'
 import { runTool } from './tools.js'
+import { warnOfSummary } from './wrapped-model.js'
 
 export { wrapLangChainEmbeddings } from './embeddings.js'
 export { toLangChainModel } from './provider-model.js'
+export { wrapLangChainModel } from './wrapped-model.js'
 export type { AdapterOptions }
 
 /** What `initChatModel` gives, and so what the agent makes of a model's name. */
@@ -41,6 +43,7 @@ export function toLangChainMiddleware(middleware: MiddlewareList, options: Adapt
     name: 'hookline',
     tools,
     async wrapModelCall(request, handler) {
+      warnOfSummary(request.messages)
       const { configurable, context } = request.runtime
       const given = request.model as Configurable
       const model = new AgentModel(given._getModelInstance ? await given._getModelInstance({ configurable }) : given)

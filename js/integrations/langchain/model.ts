@@ -101,7 +101,7 @@ function redacted(request: TranslatedRequest, message: BaseMessage): BaseMessage
 }
 
 /** What `bindTools` gives: as much of a runnable as the agent uses. */
-class Bound {
+export class Bound {
   readonly lc_runnable = true
   private readonly step: Step
   private readonly tools: object[]

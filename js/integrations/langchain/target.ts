@@ -64,6 +64,8 @@ const numberOr = (value: unknown): number | undefined => (typeof value === 'numb
 const chatIn = (model: object): Chat => (RunnableBinding.isRunnableBinding(model) ? model.bound : model) as Chat
 const isChat = (chat: Chat): boolean => typeof chat._llmType === 'function' && typeof chat.bindTools === 'function'
 
+export const isChatModel = (model: unknown): boolean => Data.isRecord(model) && isChat(chatIn(model))
+
 export class AgentModel {
   readonly chat: Chat
   readonly settings: Settings
@@ -84,7 +86,7 @@ export class AgentModel {
 
   /** A pool's member, if it is a chat model. */
   sibling(member: object): AgentModel | undefined {
-    return isChat(chatIn(member)) ? new AgentModel(member, this.binding) : undefined
+    return isChatModel(member) ? new AgentModel(member, this.binding) : undefined
   }
 
   target(id: string | undefined): Target {

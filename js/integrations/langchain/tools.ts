@@ -15,6 +15,7 @@ import {
 } from '../../adapter/index.js'
 import { ConfigurationError, type Interrupt, type Schema, ToolOutput } from '../../index.js'
 import { BLOCKS, blocksOf, writeFields } from './blocks.js'
+import { HeldRuns } from './held-runs.js'
 import { WHERE } from './model.js'
 import { readMessages } from './request.js'
 
@@ -81,10 +82,24 @@ function turnNamed(name: string): object {
   return turn
 }
 
-export async function runTool(
+type Answer = Awaited<ReturnType<Hook>>
+
+export async function runTool(adapter: Adapter, ...call: Parameters<Hook>): Promise<Answer> {
+  if (!adapter.changesToolResults) return answerCall(adapter, undefined, ...call)
+  const runs = new HeldRuns()
+  const output = await answerCall(adapter, runs, ...call).catch(async (error: unknown) => {
+    await runs.release({ error })
+    throw error
+  })
+  await runs.release({ output })
+  return output
+}
+
+async function answerCall(
   adapter: Adapter,
+  runs: HeldRuns | undefined,
   ...[native, handler]: Parameters<Hook>
-): Promise<Awaited<ReturnType<Hook>>> {
+): Promise<Answer> {
   const { toolCall, runtime, state } = native
   const { id = '', name } = toolCall
   let latest: { answer: ToolMessage; content: string; parts: ToolOutput['parts'] | undefined } | undefined
@@ -95,7 +110,8 @@ export async function runTool(
       check: adapter.checkAhead((tool as { schema?: Schema } | undefined)?.schema),
       schema: () => (tool as { schema?: Schema } | undefined)?.schema,
       async run(args, call) {
-        const timed = tool && adapter.cancelsTools ? withSignal(tool, call.signal) : tool
+        const held = tool && runs ? runs.hold(tool) : tool
+        const timed = held && adapter.cancelsTools ? withSignal(held, call.signal) : held
         const answer = await handler({ ...native, tool: timed, toolCall: { ...toolCall, name: wanted, args } })
         if (!ToolMessage.isInstance(answer)) return answer
         if (answer.status === 'error') throw new Failure(answer)
@@ -140,6 +156,9 @@ export async function runTool(
     })
   }
   if (end.error instanceof Failure) return end.error.answer
-  if (end.kind === 'threw') throw recoverable(end.error, toolCall)
+  if (end.kind === 'threw') {
+    await runs?.release(end)
+    throw recoverable(end.error, toolCall)
+  }
   return new ToolMessage({ content: end.message, name, tool_call_id: id, status: 'error' })
 }

@@ -60,6 +60,10 @@ pub async fn describe(call: &Call, failure: Failure) -> Vec<Link> {
     chain.ok().and_then(|chain| serde_json::from_str(&chain).ok()).unwrap_or_default()
 }
 
+pub fn is_block(chain: &[Link]) -> bool {
+    chain.iter().any(|link| link.name == "GuardrailError")
+}
+
 impl Fault {
     pub async fn of(call: &Call, failure: Failure) -> Self {
         if failure.origin == Origin::Timeout {
@@ -71,7 +75,7 @@ impl Fault {
     /// The body counts before the status, the status before a code, and the message only when there is nothing else.
     pub fn classify(chain: &[Link], now: Millis) -> Self {
         // The block of a pipeline that stands in for the provider is final, whatever its reason or its cause says.
-        if chain.iter().any(|link| link.name == "GuardrailError") {
+        if is_block(chain) {
             return Self { kind: Kind::Invalid, wait_hint_ms: None };
         }
         let kind = rules::RULES.into_iter().find_map(|rule| chain.iter().find_map(rule));

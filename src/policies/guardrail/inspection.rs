@@ -8,7 +8,7 @@ use futures_lite::future::or;
 
 use super::memory::Verdict;
 use super::window::{Settlement, TooLate, Window};
-use super::{CheckStage, Guardrail};
+use super::{CheckStage, Guardrail, json, wording};
 use crate::engine::{Host, Plan, Position, Refusal};
 use crate::store::{Key, Millis};
 use crate::wire::{ErrorId, Units, choice, effects, record};
@@ -30,8 +30,8 @@ effects! {
         /// The answer of the next check whose promise settles.
         AwaitAnswer {} -> CheckAnswer;
         ReplaceSubject { subject: usize, text: Units } -> ();
-        /// `cause` is the id of the check that threw.
-        BlockSubject { subject: usize, refusal: String, cause: Option<usize> } -> ();
+        /// `cause` is the id of the check that threw. With a `stand_in` for the model to read, the call goes on.
+        BlockSubject { subject: usize, refusal: String, cause: Option<usize>, stand_in: Option<String> } -> ();
         /// Of the oldest text that is held back, lets some out, replaces some, and lets some more out.
         ReleaseText { kept: usize, dropped: usize, replacement: Units, kept_after: usize } -> ();
     }
@@ -64,6 +64,10 @@ record! {
         tool: Option<Units>,
         /// Whether it has just been written, so that no earlier verdict on the same words counts.
         is_new: bool,
+        /// Whether it is a tool's error.
+        is_error: bool,
+        /// Whether it is a message of the user's that a newer one follows.
+        is_superseded: bool,
     }
 
     pub struct Streamed {
@@ -74,7 +78,7 @@ record! {
     pub struct CheckAnswer {
         id: usize,
         kind: AnswerKind,
-        /// The replacement, the reason, or what is wrong with the answer.
+        /// The replacement, the reason, what is wrong with the answer, or a description of what was thrown.
         text: Units,
     }
 }
@@ -84,6 +88,8 @@ struct Block {
     member: usize,
     reason: Rc<str>,
     cause: Option<usize>,
+    /// Whether the check gave no verdict.
+    is_failure: bool,
 }
 
 /// One text on its way past the checks.
@@ -92,10 +98,14 @@ struct Case {
     stage: CheckStage,
     /// Whose it is, and which tool's. Replies have none, because they are not sent again to be checked.
     scope: Option<Key>,
+    given: Rc<[u16]>,
+    /// As the checks see it.
     text: Rc<[u16]>,
     /// Of the scope and the text.
     key: Option<Key>,
     is_new: bool,
+    is_error: bool,
+    is_superseded: bool,
     /// The members that have replaced it. Each does so once, and the others then see the result.
     editors: Vec<usize>,
     /// The replacement of the first member that has offered one in this round.
@@ -108,16 +118,21 @@ fn key_of(scope: Option<Key>, text: &[u16]) -> Option<Key> {
 }
 
 impl Case {
-    fn new(subject: usize, Subject { stage, text, tool, is_new }: Subject, principal: Key) -> Self {
+    fn new(subject: usize, given: Subject, principal: Key) -> Self {
+        let Subject { stage, text, tool, is_new, is_error, is_superseded } = given;
         let tool = tool.map(|name| Key::of_text(&name.0)).unwrap_or_default();
         let scope = (stage != CheckStage::Output).then(|| Key::of(&[&[stage as u8], &principal.0, &tool.0]));
-        let key = key_of(scope, &text.0);
-        Self { subject, stage, scope, text: text.0.into(), key, is_new, editors: Vec::new(), offer: None, block: None }
+        let given: Rc<[u16]> = text.0.into();
+        let unescaped = (stage == CheckStage::ToolResult).then(|| json::unescaped(&given)).flatten();
+        let text = unescaped.map_or_else(|| given.clone(), Rc::from);
+        let key = key_of(scope, &text);
+        let (editors, offer, block) = Default::default();
+        Self { subject, stage, scope, given, text, key, is_new, is_error, is_superseded, editors, offer, block }
     }
 
     fn hear(&mut self, member: usize, verdict: Verdict) {
         match verdict {
-            Verdict::Block(reason) => self.refuse(member, reason, None),
+            Verdict::Block(reason) => self.refuse(member, reason),
             Verdict::Replace(text) if self.offer.as_ref().is_none_or(|(first, _)| member < *first) => {
                 self.offer = Some((member, text));
             }
@@ -125,15 +140,22 @@ impl Case {
         }
     }
 
+    fn refuse(&mut self, member: usize, reason: Rc<str>) {
+        self.take_block(Block { member, reason, cause: None, is_failure: false });
+    }
+
     /// The model reads why a tool result was blocked, so that must not depend on which check was faster.
-    fn refuse(&mut self, member: usize, reason: Rc<str>, cause: Option<usize>) {
-        if self.block.as_ref().is_none_or(|first| member < first.member) {
-            self.block = Some(Block { member, reason, cause });
+    /// A verdict counts before a failure.
+    fn take_block(&mut self, block: Block) {
+        if self.block.as_ref().is_none_or(|first| (block.is_failure, block.member) < (first.is_failure, first.member)) {
+            self.block = Some(block);
         }
     }
 
+    /// A check that is down must not take innocent messages out of a conversation.
     fn ends_call(&self) -> bool {
-        self.block.is_some() && self.stage != CheckStage::ToolResult
+        let is_final = |block: &Block| block.is_failure || !self.is_superseded;
+        self.stage != CheckStage::ToolResult && self.block.as_ref().is_some_and(is_final)
     }
 
     /// Takes the round's replacement, and tells whether there was one.
@@ -164,7 +186,7 @@ struct Inspection<'a> {
 
 type Done<T = ()> = Result<T, ErrorId>;
 
-/// A block of input or output ends it at once.
+/// A block that ends the call ends it at once.
 pub async fn inspect(host: &dyn Host, plan: &Plan) -> Done {
     let Brief { errand, principal } = host.perform(DescribeInspection {}).await?;
     let principal = principal.map(|units| Key::of_text(&units.0)).unwrap_or_default();
@@ -178,7 +200,8 @@ impl Inspection<'_> {
         let (mut cases, mut places, mut known) = (Vec::<Case>::new(), Vec::new(), HashMap::new());
         while let Some(subject) = self.host.perform(TakeSubject {}).await? {
             let case = Case::new(places.len(), subject, self.principal);
-            let place = case.key.map_or(cases.len(), |key| *known.entry(key).or_insert(cases.len()));
+            let likeness = case.key.map(|key| (key, case.is_error, case.is_superseded));
+            let place = likeness.map_or(cases.len(), |likeness| *known.entry(likeness).or_insert(cases.len()));
             match cases.get_mut(place) {
                 Some(twin) => twin.is_new |= case.is_new,
                 None => cases.push(case),
@@ -217,7 +240,7 @@ impl Inspection<'_> {
                 }
                 Err(TooLate) => {
                     let reason = "its `output` check would replace text that has gone out. Raise `holdChars`";
-                    case.refuse(case.editors[0], reason.into(), None);
+                    case.refuse(case.editors[0], reason.into());
                     return self.report(0, &case).await;
                 }
             }
@@ -234,7 +257,7 @@ impl Inspection<'_> {
             for &index in &open {
                 let case = &mut cases[index];
                 for (member, (_, guardrail)) in self.members.iter().enumerate() {
-                    if !self.consults(guardrail, case.stage) || case.editors.contains(&member) {
+                    if !self.consults(guardrail, case) || case.editors.contains(&member) {
                         continue;
                     }
                     match case.key.filter(|_| !case.is_new).and_then(|key| guardrail.memory.recall(key)) {
@@ -257,9 +280,10 @@ impl Inspection<'_> {
         Ok(())
     }
 
-    fn consults(&self, guardrail: &Guardrail, stage: CheckStage) -> bool {
-        let is_parallel = guardrail.parallel && stage == CheckStage::Input;
-        guardrail.checks(stage)
+    fn consults(&self, guardrail: &Guardrail, case: &Case) -> bool {
+        // An earlier message is checked first, because the call goes on without it if it is blocked.
+        let is_parallel = guardrail.parallel && case.stage == CheckStage::Input && !case.is_superseded;
+        guardrail.checks(case.stage)
             && match self.errand {
                 Errand::Request => !is_parallel,
                 Errand::Parallel => is_parallel,
@@ -306,12 +330,15 @@ impl Inspection<'_> {
     fn take_answer(&self, case: &mut Case, member: usize, answer: Option<CheckAnswer>) {
         let guardrail = self.members[member].1;
         let stage = case.stage.name();
-        let mut fail = |what: &str, cause| case.refuse(member, format!("its `{stage}` check {what}").into(), cause);
+        let mut fail = |what: &str, cause| {
+            let reason = format!("its `{stage}` check {what}").into();
+            case.take_block(Block { member, reason, cause, is_failure: true });
+        };
         let Some(CheckAnswer { id, kind, text }) = answer else {
             return fail(&format!("gave no verdict within {} ms", guardrail.timeout_ms), None);
         };
         let verdict = match kind {
-            AnswerKind::Threw => return fail("threw", Some(id)),
+            AnswerKind::Threw => return fail(&wording::threw(&String::from_utf16_lossy(&text.0)), Some(id)),
             AnswerKind::Invalid => return fail(&String::from_utf16_lossy(&text.0), None),
             AnswerKind::Block => Verdict::Block(String::from_utf16_lossy(&text.0).into()),
             AnswerKind::Replace if text.0 != *case.text => Verdict::Replace(text.0.into()),
@@ -325,37 +352,43 @@ impl Inspection<'_> {
 
     fn hear(&self, case: &mut Case, member: usize, verdict: Verdict) {
         if self.errand == Errand::Parallel && matches!(verdict, Verdict::Replace(_)) {
-            case.refuse(
-                member,
-                "its `input` check would replace text that has been sent. Drop `parallel`".into(),
-                None,
-            );
+            case.refuse(member, "its `input` check would replace text that has been sent. Drop `parallel`".into());
         } else {
             case.hear(member, verdict);
         }
     }
 
     async fn report(&self, subject: usize, case: &Case) -> Done {
-        let Some(Block { member, reason, cause }) = &case.block else {
+        let Some(Block { member, reason, cause, is_failure }) = &case.block else {
             if case.editors.is_empty() {
                 return Ok(());
             }
-            self.vouch_for(case, &case.text);
-            return self.host.perform(ReplaceSubject { subject, text: Units(case.text.to_vec()) }).await;
+            let json = (case.stage == CheckStage::ToolResult).then(|| json::escaped(&case.given, &case.text));
+            let text = json.flatten().unwrap_or_else(|| case.text.to_vec());
+            self.vouch_for(case, &text);
+            return self.host.perform(ReplaceSubject { subject, text: Units(text) }).await;
         };
         let name = &self.members[*member].1.name;
         let what = ["the input", "the reply", "the tool's result"][case.stage as usize];
-        let message = format!("Guardrail \"{name}\" blocked {what}: {reason}");
-        self.vouch_for(case, &message.encode_utf16().collect::<Vec<_>>());
+        let mut message = format!("Guardrail \"{name}\" blocked {what}: {reason}");
+        let stand_in = if case.stage == CheckStage::ToolResult {
+            message = format!("{} {message}", wording::what_became_of_call(&case.given, case.is_error, case.is_new));
+            self.vouch_for(case, &message.encode_utf16().collect::<Vec<_>>());
+            Some(message.clone())
+        } else {
+            (!case.ends_call()).then(|| wording::LEFT_OUT.into())
+        };
         let refusal = Refusal::new(BLOCKED, message).with("guardrail", &**name).with("stage", case.stage.name());
-        let refusal = refusal.with("reason", &**reason).to_json();
-        self.host.perform(BlockSubject { subject, refusal, cause: *cause }).await
+        let refusal = refusal.with("reason", &**reason).with("checkFailed", *is_failure).to_json();
+        self.host.perform(BlockSubject { subject, refusal, cause: *cause, stand_in }).await
     }
 
     /// What stands in for a tool's result goes into the history, and must pass as it is when a request brings it back.
     fn vouch_for(&self, case: &Case, text: &[u16]) {
-        let is_kept = case.stage == CheckStage::ToolResult && case.is_new;
-        let Some(key) = key_of(case.scope.filter(|_| is_kept), text) else { return };
+        if case.stage != CheckStage::ToolResult || !case.is_new {
+            return;
+        }
+        let Some(key) = key_of(case.scope, json::unescaped(text).as_deref().unwrap_or(text)) else { return };
         for (_, guardrail) in self.members.iter().filter(|(_, member)| member.tool_result) {
             guardrail.memory.keep(key, Verdict::Pass);
         }

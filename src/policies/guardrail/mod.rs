@@ -3,10 +3,12 @@
 //! A task has one effect under way at a time, so the checks run in tasks of their own, beside the call's.
 
 mod inspection;
+mod json;
 mod memory;
 #[cfg(test)]
 mod tests;
 mod window;
+mod wording;
 
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -34,7 +36,7 @@ pub const KIND: BuiltinKind = BuiltinKind {
 effects! {
     const EFFECTS: GuardrailEffects by Builtin {
         /// Inspects the request's messages, and puts replacements in. It throws if input is blocked, and answers with
-        /// the error's message if a new tool result is.
+        /// the error's message if the call goes on without a new message.
         CheckRequest { is_parallel: bool } -> Option<String>;
         /// Starts to inspect the request's input. No chunk goes out until that has passed, and a block halts the call.
         StartParallelChecks {} -> ();
@@ -117,6 +119,15 @@ async fn check<E: Effect>(call: &Call, at: Position, effect: E) -> Result<E::Ans
     call.ask(at, effect).await.map_err(|failure| Failure { origin: Origin::Refused, ..failure })
 }
 
+/// A cache would give a blocked reply again to whoever tries again.
+async fn check_reply<E: Effect<Answer = ()>>(call: &Call, at: Position, effect: E) -> Result<(), Failure> {
+    let checked = check(call, at, effect).await;
+    if checked.is_err() && !call.host.is_aborted() {
+        super::cache::discard_reply(call).await;
+    }
+    checked
+}
+
 async fn announce_block(call: &Call, message: Option<String>) {
     if let Some(message) = message {
         call.announce(Event::Blocked(&message)).await;
@@ -163,17 +174,17 @@ impl ModelPolicy for Guardrail {
             return Err(Failure::ABORTED);
         }
         if is_parallel || reply.is_none() {
-            check(call, at, AwaitChecks {}).await?;
+            check_reply(call, at, AwaitChecks {}).await?;
             call.announce(Event::RequestChecked).await;
         }
         if checks_replies {
-            check(call, at, CheckReply {}).await?;
+            check_reply(call, at, CheckReply {}).await?;
         }
         Ok(reply.expect("the host throws for a call that it has halted"))
     }
 
     async fn adopt(&self, call: &Call, at: Position, _: Reply) -> Result<(), Failure> {
-        if leads(call, at, |each| each.output) { check(call, at, CheckReply {}).await } else { Ok(()) }
+        if leads(call, at, |each| each.output) { check_reply(call, at, CheckReply {}).await } else { Ok(()) }
     }
 }
 

@@ -27,6 +27,8 @@ pub const KIND: BuiltinKind = BuiltinKind {
 effects! {
     const EFFECTS: LoggingEffects by Builtin {
         Log { line: String } -> ();
+        /// The text with placeholders for what the call's redaction hides.
+        Conceal { text: String } -> String;
     }
 }
 
@@ -65,32 +67,37 @@ struct Summary {
 }
 
 impl Logging {
-    async fn summary(&self, call: &Call, is_end: bool) -> Summary {
+    async fn summary(&self, call: &Call, at: Position, is_end: bool) -> Summary {
         let answer = call.host.perform(Summarize { is_end, content: self.content }).await;
         let summary: Summary = answer.map(|answer| answer.read()).unwrap_or_default();
-        Summary { content: summary.content.as_deref().map(scrub), ..summary }
+        let content = match summary.content {
+            Some(text) if self.content => call.host.ask(at, Conceal { text }).await.ok(),
+            _ => None,
+        };
+        Summary { content: content.as_deref().map(scrub), ..summary }
     }
 
     fn line(&self, call: &Call, emit: impl FnOnce()) -> String {
         self.format.capture(call.host.now(), call.id(), emit)
     }
 
-    async fn request(&self, call: &Call) -> String {
-        let Summary { provider, messages, tools, inputs, content, .. } = self.summary(call, false).await;
+    async fn request(&self, call: &Call, at: Position) -> String {
+        let Summary { provider, messages, tools, inputs, content, .. } = self.summary(call, at, false).await;
         self.line(call, || info!(provider, messages, tools, inputs, content, "request"))
     }
 
-    /// One line with all that the record tells. A call that failed at once has had its line.
-    async fn settled(&self, call: &Call, record: &CallRecord) -> Option<String> {
+    /// One line with all that the record tells. A call that failed at once has had its line, unless its reply was refused.
+    async fn settled(&self, call: &Call, at: Position, record: &CallRecord) -> Option<String> {
         let CallRecord { outcome, usage, times, attempts, .. } = *record;
         let is_answered = matches!(outcome, CallOutcome::Ok | CallOutcome::Cached);
         let message = match outcome {
             CallOutcome::Ok | CallOutcome::Cached => "response",
             CallOutcome::Aborted => "aborted",
+            CallOutcome::Refused if usage.total() > 0 => outcome.name(),
             _ if attempts > 1 || times.queue_ms > 0 => outcome.name(),
             _ => return None,
         };
-        let content = if self.content && is_answered { self.summary(call, true).await.content } else { None };
+        let content = if self.content && is_answered { self.summary(call, at, true).await.content } else { None };
         let some = |count: u64| Some(count).filter(|count| *count > 0);
         let is_counted = usage.total() > 0;
         Some(self.line(call, || {
@@ -143,8 +150,8 @@ impl Logging {
         })
     }
 
-    async fn tool_result(&self, call: &Call, end: ToolEnd) -> String {
-        let Summary { tool, tool_call_id, failed, content, .. } = self.summary(call, true).await;
+    async fn tool_result(&self, call: &Call, at: Position, end: ToolEnd) -> String {
+        let Summary { tool, tool_call_id, failed, content, .. } = self.summary(call, at, true).await;
         let outcome = match (end, failed) {
             (ToolEnd::Paused, _) => "paused",
             (_, true) => "error",
@@ -173,11 +180,11 @@ impl Observer for Logging {
         // A line that quotes the request waits until the guardrails have passed it.
         let waits = self.content && call.plan.order.checks_requests;
         let line = match event {
-            Event::Request if !waits => self.request(call).await,
-            Event::RequestChecked if waits => self.request(call).await,
+            Event::Request if !waits => self.request(call, at).await,
+            Event::RequestChecked if waits => self.request(call, at).await,
             Event::Request | Event::RequestChecked => return,
             Event::Blocked(message) => self.line(call, || warn!(error = scrub(message), "blocked")),
-            Event::Settled(record) => match self.settled(call, record).await {
+            Event::Settled(record) => match self.settled(call, at, record).await {
                 Some(line) => line,
                 None => return,
             },
@@ -190,10 +197,10 @@ impl Observer for Logging {
             Event::Aborted => self.line(call, || info!(durationMs = call.elapsed_ms(), "aborted")),
             Event::Degraded(reason) => self.line(call, || warn!(error = scrub(reason), "degraded")),
             Event::ToolCall => {
-                let Summary { tool, tool_call_id, content, .. } = self.summary(call, false).await;
+                let Summary { tool, tool_call_id, content, .. } = self.summary(call, at, false).await;
                 self.line(call, || info!(tool, toolCallId = tool_call_id, content, "tool call"))
             }
-            Event::ToolResult(end) => self.tool_result(call, end).await,
+            Event::ToolResult(end) => self.tool_result(call, at, end).await,
         };
         // A logger that throws must not fail the call that it describes.
         let _ = call.host.ask(at, Log { line }).await;
