@@ -616,6 +616,13 @@ describe('tool results', () => {
     expect((await sentFor(down, { content: 'Timed out', isError: true })).content).toContain('may have taken effect')
   })
 
+  it('are known to have run, and reach no check, when a detector is down', async () => {
+    const toolResult = vi.fn()
+    const middleware = [guardrail({ toolResult }), createRedactionMiddleware({ detectors: { name: down } })]
+    const error = await failureOf(new ToolBridge({ tools: [toolOf(() => 'Refunded')], middleware }).call('lookup', {}))
+    expect([error.message, toolResult.mock.calls]).toEqual([expect.stringContaining(SUCCEEDED), []])
+  })
+
   it('are not fetched again by `toolRetry`, in their list or round it', async () => {
     const execute = vi.fn(() => 'Refunded')
     const retrying = () => toolRetry({ tools: ['lookup'], shouldRetry: () => true })

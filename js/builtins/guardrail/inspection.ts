@@ -17,6 +17,8 @@ export interface Source {
   readonly principal: string | undefined
   readonly metadata: Record<string, unknown> | undefined
   readonly placeholders: Placeholders | undefined
+  /** Set if the text could not be redacted. No check may then see it, so each counts as failed. */
+  readonly unredacted?: { error: unknown }
 }
 
 /** A block after which the call goes on. Any other fails the inspection. */
@@ -101,6 +103,7 @@ export class Inspection extends Task<Findings> implements InspectionEffects {
       this.causes.set(id, error)
       return { id, kind: 'threw', text: describeError(error) }
     }
+    if (this.source.unredacted) return threw(this.source.unredacted.error)
     try {
       const answer = checks.ask(text, context, placeholders)
       if (!(answer instanceof Promise)) return { id, ...answer }

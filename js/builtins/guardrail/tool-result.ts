@@ -19,10 +19,18 @@ async function inspect(
   result: ToolResult,
 ): Promise<ToolResult | GuardrailError> {
   const { plan, principal, metadata } = site
-  const [text, placeholders] = await redactBeside(plansAround(site), site, toolMessage(result).content)
+  const { content } = toolMessage(result)
+  const [text, placeholders, unredacted] = await redactBeside(plansAround(site), site, content).then(
+    ([hidden, used]) => [hidden, used, undefined] as const,
+    (error: unknown) => [content, undefined, { error }] as const,
+  )
   if (task.stopped) return result
   const subject = subjectOf('toolResult', String(text), { tool, isError: result.error !== undefined })
-  const inspection = new Inspection({ plan, principal, metadata, placeholders }, 'texts', [subject])
+  const inspection = new Inspection(
+    { plan, principal, metadata, placeholders, ...(unredacted && { unredacted }) },
+    'texts',
+    [subject],
+  )
   const finding = (await task.attend(inspection).inspect()).get(0)
   if (typeof finding !== 'string') return finding?.error ?? result
   const replaced = placeholders?.restore({ content: finding }).content ?? finding
