@@ -28,7 +28,9 @@ function faultIn(turn, history) {
     return isExplained(holdup, history, code) ? undefined : `was refused without cause: ${code} ${message}`
   }
   const hasCache = itemsOf(history.world, 'cache').length > 0
-  if (hasCache && sharedWith(turn, history).some(isTroubled)) return undefined
+  const arrival = { turn, at: turn.at, refused: true }
+  const hasNoRoom = ['RATE_LIMITED', 'BUDGET_EXCEEDED'].some((refusal) => isExplained(arrival, history, refusal))
+  if (hasCache && sharedWith(turn, history, hasNoRoom).some(isTroubled)) return undefined
   const call = callsOf(ownAttempts(history).filter((attempt) => attempt.turn === turn.id)).at(-1)
   const last = call?.at(-1)
   if (!last || !isTroubled(last)) return `failed with a healthy provider: ${code} ${message}`

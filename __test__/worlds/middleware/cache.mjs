@@ -10,11 +10,12 @@ const READ_AHEAD_MS = 1000
 const SIGN_OF_HANGING_MS = 200
 
 /**
- * The attempts of others that a turn may have shared. It may not join one that hangs after its own caller has gone.
+ * The attempts of others that a turn may have shared. It may not join one that hangs after its own caller has gone,
+ * unless a limit has no room for a request of its own.
  *
  * @param {import('../types.js').Turn} turn @param {import('../types.js').History} history
  */
-export const sharedWith = (turn, history) =>
+export const sharedWith = (turn, history, hasNoRoom = false) =>
   ownAttempts(history).filter((attempt) => {
     const owner = history.turnOf(attempt)
     const isAlike = owner.principal === turn.principal && owner.topic === turn.topic && owner.process === turn.process
@@ -22,7 +23,7 @@ export const sharedWith = (turn, history) =>
       attempt.trouble === 'late' && attempt.at + SIGN_OF_HANGING_MS <= owner.endedAt && owner.endedAt < turn.at
     const unseenMs = attempt.stream && !keepsUp(owner) ? READ_AHEAD_MS : 0
     const goesOnMs = HOOKS_MS + unseenMs + (attempt.trouble === 'throttled' ? RETRY_AFTER_MS : 0)
-    return owner !== turn && isAlike && attempt.endedAt + goesOnMs >= turn.at && !isForsaken
+    return owner !== turn && isAlike && attempt.endedAt + goesOnMs >= turn.at && (hasNoRoom || !isForsaken)
   })
 
 /** @type {import('../types.js').Kind} */
