@@ -182,10 +182,15 @@ describe.each(Object.entries(DOORS))('%s', (_, door) => {
     server.script([], { fallback: { hang: true } })
     const list = [createTimeoutMiddleware({ requestMs: 20 }), createCircuitBreakerMiddleware({ failureThreshold: 1 })]
     const { one } = door(list)
-    expect(await failureOf(one('a'))).toMatchObject({ code: 'TIMEOUT' })
+    // Time passes only once the request is there, or it could arrive in the next test.
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] })
+    onTestFinished(() => void vi.useRealTimers())
+    const failure = failureOf(one('a'))
+    await server.received()
+    await vi.advanceTimersByTimeAsync(20)
+    expect(await failure).toMatchObject({ code: 'TIMEOUT' })
     expect(await failureOf(one('a'))).toMatchObject({ code: 'CIRCUIT_OPEN' })
-    // The request must not arrive in the next test.
-    if (door === DOORS.LangChain) await server.received()
+    expect(sent()).toEqual([['a']])
   })
 
   it('is redacted, and still cached', async () => {

@@ -1,5 +1,5 @@
 import { Agent, composeMiddleware, createCacheMiddleware, createTimeoutMiddleware, type StreamChunk } from 'hookline'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { ask, collect, textOf } from '../support/calls.js'
 import { anthropic, callWeather, chatChunk, openai, streamed, useServer, VENDORS, weather } from './fixtures.js'
 
@@ -61,7 +61,13 @@ describe.each(VENDORS)('$vendor', ({ make }) => {
     server.script([{ text: 'a b', cut: { after: 1, by: 'hang' } }], { fallback: { text: 'a b', cut: { by: 'hang' } } })
     for await (const { delta } of make(server).stream(ask())) if (delta.content) break
     const timed = composeMiddleware([createTimeoutMiddleware({ idleMs: 20 })]).wrap(make(server))
-    await expect(streamed(timed)).rejects.toMatchObject({ code: 'TIMEOUT' })
+    // Time passes only once the request is there, or there might be no connection to close.
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] })
+    onTestFinished(() => void vi.useRealTimers())
+    const failure = streamed(timed).catch((error: unknown) => error)
+    await server.received(2)
+    await vi.advanceTimersByTimeAsync(1000)
+    expect(await failure).toMatchObject({ code: 'TIMEOUT' })
     await Promise.all(server.requests.map(({ closed }) => closed))
     expect(server.requests.map(({ disconnected }) => disconnected)).toEqual([true, true])
   })
