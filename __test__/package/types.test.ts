@@ -79,6 +79,12 @@ test.each(CONSUMERS)('with no peer installed, the declarations are sound and inf
   expect(await tsc(bare, { ...options, ...strictest, typeRoots, noEmit: true }, [file])).toBe('')
 })
 
+test("the declarations need neither Node's types nor a `lib`", async () => {
+  writeFiles(bare, { 'main.mts': CORE })
+  const options = { skipLibCheck: false, types: [], target: 'es2022', lib: undefined, noEmit: true }
+  expect(await tsc(bare, options, ['main.mts'])).toBe('')
+})
+
 test.each(CONSUMERS)(
   "every subpath has types, which fit the peers' own, in %s",
   async (_, file, options) => {

@@ -1,3 +1,5 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import { isRecord } from '../data.js'
 import { HooklineError } from '../errors.js'
 import {

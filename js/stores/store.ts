@@ -105,7 +105,7 @@ const SWEEP_INTERVAL_MS = 15_000
 /** Taken at load, so that a test's fake timers have no endless chain of timers to run. */
 const setRealTimeout = setTimeout
 /** A timer keeps the async context that set it. This one holds no caller's, so none is kept for ever. */
-export const atLoad = new AsyncResource('hookline')
+export const atLoad: { runInAsyncScope<T>(work: () => T): T } = new AsyncResource('hookline')
 let isSweeping = false
 
 /** Runs `work` after some real time, unless the process has ended by then. */
