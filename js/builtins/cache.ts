@@ -9,7 +9,7 @@ import { callNative, native } from '../native.js'
 import { aDuration, aFunction, aName, anInteger, anObject, checkOptions, required } from '../options.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { CacheEffects } from '../protocol.js'
-import { aStore, handleOf, type Store } from '../stores/store.js'
+import { aStore, handleOf, reachOf, type Store } from '../stores/store.js'
 import { validate } from '../tools/schema.js'
 import type { CompletionResponse, ResponseFormat } from '../types.js'
 import { asMiddleware, encodeOptions, MODEL_HOOKS, type ModelBuiltin } from './builtin.js'
@@ -78,8 +78,9 @@ export function createCacheMiddleware(options: CacheOptions = {}): CacheMiddlewa
   const cache = callNative(
     () => new native.NativeCache(encodeOptions({ ...bounds, name: options.name }), handleOf(store)),
   )
+  const sharesEntries = store !== undefined && reachOf(store) !== 'memory'
   return {
-    ...asMiddleware(name, { handle: cache.builtin(), effects: effectsOf(name, keyFn) }, MODEL_HOOKS),
+    ...asMiddleware(name, { handle: cache.builtin(), effects: effectsOf(name, keyFn), sharesEntries }, MODEL_HOOKS),
     ...controlsOf(cache),
   }
 }

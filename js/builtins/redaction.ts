@@ -108,7 +108,11 @@ export function createRedactionMiddleware(options: RedactionOptions = {}): Model
       return call.replace(call.placeholders.restore(call.reply))
     },
   }
-  return asMiddleware('redaction', { handle: engine.builtin(), effects }, MODEL_HOOKS)
+  return asMiddleware(
+    'redaction',
+    { handle: engine.builtin(), effects, lacksSecret: options.secret === undefined },
+    MODEL_HOOKS,
+  )
 }
 
 const redactionsOf = (plans: readonly Plan[]): Redaction[] =>

@@ -8,6 +8,7 @@ import type { Middleware, MiddlewareContext } from '../pipeline/middleware.js'
 import { additionsTo, type MiddlewareList, Plan } from '../pipeline/plan.js'
 import { isRefused, withoutRefusedTools } from '../pipeline/routes.js'
 import { TRIPWIRES } from '../pipeline/tripwires.js'
+import { WATCHES } from '../tool-call/chain.js'
 import type { ToolSite } from '../tool-call/site.js'
 import { ToolCallTask } from '../tool-call/task.js'
 import type { Tool } from '../tools/tool.js'
@@ -29,6 +30,10 @@ export interface Pipeline extends Middleware {
   runOnToolCall(toolCall: ToolCall, context: MiddlewareContext): Promise<ToolCall>
   runOnToolResult(result: ToolResult, context: MiddlewareContext): Promise<ToolResult>
 }
+
+const SKIPPED_ROUND_MODELS = ['wrapRequest', 'wrapAttempt', 'onChunk'] as const
+
+type SkippedHook = (typeof SKIPPED_ROUND_MODELS)[number] | 'handle'
 
 const EXTENDED = new WeakMap<Pipeline, Pipeline | undefined>()
 
@@ -64,6 +69,20 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
     const { signal, principal, metadata } = context
     return { plan, context, signal, principal, metadata, find: () => undefined }
   }
+  /** A guard may be written as one of the hooks that need hookline to make the call. */
+  const warnOfSkipped = (hooks: readonly SkippedHook[], remedy: string): void => {
+    for (const hook of hooks) {
+      if (plan.order[hook].length === 0) continue
+      // Tracing is no guard, and has spans for calls that are made by hand.
+      const owners = plan.order[hook].filter(
+        (at) => !(hook === 'wrapRequest' && WATCHES in (plan.list[at] as Middleware)),
+      )
+      const code = hook === 'handle' ? 'HOOKLINE_HANDLE_SKIPPED' : 'HOOKLINE_HOOK_SKIPPED'
+      plan.warn(owners, code, `has \`${hook}\`, which the manual methods do not run: use ${remedy}`)
+    }
+  }
+  const warnOfModelHooks = (): void => warnOfSkipped(SKIPPED_ROUND_MODELS, 'pipeline.wrap')
+  const warnOfLayers = (): void => warnOfSkipped(['handle'], 'a ToolBridge or an Agent')
   /** The pipeline that a method was called on, if that is a copy of this one with hooks or tools added. */
   const extended = (self: Pipeline | undefined): Pipeline | undefined => {
     if (self === pipeline || self?.[MEMBERS] !== plan.list) return undefined
@@ -79,6 +98,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
       return extended(this)?.wrap(provider) ?? wrapProvider(plan, provider)
     },
     runBeforeRequest(given) {
+      warnOfModelHooks()
       const context = plan.order.screensTools ? withOfferedTools(plan, given) : given
       return (
         extended(this)?.runBeforeRequest(context) ??
@@ -87,6 +107,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
       )
     },
     runAfterResponse(reply, context) {
+      warnOfModelHooks()
       return (
         extended(this)?.runAfterResponse(reply, context) ??
         manual?.report({ reply }, context) ??
@@ -105,6 +126,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
         const remedy = 'Run the tool through a ToolBridge or an Agent'
         throw new ConfigurationError(`"${restraint.name}" cannot stop a tool that you run yourself. ${remedy}`)
       }
+      warnOfLayers()
       if (!plan.hasBuiltins) return runHooks('onToolCall', plan.onToolCall, toolCall, context, NEVER_STOPPED)
       return (await new ToolCallTask(siteOf(context), toolCall, undefined, native.Entry.OnToolCall).run(undefined))
         .toolCall
@@ -112,6 +134,7 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
     async runOnToolResult(result, context) {
       const other = extended(this)
       if (other !== undefined) return other.runOnToolResult(result, context)
+      warnOfLayers()
       if (!plan.hasBuiltins) return runHooks('onToolResult', plan.onToolResult, result, context, NEVER_STOPPED)
       const toolCall = { id: result.toolCallId, name: '', arguments: {} }
       const task = new ToolCallTask(siteOf(context), toolCall, undefined, native.Entry.OnToolResult)

@@ -22,6 +22,10 @@ export interface Builtin {
   /** Performs the effects that its Rust file declares. */
   effects?: object
   providers?: readonly Provider[]
+  /** Set on a cache whose entries other processes can read. */
+  sharesEntries?: boolean
+  /** Set on a redaction whose placeholders no other process makes. */
+  lacksSecret?: boolean
 }
 
 export type Listed = Middleware & { [BUILTIN]?: Builtin; [MEMBERS]?: readonly Middleware[] }
@@ -97,6 +101,13 @@ export class Plan {
       this.onError,
     ]
     this.hasModelHooks = modelPhases.some((phase) => phase.length > 0)
+    if (this.builtins.some(({ sharesEntries }) => sharesEntries)) {
+      this.warn(
+        list.flatMap((item, at) => (item[BUILTIN]?.lacksSecret ? at : [])),
+        'HOOKLINE_REDACTION_WITHOUT_SECRET',
+        "has no `secret`, so a redacted request never hits what another process, or this one before a restart, has put in the cache's store. Give createRedactionMiddleware the same `secret` in every process",
+      )
+    }
   }
 
   /** Notes one more place where its built-ins stand round a provider. */
