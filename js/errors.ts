@@ -103,7 +103,7 @@ export class LoopError extends HooklineError {
   override name = 'LoopError'
   declare readonly code: 'LOOP_DETECTED'
   readonly tool: string
-  /** The conversation so far, as the hooks left it. Another run can go on from it, after a message of the user's. */
+  /** The conversation so far, as the hooks left it. An `Agent` can go on from it, after a message of the user's. */
   declare readonly messages: Message[]
 
   constructor(tool: string, repeats: number, messages: Message[]) {

@@ -164,7 +164,10 @@ impl Budget {
                 Ok((Estimate { key, id: 0, prompt, needed, reserved }, size))
             }
             _ => {
-                let (name, names) = (&terms.name, provider.names().collect::<Vec<_>>());
+                // An `id` is a key too, but is mostly opaque.
+                let mut names: Vec<_> = provider.model.iter().chain([&provider.name]).collect();
+                names.dedup();
+                let name = &terms.name;
                 let message = format!(
                     "\"{name}\" has no price for this provider, and its model is not in the catalogue: add one of \
                      {names:?} to `prices`"
