@@ -540,6 +540,14 @@ describe('the log', () => {
 describe('parallel input checks', () => {
   const parallel = (input) => guardrail({ input: slowly(input, 100), parallel: true })
 
+  it('sends nothing that a check has blocked at once', async () => {
+    const provider = model()
+    const wrapped = through([guardrail({ input: blocks, parallel: true })], provider)
+    await expect(wrapped.complete(ask('falcon'))).rejects.toMatchObject({ code: 'BLOCKED' })
+    expect(provider.calls).toHaveLength(0)
+    expect((await wrapped.complete(ask('Hello'))).content).toBe('Re: Hello')
+  })
+
   it('run beside the call, which lets nothing out until they pass', async () => {
     const provider = saying(['One ', 'two'], 60)
     const heard = listen(through([parallel(blocks)], provider).stream(ask()))

@@ -27,10 +27,7 @@ export const record = {
       // A call whose stream nobody reads or closes has not ended yet.
       if (turns.some(({ manner }) => manner === 'abandons')) continue
       // A request can be given up between the engine and the vendor.
-      const isParallel = history.world.list.some(({ parallel }) => parallel)
-      const lost = turns.filter(
-        ({ manner, error }) => manner === 'aborts' || manner === 'leaves' || (isParallel && error?.code === 'BLOCKED'),
-      ).length
+      const lost = turns.filter(({ manner }) => manner === 'aborts' || manner === 'leaves').length
       if (charges.length < attempts.length || charges.length > attempts.length + lost) {
         yield `${principal}'s record has ${charges.length} attempts, and the vendor ${attempts.length}`
       }

@@ -4,6 +4,7 @@ import { AsyncResource } from 'node:async_hooks'
 import type { ModelCall, Watch } from '../../driver/model-call.js'
 import { Valve } from '../../stream/valve.js'
 import type { StreamChunk } from '../../types.js'
+import type { Later } from '../../wire.js'
 import { Inspection } from './inspection.js'
 import { inspectOutput, type Passed, reasoningIn, withPassedReasoning } from './reply.js'
 import { subjectsOf } from './request.js'
@@ -27,12 +28,14 @@ export class CallWatch implements Watch {
     this.call = call
   }
 
-  checkInput(): void {
+  /** Checks that answer at once are heard first, so that what they block is neither sent nor counted. */
+  checkInput(): Later<void> {
     const { call } = this
     const inspection = new Inspection(call, 'parallel', subjectsOf(call))
     this.ofInput = inspection
     const { messages } = call.request
     this.follow(inspection, () => inspection.inspect().then(() => call.noteChecked(messages)))
+    return inspection.stopped ? this.settled() : undefined
   }
 
   hold(chunk: StreamChunk): void {
