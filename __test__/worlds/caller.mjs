@@ -58,7 +58,7 @@ const lenderFor = (turn) => (messages) => {
   const lent = structuredClone(messages)
   after(turn.ms, () => {
     if (turn.stream) lent[0].content += ` ${AFTERTHOUGHT}`
-    else lent.push({ role: 'user', content: AFTERTHOUGHT })
+    else lent.push({ role: 'user', content: `topic-${turn.topic} ${AFTERTHOUGHT}` })
   })
   return lent
 }
