@@ -407,6 +407,18 @@ describe('limits', () => {
     for (const { calls } of [a, b]) expect(calls.filter(({ at }) => at === start)).toHaveLength(2)
   })
 
+  it('count a request from when it is sent, however long it was held up after its member was chosen', async () => {
+    let delayMs = 50_000
+    const slow = { name: 'slow', wrapAttempt: (_, next) => sleep(delayMs).then(() => next()) }
+    const [provider, a, b] = limitedTo({ maxRequestsPerMinute: 1 }, {}, [slow])
+    for (const _ of range(2)) track(provider.complete(ask()))
+    await advance(61_000)
+    delayMs = 0
+    for (const _ of range(2)) track(provider.complete(ask()))
+    await advance(60_000)
+    for (const { calls } of [a, b]) expect(calls[1].at - calls[0].at).toBeGreaterThanOrEqual(60_000)
+  })
+
   it('keep a call waiting without sending it again to a member that has refused it', async () => {
     const own = failing('a', httpError(429, { 'retry-after': '1' }))
     const provider = pooled([own, standby(member('b'), { maxRequestsPerMinute: 1 })], { wait: true })

@@ -18,6 +18,9 @@ use crate::policies::forecast::Forecast;
 use crate::policies::rate_limit::RatePass;
 use crate::store::{Demand, Key, Millis, Pending, Settlement, StateId, unique_id};
 
+/// A limit counts from when the request is sent, so a place that is older than this at the gate is taken anew.
+const STALE_MS: Millis = 100;
+
 /// Dropping it gives back whatever was not sent.
 pub struct Booking {
     pub member: Rc<Member>,
@@ -30,6 +33,7 @@ pub struct Booking {
     mark: Mark,
     /// A place within the member's limits that was taken ahead of the gate.
     permit: Cell<Option<Permit>>,
+    permit_taken_at: Cell<Millis>,
     /// Where the gate finds it.
     address: Cell<Option<Address>>,
     bookings: Rc<Bookings>,
@@ -67,10 +71,22 @@ impl Bookings {
         let mut health = member.health.borrow_mut();
         health.sending(ticket, now);
         let mark = health.headroom.take(cost, now);
-        let (is_refused, is_sent, permit, address) = Default::default();
+        let (is_refused, is_sent, permit, permit_taken_at, address) = Default::default();
         let (member, bookings, host) = (member.clone(), self.clone(), call.host.clone());
-        let booking =
-            Rc::new(Booking { member, ticket, is_refused, is_sent, size, cost, mark, permit, address, bookings, host });
+        let booking = Rc::new(Booking {
+            member,
+            ticket,
+            is_refused,
+            is_sent,
+            size,
+            cost,
+            mark,
+            permit,
+            permit_taken_at,
+            address,
+            bookings,
+            host,
+        });
         self.by_ticket.borrow_mut().insert(ticket, Rc::downgrade(&booking));
         booking
     }
@@ -87,12 +103,8 @@ impl Bookings {
         self.by_address.borrow().get(&(Rc::as_ptr(&call.state), provider))?.last()?.upgrade()
     }
 
-    async fn pass(&self, applicant: Applicant<'_>, is_late: bool) -> Result<Rc<dyn Pass>, Failure> {
+    async fn pass(&self, applicant: Applicant<'_>) -> Result<Rc<dyn Pass>, Failure> {
         let Some(booking) = self.of(applicant) else { return Ok(Rc::new(Unlimited)) };
-        // A limit counts from when the request is sent, so a place taken before a wait at another gate is taken anew.
-        if is_late {
-            booking.return_permit();
-        }
         if let Err(denial) = booking.admit(applicant.call).await {
             booking.is_refused.set(true);
             return Err(applicant.call.raise(Origin::Unavailable, booking.refusal(&denial)).await);
@@ -111,9 +123,16 @@ impl Booking {
     /// Takes a place within the member's stated limits, unless it has one or needs none.
     pub async fn admit(&self, call: &Call) -> Result<(), Denial> {
         let Some(limiter) = &self.member.limiter else { return Ok(()) };
+        if call.host.clock() > self.permit_taken_at.get() + STALE_MS {
+            self.return_permit();
+        }
         let permit = match self.permit.take() {
             Some(permit) => permit,
-            None => limiter.admit(call, self.demand()).await.inspect_err(|denial| self.note(denial))?,
+            None => {
+                let permit = limiter.admit(call, self.demand()).await.inspect_err(|denial| self.note(denial))?;
+                self.permit_taken_at.set(call.host.clock());
+                permit
+            }
         };
         self.permit.set(Some(permit));
         Ok(())
@@ -201,8 +220,8 @@ impl Gate for Bookings {
         Ok(self.key)
     }
 
-    async fn enter(&self, applicant: Applicant<'_>, arrival: Arrival) -> Result<Option<Rc<dyn Pass>>, Failure> {
-        self.pass(applicant, arrival == Arrival::Returning).await.map(Some)
+    async fn enter(&self, applicant: Applicant<'_>, _: Arrival) -> Result<Option<Rc<dyn Pass>>, Failure> {
+        self.pass(applicant).await.map(Some)
     }
 
     async fn bid<'a>(&'a self, applicant: Applicant<'a>) -> Result<Option<Bid<'a>>, Failure> {
@@ -213,7 +232,7 @@ impl Gate for Bookings {
     }
 
     async fn queue(&self, applicant: Applicant<'_>, _: Millis) -> Result<Rc<dyn Pass>, Failure> {
-        self.pass(applicant, true).await
+        self.pass(applicant).await
     }
 }
 
