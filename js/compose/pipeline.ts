@@ -81,7 +81,10 @@ export function composeMiddleware(middleware: MiddlewareList): Pipeline {
       plan.warn(owners, code, `has \`${hook}\`, which the manual methods do not run: use ${remedy}`)
     }
   }
-  const warnOfModelHooks = (): void => warnOfSkipped(SKIPPED_ROUND_MODELS, 'pipeline.wrap')
+  const skipsModelHooks = SKIPPED_ROUND_MODELS.some((hook) => plan.order[hook].length > 0)
+  const warnOfModelHooks = (): void => {
+    if (skipsModelHooks) warnOfSkipped(SKIPPED_ROUND_MODELS, 'pipeline.wrap')
+  }
   const warnOfLayers = (): void => warnOfSkipped(['handle'], 'a ToolBridge or an Agent')
   /** The pipeline that a method was called on, if that is a copy of this one with hooks or tools added. */
   const extended = (self: Pipeline | undefined): Pipeline | undefined => {
