@@ -3,6 +3,7 @@
 import { BUILTIN } from '../brand.js'
 import { load, save } from '../data.js'
 import { Call } from '../driver/call.js'
+import { StoreError } from '../errors.js'
 import { native } from '../native.js'
 import type { MiddlewareContext } from '../pipeline/middleware.js'
 import type { Lineage, Rejection, RunCount, RunFacts, ToolRunEffects, Traces } from '../protocol.js'
@@ -30,6 +31,12 @@ const NOT_RUN =
   /^(\w*Error: )?(Invalid (arguments|input) for tool|Access denied: tool|(Tool|Rate) limit exceeded: |A person denied)/
 
 const isStream = (value: unknown): boolean => Symbol.asyncIterator in Object(value)
+
+/** A model reads a tool call's error, and must not learn a database's address or user from it. */
+function withoutStoreDetails(error: unknown): unknown {
+  const summary = error instanceof StoreError ? /^".*?" cannot reach its store/.exec(error.message)?.[0] : undefined
+  return summary === undefined ? error : new StoreError('STORE_UNAVAILABLE', summary, { cause: error })
+}
 
 export class GuardedRun extends Call<unknown> implements ToolRunEffects {
   readonly chain: ToolChain
@@ -80,7 +87,13 @@ export class GuardedRun extends Call<unknown> implements ToolRunEffects {
   }
 
   async runOrPause(): Promise<unknown> {
-    const value = await this.run(this.chain.site.signal)
+    let value: unknown
+    try {
+      value = await this.run(this.chain.site.signal)
+    } catch (error) {
+      // A failure of approval ends the run, and so is read by the program and not by the model.
+      throw this.chain.whole.review?.failure === undefined ? withoutStoreDetails(error) : error
+    }
     if (this.chain.paused !== undefined) throw this.pausedBy?.error ?? this.chain.paused
     return value
   }
