@@ -34,6 +34,8 @@ type Args = Record<string, unknown>
 
 /** A tool that the framework runs. */
 export interface FrameworkTool {
+  /** What the model is told of it. `toolCache` tells tools of one name apart by it. */
+  description?: string | undefined
   /** Gives the arguments to run with, or throws why there are none. */
   check?(args: Args): MaybePromise<Args>
   /** Its arguments' schema, against which an edit by staff is checked when they make it. */
@@ -209,7 +211,7 @@ export class Site implements ToolSite {
       '~standard': { vendor: 'hookline', validate: check },
       original: () => tool.schema?.(),
     }
-    return { name, description: '', parameters, execute }
+    return { name, description: tool.description ?? '', parameters, execute }
   }
 }
 

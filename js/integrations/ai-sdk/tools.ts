@@ -188,6 +188,7 @@ class Wrapper {
       const unwrap = (args: Record<string, unknown>): unknown =>
         given === input || wanted !== name ? args : args.input
       return {
+        description: typeof tool.description === 'string' ? tool.description : undefined,
         schema: async () =>
           given === input || wanted !== name
             ? ((await asSchema(tool.inputSchema).jsonSchema) as JsonSchema)

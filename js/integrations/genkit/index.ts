@@ -72,9 +72,10 @@ function hooksFor(
     thread: randomUUID(),
     options: () => optionsWith(abortSignal),
     messages: [],
-    async schemaOf(name) {
-      const action = await ai.registry.lookupAction(`/tool/${name}`)
-      return (action?.__action.inputSchema ?? action?.__action.inputJsonSchema) as Schema | undefined
+    async definitionOf(name) {
+      const action = (await ai.registry.lookupAction(`/tool/${name}`))?.__action
+      const schema = (action?.inputSchema ?? action?.inputJsonSchema) as Schema | undefined
+      return { description: action?.description, schema }
     },
   }
   const hooks: GenerateMiddlewareDef = {

@@ -20,7 +20,7 @@ export interface Run {
   thread: string
   options(): CallOptions
   messages: MessageData[]
-  schemaOf(name: string): Promise<Schema | undefined>
+  definitionOf(name: string): Promise<{ description: string | undefined; schema: Schema | undefined }>
 }
 
 const isControl = (error: unknown): boolean => Data.isRecord(error) && error.name === 'ToolInterruptError'
@@ -71,9 +71,11 @@ export async function runTool(run: Run, ...[part, context, next]: Parameters<Hoo
   const given = argumentsOf(input)
   let response: ToolResponsePart | undefined
   let parts: ToolOutput['parts'] | undefined
+  const { description, schema } = await run.definitionOf(name)
   const tool: FrameworkTool = {
-    check: Data.isRecord(input) ? adapter.checkAhead(await run.schemaOf(name)) : undefined,
-    schema: () => (Data.isRecord(input) ? run.schemaOf(name) : undefined),
+    description,
+    check: Data.isRecord(input) ? adapter.checkAhead(schema) : undefined,
+    schema: () => (Data.isRecord(input) ? schema : undefined),
     async run(args, call) {
       const changed = Data.isRecord(input) || !('input' in args) ? args : args.input
       const toolRequest = { ...part.toolRequest, input: Data.equals(args, argumentsOf(input)) ? input : changed }

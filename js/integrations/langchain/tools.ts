@@ -107,6 +107,7 @@ async function answerCall(
     // Without a tool, the handler looks the name up, and answers with an error if there is none.
     const tool = wanted === name ? native.tool : undefined
     return {
+      description: (tool as { description?: string } | undefined)?.description,
       check: adapter.checkAhead((tool as { schema?: Schema } | undefined)?.schema),
       schema: () => (tool as { schema?: Schema } | undefined)?.schema,
       async run(args, call) {

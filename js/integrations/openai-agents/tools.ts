@@ -159,6 +159,7 @@ class Wrapper {
       const tool = name === called.name ? called : this.tools.find((each) => each.name === name)
       if (tool === undefined || !this.tools.includes(tool)) return undefined
       return {
+        description: tool.description,
         check: this.adapter.checkAhead(tool.parameters as JsonSchema),
         schema: () => tool.parameters as JsonSchema,
         async run(args, call) {
